@@ -1,0 +1,195 @@
+/* The main() of every suite, and the fixture around each test. */
+#include "harness.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_BACKENDS = 4, TIME_LIMIT_S = 30, DESCRIPTORS_CHECKED = 4096 };
+
+rota_loop *loop;
+
+static TCase *backend_cases[MAX_BACKENDS];
+static size_t backend_count;
+static TCase *plain_case;
+static int descriptors_before;
+static int *skipped; /* shared with the processes that run the tests */
+static char log_text[4096];
+
+void add_loop_test(const TTest *test, int count)
+{
+    for (size_t i = 0; i < backend_count; i++)
+        tcase_add_loop_test(backend_cases[i], test, 0, count);
+}
+
+void add_test(const TTest *test)
+{
+    add_loop_test(test, 1);
+}
+
+void add_plain_test(const TTest *test)
+{
+    tcase_add_test(plain_case, test);
+}
+
+void skip_test(const char *reason)
+{
+    printf("SKIP: %s: %s\n", tcase_name(), reason);
+    fflush(stdout);
+    ++*skipped;
+    _exit(0);
+}
+
+void free_loop(void)
+{
+    rota_loop_free(loop);
+    loop = NULL;
+}
+
+void remake_loop(rota_loop_options options)
+{
+    free_loop();
+    options.allocator = counting_allocator;
+    ck_ok(rota_loop_new(&options, &loop));
+}
+
+int open_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < DESCRIPTORS_CHECKED; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+int64_t monotonic_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t cpu_time_ns(void)
+{
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+void sleep_ms(int ms)
+{
+    struct timespec left = {ms / 1000, ms % 1000 * 1000000L};
+    while (nanosleep(&left, &left) < 0)
+        continue;
+}
+
+void run_for_ms(int ms)
+{
+    int64_t end = monotonic_ns() + rota_ms(ms).ns;
+    for (int64_t now; (now = monotonic_ns()) < end;) {
+        int alive = rota_loop_step(loop, (rota_duration){end - now});
+        ck_assert_int_ge(alive, 0);
+        if (!alive)
+            break;
+    }
+}
+
+void note(const char *word)
+{
+    size_t used = strlen(log_text);
+    ck_assert_uint_lt(used + strlen(word) + 1, sizeof log_text);
+    snprintf(log_text + used, sizeof log_text - used, "%s%s", used ? " " : "", word);
+}
+
+void note_arg(rota_loop *unused, void *word)
+{
+    (void)unused;
+    note(word);
+}
+
+const char *notes(void)
+{
+    return log_text;
+}
+
+static void set_up(void)
+{
+    log_text[0] = '\0';
+    descriptors_before = open_descriptors();
+    remake_loop((rota_loop_options){0});
+}
+
+static void tear_down(void)
+{
+    fail_allocation(0);
+    free_loop();
+    ck_assert_msg(bytes_allocated() == 0, "%zu bytes leaked", bytes_allocated());
+    ck_assert_int_eq(open_descriptors(), descriptors_before);
+}
+
+static TCase *new_case(const char *name)
+{
+    TCase *tcase = tcase_create(name);
+    tcase_set_timeout(tcase, TIME_LIMIT_S);
+    tcase_add_checked_fixture(tcase, set_up, tear_down);
+    return tcase;
+}
+
+/* Adds to the totals and frees the case. */
+static void run_case(const char *program, TCase *tcase, int *run, int *failed)
+{
+    Suite *suite = suite_create(program);
+    suite_add_tcase(suite, tcase);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    *run += srunner_ntests_run(runner);
+    *failed += srunner_ntests_failed(runner);
+    srunner_free(runner);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    skipped = mmap(NULL, sizeof *skipped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    if (skipped == MAP_FAILED)
+        return EXIT_FAILURE;
+
+    const char *only = getenv("ROTA_BACKEND");
+    const char *names[MAX_BACKENDS];
+    const char *name;
+    for (size_t i = 0; (name = rota_backend_name(i)) != NULL; i++) {
+        if (only && *only && strcasecmp(only, name) != 0)
+            continue;
+        rota_loop *probe;
+        int error = rota_loop_new(&(rota_loop_options){.backend = name}, &probe);
+        if (error) {
+            printf("SKIP: every test on %s: %s\n", name, rota_strerror(error));
+            continue;
+        }
+        rota_loop_free(probe);
+        names[backend_count] = name;
+        backend_cases[backend_count++] = new_case(name);
+    }
+    fflush(stdout);
+    if (backend_count == 0)
+        return 77; /* Automake's "skipped" */
+    plain_case = new_case("any backend");
+    add_tests();
+
+    int run = 0;
+    int failed = 0;
+    for (size_t i = 0; i < backend_count; i++) {
+        setenv("ROTA_BACKEND", names[i], 1);
+        run_case(argv[0], backend_cases[i], &run, &failed);
+    }
+    run_case(argv[0], plain_case, &run, &failed);
+    printf("%d passed, %d failed, %d skipped\n", run - failed - *skipped, failed, *skipped);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
