@@ -5,51 +5,129 @@ AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
 AC_CANONICAL_HOST
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
+
+# Libtool's current:revision:age, which moves independently of the release number.
+AC_SUBST([LIBRARY_VERSION], [0:0:0])
+
+# The toolchain. Only the microbenchmarks need C++.
 
 AC_PROG_CC
 AC_PROG_CXX
+AC_PROG_LN_S
 AM_PROG_AR
 LT_INIT
-PKG_PROG_PKG_CONFIG
+AC_ARG_VAR([PKG_CONFIG], [the pkg-config program, which is optional])
+AC_ARG_VAR([PKG_CONFIG_PATH], [further directories for pkg-config to search])
+AC_PATH_TOOL([PKG_CONFIG], [pkg-config], [false])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "x$enable_werror" = xyes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
 
+# Calls within the library are direct, and calls out of it skip the PLT.
+ROTA_FLAG([DIRECT_CALL_CFLAGS], [-fno-semantic-interposition])
+ROTA_FLAG([DIRECT_CALL_CFLAGS], [-fno-plt])
+AS_CASE([$host_os], [darwin*], [], [ROTA_FLAG([DIRECT_CALL_LDFLAGS], [-Wl,-Bsymbolic-functions])])
+
+AC_CACHE_CHECK([whether the linker takes version scripts], [rota_cv_version_script], [
+    rota_cv_version_script=no
+    echo 'TEST { global: main; };' >conftest.map
+    AS_CASE([$host_os], [darwin*], [],
+            [ROTA_TRY_LINK([], [-Wl,--version-script=conftest.map], [], [],
+                           [rota_cv_version_script=yes])])
+    rm -f conftest.map
+])
+AM_CONDITIONAL([HAVE_VERSION_SCRIPT], [test $rota_cv_version_script = yes])
+
+# Backends.
+
 AS_CASE([$host_os], [linux*], [on_linux=yes], [on_linux=no])
 AM_CONDITIONAL([ON_LINUX], [test $on_linux = yes])
+AS_IF([test $on_linux = no], [: "${with_liburing=no}" "${with_seccomp=no}"])
 
-have_liburing=no
+ROTA_OPTIONAL([LIBURING], [liburing], [liburing >= 2.3], [-luring], [#include <liburing.h>],
+    [return io_uring_get_events(0);], [no io_uring backend, the fastest on Linux])
+
+AC_ARG_WITH([libkqueue], [AS_HELP_STRING([--with-libkqueue@<:@=PREFIX@:>@],
+    [on Linux, build the kqueue backend too, to test it against an installed libkqueue])],
+    [], [with_libkqueue=no])
+AS_CASE([$with_libkqueue],
+    [no], [],
+    [yes], [
+        KQUEUE_CFLAGS=`$PKG_CONFIG --cflags libkqueue` || KQUEUE_CFLAGS=-I/usr/include/kqueue
+        KQUEUE_LIBS=`$PKG_CONFIG --libs libkqueue` || KQUEUE_LIBS=-lkqueue
+    ], [
+        KQUEUE_CFLAGS="-isystem $with_libkqueue/include/kqueue"
+        KQUEUE_LIBS="-L$with_libkqueue/lib -Wl,-rpath,$with_libkqueue/lib -lkqueue"
+    ])
+AC_SUBST([KQUEUE_CFLAGS])
+AC_SUBST([KQUEUE_LIBS])
+
+backends=
+AS_IF([test $have_LIBURING = yes], [backends=" io_uring"])
 AS_IF([test $on_linux = yes], [
     AC_DEFINE([HAVE_EPOLL], [1], [Define to build the epoll backend.])
-    PKG_CHECK_MODULES([LIBURING], [liburing >= 2.3], [have_liburing=yes
-        AC_DEFINE([HAVE_LIBURING], [1], [Define to build the io_uring backend.])], [:])
-], [AC_DEFINE([HAVE_KQUEUE], [1], [Define to build the kqueue backend.])])
-AM_CONDITIONAL([HAVE_LIBURING], [test $have_liburing = yes])
-AM_CONDITIONAL([HAVE_KQUEUE], [test $on_linux = no])
-
-AC_DEFUN([ROTA_OPTIONAL], [
-    PKG_CHECK_MODULES([$1], [$2], [have_$1=yes
-        AC_DEFINE([HAVE_$1], [1], [Define if $2 is there.])], [have_$1=no])
-    AM_CONDITIONAL([HAVE_$1], [test $have_$1 = yes])
+    backends="$backends epoll"
 ])
-ROTA_OPTIONAL([CHECK], [check])
-ROTA_OPTIONAL([BENCHMARK], [benchmark])
-ROTA_OPTIONAL([JANSSON], [jansson])
-ROTA_OPTIONAL([CARES], [libcares])
-ROTA_OPTIONAL([OPENSSL], [openssl >= 3])
-ROTA_OPTIONAL([HIREDIS], [hiredis])
-ROTA_OPTIONAL([LIBCURL], [libcurl])
-ROTA_OPTIONAL([SECCOMP], [libseccomp])
+have_kqueue=no
+AS_IF([test $on_linux = no || test "x$with_libkqueue" != xno], [
+    AC_MSG_CHECKING([for kqueue])
+    ROTA_TRY_LINK([$KQUEUE_CFLAGS], [$KQUEUE_LIBS], [#include <sys/types.h>
+#include <sys/event.h>], [return kqueue();], [have_kqueue=yes])
+    AC_MSG_RESULT([$have_kqueue])
+    AS_IF([test $have_kqueue = no], [AC_MSG_ERROR([kqueue was not found; see config.log])])
+    AC_DEFINE([HAVE_KQUEUE], [1], [Define to build the kqueue backend.])
+    backends="$backends kqueue"
+])
+AM_CONDITIONAL([HAVE_KQUEUE], [test $have_kqueue = yes])
 
-AC_ARG_ENABLE([peers], [AS_HELP_STRING([--enable-peers], [build the benchmarks' rivals])])
+# Optional libraries.
+
+ROTA_OPTIONAL([CARES], [cares], [libcares], [-lcares], [#include <sys/select.h>
+#include <ares.h>], [ares_freeaddrinfo(0);], [no host names, only numeric addresses])
+ROTA_OPTIONAL([OPENSSL], [openssl], [openssl >= 3], [-lssl -lcrypto], [#include <openssl/ssl.h>],
+    [return !SSL_CTX_new_ex(0, 0, 0);], [no librota-tls])
+ROTA_OPTIONAL([CHECK], [check], [check], [-lcheck -lm], [#include <check.h>],
+    [return !tcase_name();], [make check runs none of the suites])
+ROTA_OPTIONAL([SECCOMP], [seccomp], [libseccomp], [-lseccomp], [#include <seccomp.h>],
+    [return !seccomp_init(0);], [no tests of denied system calls])
+ROTA_OPTIONAL([JANSSON], [jansson], [jansson], [-ljansson], [#include <jansson.h>],
+    [return !json_object();], [no programs or tests that read JSON])
+ROTA_OPTIONAL([HIREDIS], [hiredis], [hiredis], [-lhiredis], [#include <hiredis/hiredis.h>],
+    [redisFree(0);], [no hiredis example])
+ROTA_OPTIONAL([LIBCURL], [libcurl], [libcurl], [-lcurl], [#include <curl/curl.h>],
+    [return !curl_multi_init();], [no libcurl example])
+AC_LANG_PUSH([C++])
+ROTA_OPTIONAL([BENCHMARK], [benchmark], [benchmark], [-lbenchmark -pthread],
+    [#include <benchmark/benchmark.h>], [benchmark::RunSpecifiedBenchmarks();],
+    [no microbenchmarks, which need Google Benchmark and C++])
+AC_LANG_POP([C++])
+
+AC_ARG_ENABLE([peers], [AS_HELP_STRING([--enable-peers],
+    [build the benchmarks' rivals on libuv, libev and libevent])], [], [enable_peers=no])
 AS_IF([test "x$enable_peers" = xyes], [
-    PKG_CHECK_MODULES([LIBUV], [libuv])
-    PKG_CHECK_MODULES([LIBEVENT], [libevent_core libevent_pthreads])
+    AS_IF([$PKG_CONFIG --exists libuv libevent_core libevent_pthreads], [],
+          [AC_MSG_ERROR([--enable-peers needs pkg-config, libuv and libevent])])
+    AC_CHECK_LIB([ev], [ev_run], [:], [AC_MSG_ERROR([--enable-peers needs libev])])
+    AC_SUBST([LIBUV_CFLAGS], [`$PKG_CONFIG --cflags libuv`])
+    AC_SUBST([LIBUV_LIBS], [`$PKG_CONFIG --libs libuv`])
+    AC_SUBST([LIBEVENT_CFLAGS], [`$PKG_CONFIG --cflags libevent_core libevent_pthreads`])
+    AC_SUBST([LIBEVENT_LIBS], [`$PKG_CONFIG --libs libevent_core libevent_pthreads`])
     AC_SUBST([LIBEV_LIBS], [-lev])
-])
+    ROTA_REPORT([peers], [yes])
+], [ROTA_REPORT([peers], [no: benchmarks have no rivals (--enable-peers)])])
 AM_CONDITIONAL([ENABLE_PEERS], [test "x$enable_peers" = xyes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile lib/rota.pc lib/rota-tls.pc])
 AC_OUTPUT
+
+AS_ECHO(["
+rota $VERSION for $host
+
+  prefix      $prefix
+  compiler    $CC $CFLAGS
+  libraries   shared: $enable_shared, static: $enable_static
+  backends   $backends
+$rota_summary
+"])
