@@ -22,6 +22,7 @@ dist_man_MANS =
 TESTS =
 # The suites that start threads, which CI also runs under ThreadSanitizer.
 THREADED_TESTS =
+AM_TESTS_ENVIRONMENT =
 EXTRA_DIST =
 CLEANFILES =
 

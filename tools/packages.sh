@@ -1,6 +1,13 @@
 # shellcheck shell=sh
 # Installs Debian packages, for bootstrap and CI.
 
+# shellcheck disable=SC2034 # for those who source this
+build_packages="gcc libc6-dev make autoconf automake libtool pkgconf liburing-dev libc-ares-dev
+    libssl-dev libjansson-dev"
+# shellcheck disable=SC2034
+check_packages="check g++ mandoc libseccomp-dev libhiredis-dev libcurl4-openssl-dev
+    libbenchmark-dev openssl curl"
+
 on_debian() {
     command -v apt-get >/dev/null && command -v dpkg-query >/dev/null
 }

@@ -1,0 +1,115 @@
+# shellcheck shell=bash
+# What the stages share. A stage fails by exiting with an error, or by counting a failed test.
+
+: "${top:?}" "${work:?}" "${cache:?}" "${CI_RESULTS:?}"
+jobs=$(nproc)
+export CCACHE_BASEDIR=$top CCACHE_NOHASHDIR=1
+export LOG_COMPILER=$top/.ci/suite
+unset ROTA_BACKEND MAKEFLAGS
+
+# For builds that need only the libraries and their tests.
+# shellcheck disable=SC2034
+lean=(--without-benchmark --without-hiredis --without-libcurl CXX=no)
+default_options=(--enable-werror --enable-peers --disable-static 'CC=ccache gcc' 'CXX=ccache g++')
+
+say() {
+    echo "$*" >>"$CI_RESULTS"
+}
+
+skip_stage() {
+    say "SKIP: $*"
+    say "count 0 0 1"
+    exit 0
+}
+
+# Compilers and linters give way to the other lane's tests, which watch the clock.
+in_background() {
+    nice -n 19 "$@"
+}
+
+# configure_in NAME OPTION...: enters that build directory.
+configure_in() {
+    mkdir -p "$work/$1"
+    cd "$work/$1" || exit
+    shift
+    in_background "${source_dir:-../..}/configure" --quiet "$@"
+}
+
+build() {
+    in_background make -s -k -j"$jobs" LIBTOOLFLAGS=--silent "$@"
+}
+
+# variable NAME: its value in this directory's Makefile.
+variable() {
+    make -s --eval "print-variable: ; \$(info \$($1))" print-variable
+}
+
+build_with_tests() {
+    # shellcheck disable=SC2046 # a list of targets
+    build all $(variable check_PROGRAMS)
+}
+
+# Enters the build that the check stage made, or makes it.
+enter_default_build() {
+    if [[ -f $work/default/Makefile ]]; then
+        cd "$work/default" || exit
+    else
+        configure_in default "${default_options[@]}"
+    fi
+    build_with_tests
+}
+
+# The tests that are compiled programs, rather than scripts.
+suites() {
+    # shellcheck disable=SC2016 # make's syntax
+    variable 'filter $(check_PROGRAMS),$(TESTS)'
+}
+
+# Tests mostly wait, so more run at once than there are cores.
+run_all_tests() {
+    make -s -j$((jobs + 1)) check
+}
+
+# run_suites WRAPPER SUITE...: runs programs that are already built.
+run_suites() {
+    local wrapper=$1
+    shift
+    (($#)) || skip_stage "there are no such suites"
+    rm -f "${@/%/.log}"
+    make -s -j$((jobs + 1)) LOG_COMPILER="$LOG_COMPILER $wrapper" "${@/%/.log}"
+}
+
+# unpack_packages ARCHITECTURE DIRECTORY PACKAGE...: downloads without installing. The package lists
+# are private, so the machine's own are neither needed nor changed.
+unpack_packages() {
+    local architecture=$1 directory=$2 state=$cache/apt-$1
+    shift 2
+    [[ -d $directory ]] && return
+    local options=(-qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
+        -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state" -o Dir::State::Status=/dev/null
+        -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3)
+    rm -rf "$state"
+    mkdir -p "$state/lists/partial"
+    (
+        cd "$state" || exit
+        apt-get "${options[@]}" update || echo "Some package lists could not be fetched."
+        # A package that only names the current kernel stands for that kernel.
+        for package; do
+            [[ $package != linux-image-* ]] || package=$(apt-cache "${options[@]:1}" depends \
+                "$package" | awk '$1 == "Depends:" && !found++ { print $2 }')
+            apt-get "${options[@]}" download "$package"
+        done
+        for archive in *.deb; do dpkg-deb -x "$archive" unpacked; done
+    )
+    mv "$state/unpacked" "$directory"
+    rm -rf "$state"
+}
+
+# Sets $source_dir to a fresh copy of the release tarball's contents.
+unpack_tarball() {
+    configure_in "$1" "${lean[@]}" 'CC=ccache gcc'
+    rm -rf rota-*
+    build dist
+    tar -xzf rota-*.tar.gz
+    source_dir=$(echo "$PWD"/rota-*/)
+}

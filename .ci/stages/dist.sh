@@ -1,0 +1,17 @@
+# make distcheck, which also covers DESTDIR and uninstall, with Debian's hardening flags.
+# Packages: dpkg-dev
+
+hardening=()
+for name in CPPFLAGS CFLAGS CXXFLAGS LDFLAGS; do
+    # The prefix map names the directory, and would keep the compiler's cache from ever hitting.
+    hardening+=("$name=$(DEB_BUILD_MAINT_OPTIONS='hardening=+all reproducible=-all' \
+        dpkg-buildflags --get "$name")")
+done
+
+configure_in dist 'CC=ccache gcc' 'CXX=ccache g++'
+env "${hardening[@]}" CC='ccache gcc' CXX='ccache g++' make -s -j"$jobs" distcheck \
+    LIBTOOLFLAGS=--silent DISTCHECK_CONFIGURE_FLAGS='--quiet --enable-werror --disable-static'
+
+missing=$(comm -23 <(git -C "$top" ls-files | grep -Ev '^\.|/\.[a-z]' | sort) \
+    <(tar -tzf rota-*.tar.gz | cut -d / -f 2- | sort))
+[[ -z $missing ]] || { printf 'The tarball lacks:\n%s\n' "$missing"; exit 1; }

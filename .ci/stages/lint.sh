@@ -1,0 +1,22 @@
+# Formatters and linters, on the tests too.
+# Packages: clang clang-format clang-tidy shellcheck libuv1-dev libev-dev libevent-dev
+
+files() {
+    git -C "$top" ls-files --cached --others --exclude-standard "$@"
+}
+
+status=0
+files '*.[ch]' '*.cc' | xargs clang-format --dry-run --Werror || status=1
+
+mapfile -t scripts < <(files | xargs grep -lsIE '^#!.*[/ ](ba)?sh$|^# shellcheck shell=')
+in_background shellcheck --external-sources "${scripts[@]}" || status=1
+# The stages' variables come from common.sh.
+in_background shellcheck --shell=bash --exclude=SC2154,SC2164 .ci/stages/*.sh || status=1
+
+configure_in lint --enable-peers 'CC=ccache gcc' 'CXX=ccache g++'
+read -ra flags <<<"$(variable DEPENDENCY_CFLAGS)"
+cd "$top"
+# What needs a BSD's headers is linted by the cross stage.
+files '*.c' '*.cc' | { xargs grep -L '<sys/event.h>' || true; } |
+    in_background xargs -P "$jobs" -I {} .ci/tidy {} -I"$work/lint" "${flags[@]}" || status=1
+exit $status

@@ -1,0 +1,19 @@
+# Builds without each optional library, and then from the tarball without any of them, nor C++,
+# pkg-config or GNU make.
+# Packages: bmake
+
+libraries=(liburing cares openssl check seccomp jansson hiredis libcurl benchmark)
+quick=(--enable-werror --disable-static 'CC=ccache gcc' CFLAGS=-O0)
+
+# One directory serves them all, so only what a library affects is built again.
+for library in "${libraries[@]}"; do
+    configure_in optional -C "${quick[@]}" 'CXX=ccache g++' CXXFLAGS=-O0 "--without-$library"
+    build_with_tests
+done
+
+unpack_tarball minimal
+# Check stays, found without pkg-config, to show that what is left works.
+options=("${libraries[@]/#/--without-}" --with-check CHECK_LIBS='-lcheck_pic -lsubunit -lm')
+configure_in minimal/build "${quick[@]}" "${options[@]}" MAKE=bmake CXX=false PKG_CONFIG=false
+in_background bmake -s -j"$jobs" all
+bmake -s -j$((jobs + 1)) check

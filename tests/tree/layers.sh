@@ -1,0 +1,75 @@
+#!/bin/sh
+# Includes and calls point down the layers, and what differs by kernel stays in backends/.
+. "${srcdir:-.}/tests/tree/report.sh"
+
+layers="base backends core async thread io tls"
+
+# Reads "USER USED REASON" lines, whose first two are paths, and prints those that point up.
+pointing_up() {
+    awk -v layers="$layers" '
+        function rank(path) {
+            sub(/^lib\//, "", path)
+            sub(/\/.*/, "", path)
+            return ranks[path]
+        }
+        BEGIN { for (i = split(layers, names); i > 0; i--) ranks[names[i]] = i }
+        !rank($1) { print $1 " is in no layer" }
+        rank($1) < rank($2) { print $1 " uses " $2, $3 }
+        END { if (NR == 0) print "found nothing to check" }
+    '
+}
+
+# The rest of the arguments are a command, which is given every private source file.
+on_sources() {
+    directories=$1
+    shift
+    # shellcheck disable=SC2086 # a list of patterns
+    (cd "$srcdir" && find $directories -name '*.[ch]' ! -path 'lib/parts/*' -exec "$@" {} +)
+}
+
+# Prints "FILE HEADER" for each of the project's own includes.
+includes() {
+    # shellcheck disable=SC2016 # awk's fields
+    on_sources 'lib/*/ backends' awk -F '"' '/^# *include "/ && $2 !~ /^(rota.*|config)\.h$/ {
+        header = $2
+        directory = FILENAME
+        sub(/[^\/]*$/, "", directory)
+        if (header ~ /^\.\.\//)
+            header = substr(header, 4)
+        if (header !~ /\//)
+            header = directory header
+        else if (header !~ /^(lib|backends)\//)
+            header = "lib/" header
+        print FILENAME, header
+    }'
+}
+
+# Prints "OBJECT OBJECT SYMBOL" for each reference from one of the libraries' objects to another.
+calls() {
+    for object in $LIBRARY_OBJECTS; do
+        file=${object%.lo}.o
+        [ -f "$file" ] || file=${file%/*}/.libs/${file##*/}
+        $NM "$file" | sed "s|^|$object |"
+    done | awk '
+        $(NF - 1) == "U" { users[$NF] = users[$NF] " " $1 }
+        $(NF - 1) ~ /^[TDBRS]$/ { home[$NF] = $1 }
+        END {
+            for (symbol in home)
+                for (i = split(users[symbol], names); i > 0; i--)
+                    print names[i], home[symbol], symbol
+        }
+    '
+}
+
+includes_pointing_up() { includes | pointing_up; }
+include_cycles() { includes | tsort >/dev/null; }
+calls_pointing_up() { calls | pointing_up; }
+# shellcheck disable=SC2016 # awk's fields
+mentions() { on_sources 'lib/*/' awk "tolower(\$0) ~ /$1/"' { print FILENAME ":" FNR ": " $0 }'; }
+
+check "includes point down" includes_pointing_up
+check "includes form no cycle" include_cycles
+check "calls point down" calls_pointing_up
+check "no backend is named outside backends/" mentions 'io_uring|liburing|epoll|kqueue|kevent'
+check "no kernel is tested for outside backends/" mentions '__(linux|apple|[a-z]+bsd|dragonfly)__'
+finish
