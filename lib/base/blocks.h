@@ -1,0 +1,38 @@
+/* Short-lived blocks of any size, recycled so that a steady load allocates nothing. */
+#ifndef ROTA_BASE_BLOCKS_H
+#define ROTA_BASE_BLOCKS_H
+
+#include "base/slab.h"
+
+enum {
+    BLOCK_SMALLEST_SHIFT = 6,
+    BLOCK_CLASSES = 19, /* 64 B to 16 MiB; larger blocks are not recycled */
+    /* A class holds a power of two and this much more: room for a header on a round payload. */
+    BLOCK_EXTRA = 48,
+};
+
+struct blocks {
+    struct slab classes[BLOCK_CLASSES];
+};
+
+struct block_header {
+    uint32_t generation;
+    uint32_t index;
+    size_t capacity;
+};
+
+void rota__blocks_init(struct blocks *blocks, struct memory *memory);
+void rota__blocks_destroy(struct blocks *blocks);
+
+/* Uninitialised, and aligned to 16 bytes. NULL when out of memory. */
+void *rota__block_alloc(struct blocks *blocks, size_t size);
+/* `block` may be NULL. */
+void rota__block_free(struct blocks *blocks, void *block);
+
+/* At least the size that was asked for. */
+static inline size_t block_capacity(const void *block)
+{
+    return ((const struct block_header *)block - 1)->capacity;
+}
+
+#endif

@@ -1,0 +1,7 @@
+/* The version at run time. */
+#include "rota.h"
+
+int rota_version(void)
+{
+    return ROTA_VERSION;
+}

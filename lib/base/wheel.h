@@ -1,0 +1,90 @@
+/* A tickless, hierarchical timer wheel. It orders small integer keys by deadline, then by when they
+ * were armed, and never reads a clock.
+ *
+ * A deadline is eleven digits of six bits. An entry stands at the level of the highest digit in
+ * which its deadline differs from the cursor, in the slot for that digit. So the lowest occupied
+ * slot of the lowest occupied level holds the earliest entry; moving the cursor there spreads that
+ * slot over the levels below. The lowest level is single nanoseconds, so nothing is ever rounded or
+ * sorted, and equal deadlines stay in order because they always share a slot.
+ *
+ * Slots hold arrays rather than linked timers, so a cascade reads memory in order. The price is
+ * that an entry cannot be unlinked: disarming only voids its ticket, and void entries are dropped
+ * when they are next met, or swept out when they outnumber the rest.
+ */
+#ifndef ROTA_BASE_WHEEL_H
+#define ROTA_BASE_WHEEL_H
+
+#include "base/slab.h"
+
+enum { WHEEL_DIGIT_BITS = 6, WHEEL_SLOTS = 1 << WHEEL_DIGIT_BITS, WHEEL_LEVELS = 11 };
+
+struct wheel_entry {
+    int64_t deadline;
+    uint32_t key;
+    uint32_t ticket;
+};
+
+/* Meaningful only while its bit in `occupied` is set. */
+struct wheel_slot {
+    struct wheel_page *first;
+    struct wheel_page *last;
+    int64_t earliest;
+};
+
+struct wheel {
+    int64_t cursor;
+    uint32_t *tickets; /* by key: the ticket of its valid entry, or 0 */
+    uint32_t key_limit;
+    uint32_t last_ticket;
+    uint32_t entry_count; /* void ones too */
+    uint32_t entry_limit; /* pages are reserved for this many */
+    uint32_t occupied_levels;
+    uint64_t occupied[WHEEL_LEVELS];
+    struct slab pages;
+    struct wheel_slot slots[WHEEL_LEVELS][WHEEL_SLOTS];
+};
+
+void rota__wheel_init(struct wheel *wheel, struct memory *memory);
+void rota__wheel_destroy(struct wheel *wheel);
+
+bool rota__wheel_grow(struct wheel *wheel, uint32_t key, uint32_t key_count);
+/* Gives back what `key_count` keys, all below `key_limit`, do not need. */
+void rota__wheel_trim(struct wheel *wheel, uint32_t key_limit, uint32_t key_count);
+
+/* Replaces any earlier deadline of `key`, which has been admitted. A deadline is not negative; one
+ * before the last that was taken counts as that one. */
+void rota__wheel_arm(struct wheel *wheel, uint32_t key, int64_t deadline);
+
+/* Removes, in order, up to `limit` entries that are due at `now`; returns how many. */
+size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry *due, size_t limit);
+
+/* No later than the first deadline, and exact unless a disarmed one came before; or NEVER. */
+int64_t rota__wheel_next(const struct wheel *wheel);
+/* The first deadline exactly, or NEVER if there is none up to `limit`. Time must then move to that
+ * deadline, or else to `limit` unless that is NEVER. */
+int64_t rota__wheel_seek(struct wheel *wheel, int64_t limit);
+
+/* Sets memory aside so that arming cannot fail: `key` is now one of `key_count` in use. */
+static inline bool wheel_admit(struct wheel *wheel, uint32_t key, uint32_t key_count)
+{
+    return LIKELY(key < wheel->key_limit && key_count <= wheel->entry_limit / 2) ||
+           rota__wheel_grow(wheel, key, key_count);
+}
+
+static inline void wheel_disarm(struct wheel *wheel, uint32_t key)
+{
+    wheel->tickets[key] = 0;
+}
+
+static inline bool wheel_is_armed(const struct wheel *wheel, uint32_t key)
+{
+    return wheel->tickets[key] != 0;
+}
+
+/* False once the entry's key has been disarmed or armed again. */
+static inline bool wheel_is_valid(const struct wheel *wheel, struct wheel_entry entry)
+{
+    return wheel->tickets[entry.key] == entry.ticket;
+}
+
+#endif
