@@ -37,6 +37,7 @@ int rota_version(void);
 /* Failures that no errno describes. Like errnos, they are returned negated. */
 enum {
     ROTA_EEOF = 4096, /* input ended first */
+    ROTA_EBACKEND,    /* no backend of that name in this build */
     ROTA_EADDRESS,    /* text that is not an address */
     ROTA_ENOHOST,     /* no such host */
     ROTA_EDNS,        /* the name servers failed or did not answer */

@@ -1,0 +1,206 @@
+#include "backends/attempt.h"
+
+#include "backends/system.h"
+#include "base/compiler.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/sendfile.h>
+#endif
+
+/* Results are ints. */
+enum { MAX_BYTES_PER_SEND = 1 << 30 };
+
+/* macOS has neither flag. There, descriptors are marked one by one instead. */
+#ifndef MSG_NOSIGNAL
+#define MSG_NOSIGNAL 0
+#endif
+#ifndef MSG_CMSG_CLOEXEC
+#define MSG_CMSG_CLOEXEC 0
+#endif
+
+union fd_message {
+    struct cmsghdr alignment;
+    char bytes[sizeof(struct cmsghdr) + 16 + MAX_FDS_PER_MESSAGE * sizeof(int)];
+};
+
+static int io_result(ssize_t result)
+{
+    if (LIKELY(result >= 0))
+        return (int)result;
+    switch (errno) {
+    case EINTR:
+    case ENOBUFS: /* the BSDs' way to say that the system is briefly full */
+        return -EAGAIN;
+    case EPROTOTYPE: /* macOS, on a socket that is being torn down */
+        return -ECONNRESET;
+    default:
+        return -errno;
+    }
+}
+
+bool rota__accept_may_retry(int error)
+{
+    switch (-error) {
+    case EINTR:
+    case ECONNABORTED:
+    case ECONNRESET:
+    case EPROTO:
+    case ENETDOWN:
+    case ENETUNREACH:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case ENOPROTOOPT:
+        return true;
+    default:
+        return false;
+    }
+}
+
+int rota__attempt_accept(const struct operation *operation)
+{
+    int fd = rota__accept(operation->fd);
+    return fd < 0 && rota__accept_may_retry(fd) ? -EAGAIN : fd;
+}
+
+static int receive_with_fds(int fd, struct inbox *inbox, size_t *fd_count)
+{
+    union fd_message control;
+    struct iovec vector = {inbox->bytes, sizeof inbox->bytes};
+    struct msghdr message = {.msg_iov = &vector,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_LEN(sizeof inbox->fds)};
+    int result = io_result(recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+    if (result < 0)
+        return result;
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+            continue;
+        size_t count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        count = SMALLER(count, MAX_FDS_PER_MESSAGE - *fd_count);
+        memcpy(inbox->fds + *fd_count, CMSG_DATA(part), count * sizeof(int));
+        *fd_count += count;
+    }
+    for (size_t i = 0; MSG_CMSG_CLOEXEC == 0 && i < *fd_count; i++)
+        fcntl(inbox->fds[i], F_SETFD, FD_CLOEXEC);
+    /* The kernel has dropped what did not fit, in the message or in the process. */
+    return message.msg_flags & MSG_CTRUNC ? -EMFILE : result;
+}
+
+void rota__attempt_receive(const struct operation *operation, struct inbox *inbox,
+                           struct completion *completion)
+{
+    int fd = operation->fd;
+    completion->data = inbox->bytes;
+    completion->fds = inbox->fds;
+    if (UNLIKELY(operation->flags & OPERATION_PASSES_FDS))
+        completion->result = receive_with_fds(fd, inbox, &completion->fd_count);
+    else if (UNLIKELY(operation->flags & OPERATION_ANY_DESCRIPTOR))
+        completion->result = io_result(read(fd, inbox->bytes, sizeof inbox->bytes));
+    else
+        completion->result = io_result(recv(fd, inbox->bytes, sizeof inbox->bytes, MSG_DONTWAIT));
+}
+
+int rota__gather(struct send_operation *send, struct iovec *vectors)
+{
+    int count = 0;
+    size_t total = 0;
+    for (const struct span *span = send->spans; span && span->data; span = span->next) {
+        size_t size = SMALLER(span->size, MAX_BYTES_PER_SEND - total);
+        vectors[count++] = (struct iovec){(void *)span->data, size};
+        total += size;
+        if (count == MAX_SPANS_PER_SEND || total == MAX_BYTES_PER_SEND)
+            break;
+    }
+    send->attempted = total;
+    return count;
+}
+
+/* For calls that take no MSG_NOSIGNAL: the signal is held back in this thread, and then discarded,
+ * unless one was already waiting. */
+struct sigpipe_guard {
+    sigset_t sigpipe;
+    sigset_t old_mask;
+    bool was_pending;
+};
+
+static bool sigpipe_is_pending(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE);
+}
+
+static void hold_sigpipe(struct sigpipe_guard *guard)
+{
+    sigemptyset(&guard->sigpipe);
+    sigaddset(&guard->sigpipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &guard->sigpipe, &guard->old_mask);
+    guard->was_pending = sigismember(&guard->old_mask, SIGPIPE) && sigpipe_is_pending();
+}
+
+/* A call that wrote some bytes before it met the closed end raises the signal too. */
+static void release_sigpipe(struct sigpipe_guard *guard, bool may_be_raised)
+{
+    int number;
+    if (may_be_raised && !guard->was_pending && sigpipe_is_pending())
+        sigwait(&guard->sigpipe, &number);
+    pthread_sigmask(SIG_SETMASK, &guard->old_mask, NULL);
+}
+
+static int write_guarded(const struct send_operation *send, const struct iovec *vectors, int count)
+{
+    struct sigpipe_guard guard;
+    hold_sigpipe(&guard);
+    int result = io_result(writev(send->base.fd, vectors, count));
+    release_sigpipe(&guard, result != (int)send->attempted);
+    return result;
+}
+
+int rota__attempt_send(struct send_operation *operation)
+{
+    const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    struct iovec vectors[MAX_SPANS_PER_SEND];
+    int count = rota__gather(operation, vectors);
+    if (UNLIKELY(operation->base.flags & OPERATION_ANY_DESCRIPTOR))
+        return write_guarded(operation, vectors, count);
+    if (count == 1)
+        return io_result(send(operation->base.fd, vectors[0].iov_base, vectors[0].iov_len, flags));
+    struct msghdr message = {.msg_iov = vectors, .msg_iovlen = count};
+    return io_result(sendmsg(operation->base.fd, &message, flags));
+}
+
+int rota__attempt_send_fd(int socket, const void *data, size_t size, int fd)
+{
+    union fd_message control = {0};
+    struct iovec vector = {(void *)data, SMALLER(size, MAX_BYTES_PER_SEND)};
+    struct msghdr message = {.msg_iov = &vector,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_SPACE(sizeof fd)};
+    struct cmsghdr *part = CMSG_FIRSTHDR(&message);
+    part->cmsg_level = SOL_SOCKET;
+    part->cmsg_type = SCM_RIGHTS;
+    part->cmsg_len = CMSG_LEN(sizeof fd);
+    memcpy(CMSG_DATA(part), &fd, sizeof fd);
+    return io_result(sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
+{
+#ifdef __linux__
+    struct sigpipe_guard guard;
+    off_t position = (off_t)offset;
+    hold_sigpipe(&guard);
+    int result = io_result(sendfile(socket, file, &position, SMALLER(size, MAX_BYTES_PER_SEND)));
+    release_sigpipe(&guard, result != (int)size);
+    return result == -EINVAL || result == -ENOSYS ? -ENOTSUP : result;
+#else
+    (void)socket, (void)file, (void)offset, (void)size;
+    return -ENOTSUP;
+#endif
+}

@@ -1,0 +1,33 @@
+/* Operations as plain system calls that never wait: they give -EAGAIN instead. Every backend uses
+ * them, for all of its work or for what its kernel interface does badly. */
+#ifndef ROTA_BACKENDS_ATTEMPT_H
+#define ROTA_BACKENDS_ATTEMPT_H
+
+#include "backends/backend.h"
+
+#include <sys/uio.h>
+
+enum { MAX_SPANS_PER_SEND = 128 };
+
+/* Where plain receives land. There is one, so that it stays in the cache. */
+struct inbox {
+    int fds[MAX_FDS_PER_MESSAGE];
+    char bytes[257 * 1024]; /* a round message with a header fits */
+};
+
+/* Whether an accept failed only for the sake of one connection. */
+bool rota__accept_may_retry(int error);
+int rota__attempt_accept(const struct operation *operation);
+/* Fills in the result and what was received. */
+void rota__attempt_receive(const struct operation *operation, struct inbox *inbox,
+                           struct completion *completion);
+
+/* Lists a send's spans, up to MAX_SPANS_PER_SEND, and sets `attempted`. Returns how many. */
+int rota__gather(struct send_operation *send, struct iovec *vectors);
+int rota__attempt_send(struct send_operation *send);
+/* Sends a copy of `fd` along with the first byte. */
+int rota__attempt_send_fd(int socket, const void *data, size_t size, int fd);
+/* From file to socket within the kernel. -ENOTSUP means that the caller should copy instead. */
+int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size);
+
+#endif

@@ -1,0 +1,126 @@
+/* What the core sees of a kernel: operations go in, completions come out.
+ *
+ * A backend never runs anyone's code. It hands the core one completion at a time, and between two
+ * of them any operation may be submitted or cancelled.
+ */
+#ifndef ROTA_BACKENDS_BACKEND_H
+#define ROTA_BACKENDS_BACKEND_H
+
+#include "base/memory.h"
+
+#include <limits.h>
+
+enum operation_type {
+    /* These complete again and again, until they fail or are cancelled. */
+    OPERATION_ACCEPT,  /* result: a new descriptor */
+    OPERATION_RECEIVE, /* result: a count of bytes, or 0 at the end of input, which ends it */
+    OPERATION_POLL,    /* result: ROTA_READABLE and so on, at every wait while they hold */
+    /* These complete once. */
+    OPERATION_SEND, /* a struct send_operation. Never waits: the result is a count or -EAGAIN */
+    OPERATION_FILE, /* a struct file_operation; -ENOTSUP where the kernel would block on it */
+};
+
+enum {
+    /* Beside ROTA_READABLE and ROTA_WRITABLE, which say what to poll for. */
+    OPERATION_EVENTS = ROTA_READABLE | ROTA_WRITABLE,
+    OPERATION_ANY_DESCRIPTOR = 4, /* the descriptor need not be a socket */
+    OPERATION_AT_ONCE = 8,        /* a send that is made within submit, not batched */
+    OPERATION_PASSES_FDS = 16,    /* a receive that takes descriptors too */
+    OPERATION_ACTIVE = 32,        /* the core's: submitted, and its last completion is to come */
+    OPERATION_CANCELLED = 64,     /* the core's */
+};
+
+/* From submit: completions will follow. */
+#define OPERATION_STARTED INT_MAX
+
+enum { MAX_FDS_PER_MESSAGE = 16 };
+
+struct completion {
+    struct operation *operation;
+    int result;       /* negative: an errno */
+    bool last;        /* the operation is over, and its memory is its owner's again */
+    int socket_error; /* for a poll, where the kernel hands it over rather than keeping it */
+    /* What was received, lent until the next call of next() or wait(). */
+    const char *data;
+    const int *fds; /* now the receiver's */
+    size_t fd_count;
+};
+
+struct operation {
+    void (*complete)(rota_loop *loop, const struct completion *completion);
+    struct operation *next; /* the backend's */
+    int fd;
+    uint8_t type;
+    uint8_t flags;
+    uint16_t state; /* the backend's; 0 before the first submit */
+};
+
+/* A run of bytes, or with no `data`, something that a send stops short of. */
+struct span {
+    struct span *next;
+    const char *data;
+    size_t size;
+};
+
+/* The spans stay put until the send completes, though they may grow and gain successors. */
+struct send_operation {
+    struct operation base;
+    const struct span *spans;
+    size_t attempted; /* set by the backend: a smaller result means that the socket is full */
+};
+
+/* Each backend's state begins with this. */
+struct backend {
+    const struct backend_calls *calls;
+    const char *name;
+    struct memory *memory;
+    int fd; /* readable when a wait would not sleep, provided that one has just found nothing */
+};
+
+struct backend_calls {
+    /* `variant` is the rest of the backend's row in the table. On failure, *step names the cause.
+     */
+    int (*open)(const void *variant, struct memory *memory, struct backend **backend,
+                const char **step);
+    /* Operations that remain are forgotten. `forked`: the kernel's objects are the parent's. */
+    void (*close)(struct backend *backend, bool forked);
+
+    /* Returns OPERATION_STARTED, or the result of an operation that is already over. Submitting an
+     * active operation again takes back its cancellation, and updates a poll's events. */
+    int (*submit)(struct backend *backend, struct operation *operation);
+    /* True if the operation is over now. If not, completions go on until one that is `last`, whose
+     * result is -ECANCELED if it has nothing else to say. */
+    bool (*cancel)(struct backend *backend, struct operation *operation);
+    /* Hands the kernel whatever was held back for the next wait. */
+    void (*flush)(struct backend *backend);
+
+    /* Collects a bounded batch, sleeping until `deadline` at most; 0 does not sleep. Returns
+     * whether anything was collected, or an error. A batch that is not taken is not lost. */
+    int (*wait)(struct backend *backend, int64_t deadline);
+    /* False once the batch is used up. */
+    bool (*next)(struct backend *backend, struct completion *completion);
+    /* Ends the current wait, or the next. Safe from any thread and from a signal handler. */
+    void (*wake)(struct backend *backend);
+
+    /* Gives back memory that a burst took. Called between batches; may be NULL. */
+    void (*trim)(struct backend *backend);
+};
+
+struct backend_row {
+    const char *name;
+    const struct backend_calls *calls;
+    const void *variant;
+};
+
+/* Best first, ending with an empty row. */
+extern const struct backend_row rota__backends[];
+
+struct fallback_reason {
+    char text[160];
+};
+
+/* Opens the named backend, or with no name, the best one that works. */
+int rota__backend_open(const char *name, struct memory *memory, struct backend **backend,
+                       struct fallback_reason *reason);
+
+#endif

@@ -1,0 +1,267 @@
+#include "backends/readiness.h"
+
+#include "backends/attempt.h"
+#include "base/compiler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BATCH = 2 * POLLER_BATCH, ACCEPTS_PER_WAIT = 256, TABLE_STEP = 512 };
+
+/* An operation's state: the events it waits for, which list it is in, and its place in the batch.
+ */
+enum {
+    STATE_EVENTS = OPERATION_EVENTS,
+    STATE_ALWAYS_READY = 4,
+    STATE_PLACE_SHIFT = 3,
+    STATE_FLAGS = (1 << STATE_PLACE_SHIFT) - 1,
+};
+
+struct ready {
+    struct operation *operation; /* NULL once cancelled */
+    uint8_t events;
+    uint8_t socket_error;
+    uint16_t accepted;
+};
+
+struct readiness {
+    struct backend base;
+    const struct poller_calls *calls;
+    struct poller poller;
+    struct operation **waiting; /* lists, by descriptor */
+    size_t table_size;
+    size_t table_capacity;
+    struct operation *always_ready;
+    size_t taken;
+    size_t collected;
+    struct ready batch[BATCH];
+    struct inbox inbox;
+};
+
+static struct readiness *readiness_of(struct backend *backend)
+{
+    return CONTAINER_OF(backend, struct readiness, base);
+}
+
+static void readiness_close(struct backend *backend, bool forked)
+{
+    struct readiness *self = readiness_of(backend);
+    const struct poller *poller = &self->poller;
+    const int fds[] = {forked && !self->calls->survives_fork ? -1 : poller->fd, poller->timer_fd,
+                       poller->wake_fds[0], poller->wake_fds[1]};
+    for (size_t i = 0; i < COUNT_OF(fds); i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+    rota__memory_free(backend->memory, self->waiting);
+    rota__memory_free(backend->memory, self);
+}
+
+static int readiness_open(const void *variant, struct memory *memory, struct backend **backend,
+                          const char **step)
+{
+    struct readiness *self = memory_alloc(memory, sizeof *self);
+    if (!self)
+        return -ENOMEM;
+    memset(self, 0, offsetof(struct readiness, batch));
+    self->base.memory = memory;
+    self->calls = variant;
+    self->poller = (struct poller){.fd = -1, .wake_fds = {-1, -1}, .timer_fd = -1};
+    int error = self->calls->open(&self->poller, step);
+    if (error) {
+        readiness_close(&self->base, false);
+        return error;
+    }
+    self->base.fd = self->poller.fd;
+    *backend = &self->base;
+    return 0;
+}
+
+static COLD int grow_table(struct readiness *self, int fd)
+{
+    /* A wild number must not size the table. */
+    if (fcntl(fd, F_GETFD) < 0)
+        return -errno;
+    size_t size = ((size_t)fd / TABLE_STEP + 1) * TABLE_STEP;
+    if (size > self->table_capacity) {
+        struct operation **table =
+            rota__memory_resize(self->base.memory, self->waiting, 4 * size * sizeof(void *));
+        if (!table)
+            return -ENOMEM;
+        self->waiting = table;
+        self->table_capacity = 4 * size;
+    }
+    memset(self->waiting + self->table_size, 0, (size - self->table_size) * sizeof(void *));
+    self->table_size = size;
+    return 0;
+}
+
+static int events_of(const struct operation *list, const struct operation *except)
+{
+    int events = 0;
+    for (; list; list = list->next)
+        events |= list == except ? 0 : list->state & STATE_EVENTS;
+    return events;
+}
+
+static int start_waiting(struct readiness *self, struct operation *operation, int events)
+{
+    int fd = operation->fd;
+    int error = (size_t)fd >= self->table_size ? grow_table(self, fd) : 0;
+    if (error)
+        return error;
+    struct operation **list = &self->waiting[fd];
+    bool listed = operation->state & STATE_EVENTS;
+    if (!(operation->state & STATE_ALWAYS_READY)) {
+        int wanted = events_of(*list, operation) | events;
+        error = self->calls->change(&self->poller, fd, events_of(*list, NULL),
+                                    wanted | (operation->flags & OPERATION_ANY_DESCRIPTOR));
+    }
+    if (error == -EPERM && !listed) {
+        list = &self->always_ready;
+        operation->state |= STATE_ALWAYS_READY;
+    } else if (error) {
+        return error;
+    }
+    if (!listed) {
+        operation->next = *list;
+        *list = operation;
+    }
+    operation->state = (uint16_t)((operation->state & ~STATE_EVENTS) | events);
+    return OPERATION_STARTED;
+}
+
+static int readiness_submit(struct backend *backend, struct operation *operation)
+{
+    switch (operation->type) {
+    case OPERATION_SEND:
+        return rota__attempt_send(CONTAINER_OF(operation, struct send_operation, base));
+    case OPERATION_POLL:
+        return start_waiting(readiness_of(backend), operation, operation->flags & OPERATION_EVENTS);
+    case OPERATION_ACCEPT:
+    case OPERATION_RECEIVE:
+        return start_waiting(readiness_of(backend), operation, ROTA_READABLE);
+    default:
+        return -ENOTSUP;
+    }
+}
+
+static bool readiness_cancel(struct backend *backend, struct operation *operation)
+{
+    struct readiness *self = readiness_of(backend);
+    struct operation **link = &self->always_ready;
+    if (!(operation->state & STATE_ALWAYS_READY)) {
+        link = &self->waiting[operation->fd];
+        int current = events_of(*link, NULL);
+        int wanted = events_of(*link, operation);
+        /* At once: the descriptor may be closed next, and a copy would keep it registered. */
+        if (wanted != current)
+            self->calls->change(&self->poller, operation->fd, current, wanted);
+    }
+    while (*link != operation)
+        link = &(*link)->next;
+    *link = operation->next;
+
+    size_t place = operation->state >> STATE_PLACE_SHIFT;
+    if (place < self->collected && self->batch[place].operation == operation)
+        self->batch[place].operation = NULL;
+    operation->state = 0;
+    return true;
+}
+
+static void readiness_flush(struct backend *backend)
+{
+    (void)backend; /* nothing is held back */
+}
+
+/* Events are tied to operations before anyone's code runs, so a descriptor that is closed and
+ * reused during the batch cannot inherit one. What does not fit is reported again by the next wait.
+ */
+static void collect(struct readiness *self, struct operation *list, struct poller_event event)
+{
+    for (struct operation *operation = list; operation; operation = operation->next) {
+        if (!(event.events & operation->state & STATE_EVENTS))
+            continue;
+        size_t place = operation->state >> STATE_PLACE_SHIFT;
+        if (place < self->collected && self->batch[place].operation == operation) {
+            self->batch[place].events |= event.events;
+        } else if (self->collected < BATCH) {
+            place = self->collected++;
+            self->batch[place] = (struct ready){operation, event.events, event.socket_error, 0};
+            operation->state =
+                (uint16_t)((operation->state & STATE_FLAGS) | place << STATE_PLACE_SHIFT);
+        }
+    }
+}
+
+static int readiness_wait(struct backend *backend, int64_t deadline)
+{
+    struct readiness *self = readiness_of(backend);
+    struct poller_event events[POLLER_BATCH];
+    self->taken = self->collected = 0;
+    int count = self->calls->wait(&self->poller, self->always_ready ? 0 : deadline, events);
+    if (count < 0)
+        return count == -EINTR ? 0 : count;
+    for (int i = 0; i < count; i++)
+        collect(self, self->waiting[events[i].fd], events[i]);
+    collect(self, self->always_ready, (struct poller_event){.events = OPERATION_EVENTS});
+    return self->collected > 0;
+}
+
+/* Carries out a ready operation. Returns whether it has had its share of this batch. */
+static bool attempt(struct readiness *self, struct ready *ready, struct completion *completion)
+{
+    struct operation *operation = ready->operation;
+    switch (operation->type) {
+    case OPERATION_RECEIVE:
+        /* One read only: if there is more, the next wait says so, and no call is wasted. */
+        rota__attempt_receive(operation, &self->inbox, completion);
+        if (completion->result == 0)
+            completion->result = -ready->socket_error;
+        completion->last = completion->result <= 0;
+        return true;
+    case OPERATION_ACCEPT:
+        completion->result = rota__attempt_accept(operation);
+        completion->last = completion->result < 0;
+        return completion->last || ++ready->accepted == ACCEPTS_PER_WAIT;
+    default:
+        completion->result = ready->events;
+        completion->socket_error = ready->socket_error;
+        return true;
+    }
+}
+
+static bool readiness_next(struct backend *backend, struct completion *completion)
+{
+    struct readiness *self = readiness_of(backend);
+    while (self->taken < self->collected) {
+        struct ready *ready = &self->batch[self->taken];
+        *completion = (struct completion){.operation = ready->operation};
+        self->taken += !ready->operation || attempt(self, ready, completion);
+        if (!completion->operation || completion->result == -EAGAIN)
+            continue;
+        if (completion->last)
+            readiness_cancel(backend, completion->operation);
+        return true;
+    }
+    return false;
+}
+
+static void readiness_wake(struct backend *backend)
+{
+    struct readiness *self = readiness_of(backend);
+    self->calls->wake(&self->poller);
+}
+
+const struct backend_calls rota__readiness = {
+    .open = readiness_open,
+    .close = readiness_close,
+    .submit = readiness_submit,
+    .cancel = readiness_cancel,
+    .flush = readiness_flush,
+    .wait = readiness_wait,
+    .next = readiness_next,
+    .wake = readiness_wake,
+};

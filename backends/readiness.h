@@ -1,0 +1,37 @@
+/* Completions made from readiness, over a poller that only says which descriptors are ready. */
+#ifndef ROTA_BACKENDS_READINESS_H
+#define ROTA_BACKENDS_READINESS_H
+
+#include "backends/backend.h"
+
+enum { POLLER_BATCH = 512 };
+
+struct poller {
+    int fd;
+    int wake_fds[2];        /* -1 when unused */
+    int timer_fd;           /* likewise */
+    int64_t timer_deadline; /* what that is set to, or NEVER */
+};
+
+struct poller_event {
+    int fd;
+    uint8_t events; /* ROTA_READABLE and so on */
+    uint8_t socket_error;
+};
+
+/* Level-triggered throughout. The readiness layer closes the poller's descriptors. */
+struct poller_calls {
+    int (*open)(struct poller *poller, const char **step);
+    /* Takes effect at once. `wanted` may include OPERATION_ANY_DESCRIPTOR. Gives -EPERM for a
+     * descriptor, such as a regular file's, that is always ready. */
+    int (*change)(struct poller *poller, int fd, int current, int wanted);
+    /* Stores up to POLLER_BATCH events, and returns how many. */
+    int (*wait)(struct poller *poller, int64_t deadline, struct poller_event *events);
+    void (*wake)(struct poller *poller);
+    bool survives_fork; /* whether a child inherits `fd` */
+};
+
+extern const struct backend_calls rota__readiness;
+extern const struct poller_calls rota__epoll, rota__kqueue;
+
+#endif
