@@ -1,0 +1,49 @@
+/* How the program's code is called: every callback is announced to the observer, if there is one,
+ * and followed by the drain. */
+#ifndef ROTA_CORE_CALLBACK_H
+#define ROTA_CORE_CALLBACK_H
+
+#include "core/drain.h"
+
+typedef void any_fn(void);
+
+struct observer {
+    void (*begin)(rota_loop *loop, const char *kind, any_fn *fn);
+    void (*end)(rota_loop *loop);
+    /* A phase begins, and the one before has ended; NULL when the turn has. */
+    void (*phase)(rota_loop *loop, const char *name);
+};
+
+static inline void callback_begin(rota_loop *loop, const char *kind, any_fn *fn)
+{
+    if (UNLIKELY(loop->observer))
+        loop->observer->begin(loop, kind, fn);
+}
+
+static inline void callback_end(rota_loop *loop)
+{
+    if (UNLIKELY(loop->observer))
+        loop->observer->end(loop);
+}
+
+/* Follows callback_end(), once the caller's state is fit for more callbacks to see. */
+static inline void after_callback(rota_loop *loop)
+{
+    loop->called_back = true;
+    if (drain_is_due(loop) && !loop->drain_per_phase)
+        rota__drain(loop);
+}
+
+/* Calls `fn`, unless it is NULL, then drains. Any handle may have been closed afterwards, but none
+ * has been freed: only the close phase does that. */
+#define CALL_BACK(loop, kind, fn, ...)                  \
+    do {                                                \
+        if (fn) {                                       \
+            callback_begin(loop, kind, (any_fn *)(fn)); \
+            (fn)(__VA_ARGS__);                          \
+            callback_end(loop);                         \
+            after_callback(loop);                       \
+        }                                               \
+    } while (0)
+
+#endif

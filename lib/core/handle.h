@@ -1,0 +1,122 @@
+/* How the layers above the core keep objects and state in a loop, without the core naming them.
+ *
+ * A module describes itself in a static `struct kind`. The first use in a loop gives it a `part`
+ * there: a slab of its handles, and state of its own.
+ *
+ * A handle's life: open; closed, when the program's calls stop finding it; then, once nothing holds
+ * it, finished in the close phase and freed.
+ */
+#ifndef ROTA_CORE_HANDLE_H
+#define ROTA_CORE_HANDLE_H
+
+#include "core/loop.h"
+
+enum { HANDLE_CLOSED = 1, HANDLE_UNREF = 2, HANDLE_PENDING = 4 };
+
+/* The first member of each object. */
+struct handle {
+    uint32_t generation;
+    uint32_t index;
+    struct handle *next; /* in the pending or the closing list */
+    uint32_t holds;
+    uint8_t slot; /* its kind's */
+    uint8_t flags;
+};
+
+/* Any function may be NULL where the module has no use for it. */
+struct kind {
+    const char *name;
+    size_t handle_size; /* 0 for a module with state only */
+    size_t state_size;
+
+    /* The state, which starts zeroed. When the loop is freed, cancel runs first, then every handle
+     * is aborted and finished, then close runs; modules that were opened later go earlier. */
+    int (*open)(rota_loop *loop, void *state);
+    void (*cancel)(rota_loop *loop, void *state);
+    void (*close)(rota_loop *loop, void *state);
+    /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. */
+    void (*trim)(rota_loop *loop, void *state);
+
+    /* The pending phase has come, after rota__handle_defer(). The handle may be closed by now. */
+    void (*pending)(rota_loop *loop, struct handle *handle);
+    /* The loop is being freed: close with -ECANCELED, and stop waiting for anything. The handle may
+     * be closed already. */
+    void (*abort)(rota_loop *loop, struct handle *handle);
+    /* Releases what the object owns and runs its close callback. If the loop is being freed in a
+     * forked child or on a new thread, this can come with operations unfinished. */
+    void (*finish)(rota_loop *loop, struct handle *handle);
+
+    atomic_uint slot; /* in loop->parts, from its first use in the process; parts[0] stays NULL */
+};
+
+struct part {
+    struct kind *kind;
+    struct part *older;
+    struct slab handles;
+    max_align_t state[];
+};
+
+/* Opens the module's part if need be, and stores its state. */
+int rota__part_open(rota_loop *loop, struct kind *kind, void **state);
+
+/* Checks the loop and makes an open handle, zeroed past its header, that keeps the loop alive. */
+int rota__handle_new(rota_loop *loop, struct kind *kind, struct handle **handle);
+/* Frees an open handle that the program has not seen and that nothing holds. */
+void rota__handle_discard(rota_loop *loop, struct handle *handle);
+/* Closing twice is harmless. */
+void rota__handle_close(rota_loop *loop, struct handle *handle);
+void rota__handle_release(rota_loop *loop, struct handle *handle);
+/* Asks for one call of `pending`, for news that must not be told from inside the present call. */
+void rota__handle_defer(rota_loop *loop, struct handle *handle);
+/* The whole of a public ref or unref call. */
+int rota__handle_set_ref(rota_loop *loop, struct kind *kind, uint64_t id, bool ref);
+
+/* For the core. */
+void rota__run_pending(rota_loop *loop);
+void rota__run_closing(rota_loop *loop);
+void rota__parts_abort(rota_loop *loop);
+void rota__parts_close(rota_loop *loop);
+void rota__parts_trim(rota_loop *loop);
+
+static inline struct part *part_find(const rota_loop *loop, struct kind *kind)
+{
+    return loop->parts[atomic_load_explicit(&kind->slot, memory_order_relaxed)];
+}
+
+/* The part must be open. */
+static inline void *part_state(const rota_loop *loop, struct kind *kind)
+{
+    return part_find(loop, kind)->state;
+}
+
+/* Finds even a closed handle, until it is freed. `loop` may be NULL. */
+static inline struct handle *handle_find_any(const rota_loop *loop, struct kind *kind, uint64_t id)
+{
+    struct part *part = loop_is_usable(loop) ? part_find(loop, kind) : NULL;
+    return LIKELY(part) ? slab_find(&part->handles, id) : NULL;
+}
+
+static inline bool handle_is_closed(const struct handle *handle)
+{
+    return handle->flags & HANDLE_CLOSED;
+}
+
+/* The open object that a public handle names; or NULL, and the call returns stale_error(). */
+static inline void *handle_find(const rota_loop *loop, struct kind *kind, uint64_t id)
+{
+    struct handle *handle = handle_find_any(loop, kind, id);
+    return LIKELY(handle && !handle_is_closed(handle)) ? handle : NULL;
+}
+
+static inline uint64_t handle_id(const struct handle *handle)
+{
+    return slab_id(handle->generation, handle->index);
+}
+
+/* Puts off finishing until rota__handle_release(). The handle is open, or held already. */
+static inline void handle_hold(struct handle *handle)
+{
+    handle->holds++;
+}
+
+#endif

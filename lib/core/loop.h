@@ -1,0 +1,121 @@
+/* The loop, as the layers above the core see it. */
+#ifndef ROTA_CORE_LOOP_H
+#define ROTA_CORE_LOOP_H
+
+#include "backends/backend.h"
+#include "base/blocks.h"
+#include "base/clock.h"
+#include "base/queue.h"
+#include "base/wheel.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { MAX_KINDS = 32 };
+
+/* The phases that a higher layer supplies. */
+enum extra_phase { PHASE_TASKS, PHASE_FRAME, PHASE_IDLE, EXTRA_PHASES };
+
+typedef void loop_hook(rota_loop *loop);
+
+struct handle_list {
+    struct handle *first;
+    struct handle *last;
+};
+
+struct rota_loop {
+    unsigned epoch; /* differs from rota__epoch in a forked child, and while being freed */
+    bool drain_per_phase;
+    bool called_back;    /* in this turn */
+    uint8_t timer_level; /* the nesting level of the running callback */
+    const struct observer *observer;
+    struct queue ticks;
+    struct queue microtasks;
+    loop_hook *after_drain; /* runs once, when a drain next ends; it may queue more */
+
+    struct backend *backend; /* NULL during the last of the close callbacks */
+    size_t alive;            /* things that keep the loop running */
+    size_t operations;       /* that the backend has yet to finish */
+    size_t outstanding; /* jobs, file operations and look-ups: they hold a virtual clock still */
+    struct queue immediates;
+    struct prepare_hook *prepare_hooks;
+    struct handle_list pending;
+    struct handle_list closing;
+    loop_hook *flush; /* runs once, before the loop next polls, yields to slow work or returns */
+    /* Each is set only while it has work to do now, and keeps the loop alive and awake. */
+    loop_hook *phases[EXTRA_PHASES];
+    loop_hook *on_wake; /* runs in the poll phase after rota__loop_wake() */
+    struct part *parts[MAX_KINDS];
+    struct part *newest_part;
+
+    rota_clock clock;
+    int64_t virtual_now;
+    int64_t spin;
+    int64_t next_trim;
+    uint64_t last_prepare_id;
+    bool nested_clamp;
+    bool running;
+    bool has_thread;
+    bool free_requested; /* from one of its own callbacks */
+    bool freeing;
+    int failure; /* ends the run, which returns it */
+    pthread_t thread;
+    unsigned birth_epoch;
+    const char *backend_name;
+    struct fallback_reason fallback;
+
+    struct memory memory;
+    struct slab timers;
+    struct blocks blocks;
+    atomic_uint signals; /* see wake.h. Other threads write it, so it stands away from the rest */
+    struct wheel wheel;
+};
+
+/* Changes in the child of each fork. */
+extern HIDDEN unsigned rota__epoch;
+
+int rota__loop_refusal(const rota_loop *loop);
+/* Checks that this thread may drive the loop now. The first to ask owns it. */
+int rota__loop_claim(rota_loop *loop);
+
+static inline bool loop_is_usable(const rota_loop *loop)
+{
+    return LIKELY(loop && loop->epoch == rota__epoch);
+}
+
+static inline bool loop_is_forked(const rota_loop *loop)
+{
+    return UNLIKELY(loop->birth_epoch != rota__epoch);
+}
+
+/* Every call that starts something begins with this: 0, or -EINVAL with no loop, -ECHILD in a
+ * forked child, -ECANCELED while the loop is being freed. */
+static inline int loop_check(const rota_loop *loop)
+{
+    return loop_is_usable(loop) ? 0 : rota__loop_refusal(loop);
+}
+
+/* What a call returns when its handle finds nothing. */
+static inline int stale_error(const rota_loop *loop)
+{
+    return loop && loop_is_forked(loop) ? -ECHILD : -ESTALE;
+}
+
+static inline int64_t loop_now(const rota_loop *loop)
+{
+    return LIKELY(loop->clock == ROTA_CLOCK_REAL) ? clock_now() : loop->virtual_now;
+}
+
+/* Recycled memory, for whatever is made and dropped per event. See blocks.h. */
+static inline void *loop_alloc(rota_loop *loop, size_t size)
+{
+    return rota__block_alloc(&loop->blocks, size);
+}
+
+static inline void loop_free(rota_loop *loop, void *block)
+{
+    rota__block_free(&loop->blocks, block);
+}
+
+#endif

@@ -1,0 +1,46 @@
+#include "core/operation.h"
+
+int rota__operation_start(rota_loop *loop, struct operation *operation, struct handle *owner)
+{
+    if (!loop_is_usable(loop))
+        return rota__loop_refusal(loop);
+    int result = loop->backend->calls->submit(loop->backend, operation);
+    if (result != OPERATION_STARTED)
+        return result;
+    if (!operation_is_active(operation)) {
+        loop->operations++;
+        handle_hold(owner);
+    }
+    operation->flags = (uint8_t)((operation->flags & ~OPERATION_CANCELLED) | OPERATION_ACTIVE);
+    return result;
+}
+
+static void deactivate(rota_loop *loop, struct operation *operation)
+{
+    operation->flags &= (uint8_t) ~(OPERATION_ACTIVE | OPERATION_CANCELLED);
+    loop->operations--;
+}
+
+void rota__operation_stop(rota_loop *loop, struct operation *operation, struct handle *owner)
+{
+    if (!operation_is_wanted(operation))
+        return;
+    operation->flags |= OPERATION_CANCELLED;
+    /* A forked child must leave the parent's registrations alone. */
+    struct backend *backend = loop_is_forked(loop) ? NULL : loop->backend;
+    if (backend && backend->calls->cancel(backend, operation)) {
+        deactivate(loop, operation);
+        rota__handle_release(loop, owner);
+    }
+}
+
+void rota__run_completions(rota_loop *loop)
+{
+    struct backend *backend = loop->backend;
+    struct completion completion;
+    while (!loop_is_forked(loop) && backend->calls->next(backend, &completion)) {
+        if (completion.last)
+            deactivate(loop, completion.operation);
+        completion.operation->complete(loop, &completion);
+    }
+}

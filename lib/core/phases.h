@@ -1,0 +1,17 @@
+/* The phases whose objects belong to the core. */
+#ifndef ROTA_CORE_PHASES_H
+#define ROTA_CORE_PHASES_H
+
+#include "core/loop.h"
+
+void rota__run_immediates(rota_loop *loop);
+void rota__run_prepare_hooks(rota_loop *loop);
+
+/* Hands the kernel all output that is waiting for the next poll. */
+void rota__loop_flush(rota_loop *loop);
+/* Waits for at most `max_wait`, or until the next timer, and delivers what arrives. */
+int rota__run_poll(rota_loop *loop, int64_t max_wait);
+/* Whether there is work that needs no waiting. */
+bool rota__loop_is_busy(const rota_loop *loop);
+
+#endif

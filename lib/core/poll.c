@@ -1,0 +1,159 @@
+/* The poll phase: how long to wait, and how. */
+#include "core/drain.h"
+#include "core/operation.h"
+#include "core/phases.h"
+#include "core/timer.h"
+#include "core/wake.h"
+
+#include <limits.h>
+
+#define TRIM_PERIOD (500 * MILLISECOND)
+
+static void flush_output(rota_loop *loop)
+{
+    while (loop->flush) {
+        loop_hook *hook = loop->flush;
+        loop->flush = NULL;
+        hook(loop);
+    }
+}
+
+void rota__loop_flush(rota_loop *loop)
+{
+    if (loop_is_forked(loop))
+        return;
+    flush_output(loop);
+    loop->backend->calls->flush(loop->backend);
+}
+
+bool rota__loop_is_busy(const rota_loop *loop)
+{
+    return !queue_is_empty(&loop->immediates) || loop->pending.first || loop->closing.first ||
+           loop->phases[PHASE_TASKS] || loop->phases[PHASE_FRAME] || loop->phases[PHASE_IDLE];
+}
+
+/* Gives back the memory of a burst that is over. Returns when to do so next, in real time. */
+static COLD int64_t trim_when_due(rota_loop *loop)
+{
+    int64_t now = clock_now();
+    if (loop->next_trim && now >= loop->next_trim) {
+        loop->memory.surplus = false;
+        rota__parts_trim(loop);
+        rota__slab_trim_all(&loop->memory);
+        rota__timers_trim(loop);
+        rota__queue_trim(&loop->ticks, &loop->memory);
+        rota__queue_trim(&loop->microtasks, &loop->memory);
+        rota__queue_trim(&loop->immediates, &loop->memory);
+        if (loop->backend->calls->trim)
+            loop->backend->calls->trim(loop->backend);
+        loop->next_trim = 0;
+    }
+    if (!loop->memory.surplus)
+        return NEVER;
+    if (!loop->next_trim)
+        loop->next_trim = now + TRIM_PERIOD;
+    return loop->next_trim;
+}
+
+static int check_without_waiting(rota_loop *loop)
+{
+    int found = loop->backend->calls->wait(loop->backend, 0);
+    return found ? found : signal_is_set(loop, SIGNAL_STOP | SIGNAL_WAKE);
+}
+
+static int sleep_until(rota_loop *loop, int64_t deadline)
+{
+    if (UNLIKELY(loop->spin)) {
+        int64_t end = time_after(clock_now(), loop->spin);
+        do {
+            int found = check_without_waiting(loop);
+            if (found)
+                return found;
+        } while (clock_now() < SMALLER(end, deadline));
+    }
+    int found = loop->backend->calls->wait(loop->backend, fall_asleep(loop) ? deadline : 0);
+    signal_take(loop, SIGNAL_ASLEEP);
+    return found;
+}
+
+static bool clock_may_jump(const rota_loop *loop)
+{
+    return loop->clock == ROTA_CLOCK_VIRTUAL && !loop->outstanding &&
+           rota__wheel_next(&loop->wheel) != NEVER;
+}
+
+/* Lets up to `max_wait` of virtual time pass. False if there is no timer to wait for. */
+static bool jump(rota_loop *loop, int64_t max_wait)
+{
+    int64_t limit = time_after(loop->virtual_now, max_wait);
+    int64_t target = rota__wheel_seek(&loop->wheel, limit);
+    if (target == NEVER && rota__wheel_next(&loop->wheel) != NEVER)
+        target = limit;
+    if (target != NEVER)
+        loop->virtual_now = LARGER(loop->virtual_now, target);
+    return target != NEVER;
+}
+
+/* The real time at which the next timer is due. */
+static int64_t timer_deadline(const rota_loop *loop)
+{
+    int64_t next = rota__wheel_next(&loop->wheel);
+    if (loop->clock == ROTA_CLOCK_REAL)
+        return next;
+    return next <= loop->virtual_now ? 0 : NEVER;
+}
+
+static int collect(rota_loop *loop, int64_t max_wait)
+{
+    int64_t deadline = UNLIKELY(loop->memory.surplus) ? trim_when_due(loop) : NEVER;
+    if (max_wait <= 0 || !loop->alive || loop->failure || rota__loop_is_busy(loop))
+        return loop->backend->calls->wait(loop->backend, 0);
+    if (UNLIKELY(clock_may_jump(loop))) {
+        int found = check_without_waiting(loop);
+        if (found || jump(loop, max_wait))
+            return found;
+    }
+    int64_t next_timer = timer_deadline(loop);
+    int64_t limit = max_wait == NEVER ? NEVER : time_after(clock_now(), max_wait);
+    deadline = SMALLER(deadline, SMALLER(next_timer, limit));
+    return sleep_until(loop, deadline);
+}
+
+int rota__run_poll(rota_loop *loop, int64_t max_wait)
+{
+    if (loop_is_forked(loop))
+        return -ECHILD;
+    flush_output(loop);
+    int found = collect(loop, max_wait);
+    if (found < 0)
+        return found;
+    if (found)
+        rota__run_completions(loop);
+    if (UNLIKELY(signal_take(loop, SIGNAL_WAKE)) && loop->on_wake)
+        loop->on_wake(loop);
+    return 0;
+}
+
+int rota_loop_fd(const rota_loop *loop)
+{
+    int error = loop_check(loop);
+    return error ? error : loop->backend->fd;
+}
+
+int rota_loop_timeout(rota_loop *loop)
+{
+    /* The step that follows reports whatever is wrong. */
+    if (rota__loop_claim(loop) != 0)
+        return 0;
+    flush_output(loop);
+    if (drain_is_due(loop) || rota__loop_is_busy(loop) || !fall_asleep(loop) ||
+        loop->backend->calls->wait(loop->backend, 0) != 0)
+        return 0;
+    int64_t deadline = timer_deadline(loop);
+    if (loop->memory.surplus && loop->next_trim)
+        deadline = SMALLER(deadline, loop->next_trim);
+    if (deadline == NEVER)
+        return -1;
+    int64_t ms = time_after(time_until(deadline), MILLISECOND - 1) / MILLISECOND;
+    return (int)SMALLER(ms, INT_MAX);
+}

@@ -1,0 +1,189 @@
+#include "core/timer.h"
+
+#include "core/callback.h"
+
+enum {
+    DEEPEST_UNCLAMPED_LEVEL = 5,
+    /* Due timers are fetched this many at a time, so that their cache misses overlap. */
+    BATCH = 32,
+};
+
+static struct timer *find(rota_timer handle)
+{
+    return loop_is_usable(handle.loop) ? slab_find(&handle.loop->timers, handle.id) : NULL;
+}
+
+/* Applies Node's minimum and HTML's clamp, for a timer started by a callback at `level`. */
+static inline void arm(rota_loop *loop, struct timer *timer, uint32_t index, int64_t now, int level)
+{
+    bool deep = level > DEEPEST_UNCLAMPED_LEVEL;
+    int64_t shortest = deep && loop->nested_clamp ? 4 * MILLISECOND : MILLISECOND;
+    timer->level = (uint8_t)(level + !deep);
+    rota__wheel_arm(&loop->wheel, index, time_after(now, LARGER(timer->period, shortest)));
+}
+
+static inline int create(rota_loop *loop, struct timer model, rota_timer *handle)
+{
+    int error = loop_check(loop);
+    if (UNLIKELY(error || !model.fn))
+        return error ? error : -EINVAL;
+    uint32_t index;
+    struct timer *timer = slab_alloc(&loop->timers, &index);
+    if (UNLIKELY(!timer))
+        return -ENOMEM;
+    if (!wheel_admit(&loop->wheel, index, loop->timers.live)) {
+        slab_free(&loop->timers, index);
+        return -ENOMEM;
+    }
+    model.generation = timer->generation;
+    *timer = model;
+    if (handle)
+        *handle = (rota_timer){loop, slab_id(model.generation, index)};
+    if (!(model.flags & TIMER_ALARM)) {
+        loop->alive++;
+        arm(loop, timer, index, loop_now(loop), loop->timer_level);
+    }
+    return 0;
+}
+
+static inline void destroy(rota_loop *loop, const struct timer *timer, uint32_t index)
+{
+    loop->alive -= !(timer->flags & TIMER_UNREF);
+    wheel_disarm(&loop->wheel, index);
+    slab_free(&loop->timers, index);
+}
+
+int rota_timer_start(rota_loop *loop, rota_duration delay, rota_fn *fn, void *arg,
+                     rota_timer *timer)
+{
+    return create(loop, (struct timer){.fn = fn, .arg = arg, .period = delay.ns}, timer);
+}
+
+int rota_timer_repeat(rota_loop *loop, rota_duration period, rota_fn *fn, void *arg,
+                      rota_timer *timer)
+{
+    struct timer model = {.flags = TIMER_REPEATS, .fn = fn, .arg = arg, .period = period.ns};
+    return create(loop, model, timer);
+}
+
+int rota_timer_restart(rota_timer handle, rota_duration delay)
+{
+    struct timer *timer = find(handle);
+    if (!timer)
+        return stale_error(handle.loop);
+    timer->period = delay.ns;
+    arm(handle.loop, timer, (uint32_t)handle.id, loop_now(handle.loop), handle.loop->timer_level);
+    return 0;
+}
+
+int rota_timer_cancel(rota_timer handle)
+{
+    struct timer *timer = find(handle);
+    if (!timer)
+        return stale_error(handle.loop);
+    destroy(handle.loop, timer, (uint32_t)handle.id);
+    return 0;
+}
+
+static int set_ref(rota_timer handle, bool ref)
+{
+    struct timer *timer = find(handle);
+    if (!timer)
+        return stale_error(handle.loop);
+    if (ref != !(timer->flags & TIMER_UNREF)) {
+        timer->flags ^= TIMER_UNREF;
+        handle.loop->alive += ref ? 1 : -1;
+    }
+    return 0;
+}
+
+int rota_timer_unref(rota_timer timer)
+{
+    return set_ref(timer, false);
+}
+
+int rota_timer_ref(rota_timer timer)
+{
+    return set_ref(timer, true);
+}
+
+int rota__alarm_new(rota_loop *loop, rota_fn *fn, void *arg, rota_timer *alarm)
+{
+    struct timer model = {.flags = TIMER_ALARM | TIMER_UNREF, .fn = fn, .arg = arg};
+    return create(loop, model, alarm);
+}
+
+void rota__alarm_set(rota_timer alarm, int64_t deadline)
+{
+    if (find(alarm))
+        rota__wheel_arm(&alarm.loop->wheel, (uint32_t)alarm.id, deadline);
+}
+
+static void fire(rota_loop *loop, uint32_t index)
+{
+    struct timer *timer = slab_at(&loop->timers, index);
+    const struct timer before = *timer;
+    wheel_disarm(&loop->wheel, index);
+    if (UNLIKELY(before.flags & TIMER_ALARM)) {
+        before.fn(loop, before.arg);
+        return;
+    }
+
+    int64_t began = before.flags & TIMER_REPEATS ? loop_now(loop) : 0;
+    loop->timer_level = before.level;
+    callback_begin(loop, "timer", (any_fn *)before.fn);
+    before.fn(loop, before.arg);
+    callback_end(loop);
+    loop->timer_level = 0;
+
+    /* Unless the callback cancelled or restarted it. */
+    if (timer->generation == before.generation && !wheel_is_armed(&loop->wheel, index)) {
+        if (before.flags & TIMER_REPEATS)
+            arm(loop, timer, index, began, before.level);
+        else
+            destroy(loop, timer, index);
+    }
+    after_callback(loop);
+}
+
+void rota__run_timers(rota_loop *loop)
+{
+    /* Read once, so a timer that falls due during the phase waits for the next turn. */
+    int64_t now = loop_now(loop);
+    struct wheel_entry due[BATCH];
+    size_t count;
+    do {
+        count = rota__wheel_take(&loop->wheel, now, due, BATCH);
+        for (size_t i = 0; i < count; i++)
+            __builtin_prefetch(slab_at(&loop->timers, due[i].key), 1);
+        for (size_t i = 0; i < count; i++) {
+            if (wheel_is_valid(&loop->wheel, due[i]))
+                fire(loop, due[i].key);
+        }
+    } while (count == BATCH);
+}
+
+void rota__timers_trim(rota_loop *loop)
+{
+    const struct slab *timers = &loop->timers;
+    /* What the slab has kept is the measure of recent need. */
+    rota__wheel_trim(&loop->wheel, rota__slab_index_limit(timers), timers->capacity);
+}
+
+rota_duration rota_now(const rota_loop *loop)
+{
+    return (rota_duration){loop ? loop_now(loop) : clock_now()};
+}
+
+int rota_advance_clock(rota_loop *loop, rota_duration amount)
+{
+    int error = loop_check(loop);
+    if (error)
+        return error;
+    if (loop->clock == ROTA_CLOCK_REAL || amount.ns < 0)
+        return -EINVAL;
+    if (time_after(loop->virtual_now, amount.ns) == NEVER)
+        return -EOVERFLOW;
+    loop->virtual_now += amount.ns;
+    return 0;
+}

@@ -1,0 +1,104 @@
+/* The turn: its phases in order, and the calls that drive it. */
+#include "core/callback.h"
+#include "core/handle.h"
+#include "core/phases.h"
+#include "core/timer.h"
+#include "core/wake.h"
+
+static inline void announce(rota_loop *loop, const char *phase)
+{
+    if (UNLIKELY(loop->observer))
+        loop->observer->phase(loop, phase);
+}
+
+static inline void run_phase(rota_loop *loop, const char *name, loop_hook *phase)
+{
+    announce(loop, name);
+    phase(loop);
+    drain(loop);
+}
+
+/* These may be slow, so replies leave first. */
+static inline void run_extra_phase(rota_loop *loop, const char *name, enum extra_phase phase)
+{
+    if (LIKELY(!loop->phases[phase]))
+        return;
+    rota__loop_flush(loop);
+    run_phase(loop, name, loop->phases[phase]);
+}
+
+/* With `stepping`, the caller has news as soon as any callback has run, so the poll does not wait.
+ */
+static int turn(rota_loop *loop, int64_t max_wait, bool stepping)
+{
+    if (loop->wheel.occupied_levels)
+        run_phase(loop, "timers", rota__run_timers);
+    if (loop->pending.first)
+        run_phase(loop, "pending", rota__run_pending);
+    if (loop->prepare_hooks)
+        run_phase(loop, "prepare", rota__run_prepare_hooks);
+
+    announce(loop, "poll");
+    int error = rota__run_poll(loop, stepping && loop->called_back ? 0 : max_wait);
+    drain(loop);
+
+    if (!queue_is_empty(&loop->immediates))
+        run_phase(loop, "immediates", rota__run_immediates);
+    run_extra_phase(loop, "tasks", PHASE_TASKS);
+    run_extra_phase(loop, "frame", PHASE_FRAME);
+    if (loop->closing.first)
+        run_phase(loop, "close", rota__run_closing);
+    run_extra_phase(loop, "idle", PHASE_IDLE);
+    announce(loop, NULL);
+    return error;
+}
+
+static bool is_alive(const rota_loop *loop)
+{
+    return loop->alive || rota__loop_is_busy(loop);
+}
+
+static int enter(rota_loop *loop)
+{
+    int error = rota__loop_claim(loop);
+    if (error)
+        return error;
+    signal_take(loop, SIGNAL_ASLEEP);
+    loop->running = true;
+    loop->called_back = false;
+    drain(loop);
+    return 0;
+}
+
+/* Returns an error, or whether the loop is alive. */
+static int leave(rota_loop *loop, int error)
+{
+    rota__loop_flush(loop);
+    signal_take(loop, SIGNAL_STOP);
+    loop->running = false;
+    if (!error)
+        error = loop->failure;
+    loop->failure = 0;
+    if (loop->free_requested) {
+        rota_loop_free(loop);
+        return error;
+    }
+    return error ? error : is_alive(loop);
+}
+
+int rota_loop_run(rota_loop *loop)
+{
+    int error = enter(loop);
+    if (error)
+        return error;
+    while (!error && !loop->failure && is_alive(loop) && !signal_is_set(loop, SIGNAL_STOP))
+        error = turn(loop, NEVER, false);
+    error = leave(loop, error);
+    return SMALLER(error, 0);
+}
+
+int rota_loop_step(rota_loop *loop, rota_duration max_wait)
+{
+    int error = enter(loop);
+    return error ? error : leave(loop, turn(loop, max_wait.ns, true));
+}

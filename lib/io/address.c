@@ -1,0 +1,205 @@
+#include "io/address.h"
+
+#include "backends/system.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
+
+union any_address {
+    struct sockaddr_storage storage;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+};
+
+void rota__address_from_ip(rota_address *address, int family, const void *bytes, uint16_t port)
+{
+    union any_address any = {.storage.ss_family = (sa_family_t)family};
+    if (family == AF_INET) {
+        any.v4.sin_port = htons(port);
+        memcpy(&any.v4.sin_addr, bytes, sizeof any.v4.sin_addr);
+    } else {
+        any.v6.sin6_port = htons(port);
+        memcpy(&any.v6.sin6_addr, bytes, sizeof any.v6.sin6_addr);
+    }
+    *address = (rota_address){any.storage, family == AF_INET ? sizeof any.v4 : sizeof any.v6};
+}
+
+/* A leading @ stands for the null byte of a name in Linux's abstract namespace. */
+static int parse_path(const char *path, rota_address *address)
+{
+    union any_address any = {.storage.ss_family = AF_UNIX};
+    size_t length = strnlen(path, sizeof any.local.sun_path);
+    if (length == 0)
+        return -ROTA_EADDRESS;
+    if (length == sizeof any.local.sun_path)
+        return -ENAMETOOLONG;
+    bool abstract = path[0] == '@';
+    memcpy(any.local.sun_path + abstract, path + abstract, length - abstract);
+    *address = (rota_address){any.storage, (socklen_t)(PATH_OFFSET + length + !abstract)};
+    return 0;
+}
+
+static bool parse_number(const char *text, unsigned long limit, unsigned long *number)
+{
+    size_t digits = strspn(text, "0123456789");
+    if (digits == 0 || digits > 10 || text[digits])
+        return false;
+    *number = strtoul(text, NULL, 10);
+    return *number <= limit;
+}
+
+static int parse_ipv6(struct host_and_port *parts, rota_address *address)
+{
+    unsigned long scope = 0;
+    char *zone = strchr(parts->host, '%');
+    if (zone) {
+        *zone++ = '\0';
+        if (!parse_number(zone, UINT32_MAX, &scope) && (scope = if_nametoindex(zone)) == 0)
+            return -ROTA_EADDRESS;
+    }
+    struct in6_addr ip;
+    if (inet_pton(AF_INET6, parts->host, &ip) != 1)
+        return -ROTA_EADDRESS;
+    rota__address_from_ip(address, AF_INET6, &ip, parts->port);
+    union any_address any = {address->storage};
+    any.v6.sin6_scope_id = (uint32_t)scope;
+    address->storage = any.storage;
+    return 0;
+}
+
+/* No top-level domain is all digits, so "1.2.3" is a mistyped address rather than a name. */
+static bool is_host_name(const char *host)
+{
+    bool has_letter = false;
+    for (const char *c = host; *c; c++) {
+        if (*c == '.' && (c == host || c[-1] == '.'))
+            return false;
+        bool letter = (*c | 0x20) >= 'a' && (*c | 0x20) <= 'z';
+        if (!letter && !strchr("0123456789-_.", *c))
+            return false;
+        has_letter |= letter;
+    }
+    return has_letter;
+}
+
+static int parse_host(struct host_and_port *parts, rota_address *address)
+{
+    struct in_addr ip = {htonl(INADDR_LOOPBACK)};
+    if (!parts->host[0] || strcmp(parts->host, "*") == 0) {
+        parts->host[0] = '\0';
+        rota__address_from_ip(address, AF_INET6, &in6addr_any, parts->port);
+    } else if (strcasecmp(parts->host, "localhost") == 0 ||
+               inet_pton(AF_INET, parts->host, &ip) == 1) {
+        rota__address_from_ip(address, AF_INET, &ip, parts->port);
+    } else {
+        return is_host_name(parts->host) ? -ROTA_ENOHOST : -ROTA_EADDRESS;
+    }
+    return 0;
+}
+
+int rota__address_parse(const char *text, rota_address *address, struct host_and_port *parts)
+{
+    *parts = (struct host_and_port){0};
+    if (!text || !address)
+        return -EINVAL;
+    unsigned long port = 0;
+    /* A host may be called "unix". */
+    if (strncasecmp(text, "unix:", 5) == 0 && !parse_number(text + 5, UINT16_MAX, &port))
+        return parse_path(text + 5, address);
+    if (text[0] == '/' || strncmp(text, "./", 2) == 0 || strncmp(text, "../", 3) == 0)
+        return parse_path(text, address);
+
+    const char *colon = strrchr(text, ':');
+    if (!colon || !parse_number(colon + 1, UINT16_MAX, &port))
+        return -ROTA_EADDRESS;
+    bool bracketed = text[0] == '[' && colon[-1] == ']';
+    size_t length = (size_t)(colon - text) - (bracketed ? 2 : 0);
+    if (length >= sizeof parts->host)
+        return -ROTA_EADDRESS;
+    memcpy(parts->host, text + bracketed, length);
+    parts->port = (uint16_t)port;
+    return bracketed ? parse_ipv6(parts, address) : parse_host(parts, address);
+}
+
+int rota_address_parse(const char *text, rota_address *address)
+{
+    struct host_and_port parts;
+    int error = rota__address_parse(text, address, &parts);
+    return error == -ROTA_ENOHOST ? -ROTA_EADDRESS : error;
+}
+
+int rota_address_port(const rota_address *address)
+{
+    if (!address)
+        return -EINVAL;
+    union any_address any = {address->storage};
+    if (any.storage.ss_family == AF_INET)
+        return ntohs(any.v4.sin_port);
+    return any.storage.ss_family == AF_INET6 ? ntohs(any.v6.sin6_port) : -EAFNOSUPPORT;
+}
+
+static void format_path(const struct sockaddr_un *local, size_t length, rota_address_text *result)
+{
+    int size = length > PATH_OFFSET && length <= sizeof *local ? (int)(length - PATH_OFFSET) : 0;
+    bool abstract = size > 1 && !local->sun_path[0] && local->sun_path[1];
+    snprintf(result->text, sizeof result->text, "unix:%s%.*s", abstract ? "@" : "", size - abstract,
+             local->sun_path + abstract);
+}
+
+rota_address_text rota_address_format(const rota_address *address)
+{
+    rota_address_text result = {""};
+    if (!address)
+        return result;
+    union any_address any = {address->storage};
+    int port = rota_address_port(address);
+    char ip[INET6_ADDRSTRLEN];
+    if (any.storage.ss_family == AF_UNIX) {
+        format_path(&any.local, address->length, &result);
+    } else if (any.storage.ss_family == AF_INET) {
+        inet_ntop(AF_INET, &any.v4.sin_addr, ip, sizeof ip);
+        snprintf(result.text, sizeof result.text, "%s:%d", ip, port);
+    } else if (any.storage.ss_family == AF_INET6) {
+        char zone[12] = "";
+        if (any.v6.sin6_scope_id)
+            snprintf(zone, sizeof zone, "%%%u", (unsigned)any.v6.sin6_scope_id);
+        inet_ntop(AF_INET6, &any.v6.sin6_addr, ip, sizeof ip);
+        snprintf(result.text, sizeof result.text, "[%s%s]:%d", ip, zone, port);
+    }
+    return result;
+}
+
+int rota__address_of_socket(int fd, bool peer, rota_address *address)
+{
+    if (!address)
+        return -EINVAL;
+    *address = (rota_address){.length = sizeof address->storage};
+    struct sockaddr *raw = (struct sockaddr *)&address->storage;
+    return checked(peer ? getpeername(fd, raw, &address->length)
+                        : getsockname(fd, raw, &address->length));
+}
+
+int rota__address_socket(rota_address *address, int type, bool ipv6_only)
+{
+    union any_address any = {address->storage};
+    int fd = rota__socket(any.storage.ss_family, type);
+    if (any.storage.ss_family != AF_INET6)
+        return fd;
+    if (fd == -EAFNOSUPPORT && !ipv6_only && IN6_IS_ADDR_UNSPECIFIED(&any.v6.sin6_addr)) {
+        rota__address_from_ip(address, AF_INET, &(struct in_addr){0}, ntohs(any.v6.sin6_port));
+        return rota__socket(AF_INET, type);
+    }
+    int error = fd < 0 ? 0 : rota__set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, ipv6_only);
+    if (error)
+        close(fd);
+    return error ? error : fd;
+}
