@@ -8,7 +8,7 @@ files() {
 status=0
 files '*.[ch]' '*.cc' | xargs clang-format --dry-run --Werror || status=1
 
-mapfile -t scripts < <(files | xargs grep -lsIE '^#!.*[/ ](ba)?sh$|^# shellcheck shell=')
+mapfile -t scripts < <(files ':!.ci/stages' | xargs grep -lsIE '^#!.*[/ ](ba)?sh$|^# shellcheck shell=')
 in_background shellcheck --external-sources "${scripts[@]}" || status=1
 # The stages' variables come from common.sh.
 in_background shellcheck --shell=bash --exclude=SC2154,SC2164 .ci/stages/*.sh || status=1
