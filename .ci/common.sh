@@ -32,7 +32,7 @@ configure_in() {
     mkdir -p "$work/$1"
     cd "$work/$1" || exit
     shift
-    in_background "${source_dir:-../..}/configure" --quiet "$@"
+    in_background "${source_dir:-../..}/configure" --quiet "$@" >/dev/null
 }
 
 build() {
