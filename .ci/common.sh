@@ -45,8 +45,7 @@ variable() {
 }
 
 build_with_tests() {
-    # shellcheck disable=SC2046 # a list of targets
-    build all $(variable check_PROGRAMS)
+    build check TESTS= >/dev/null
 }
 
 # Enters the build that the check stage made, or makes it.

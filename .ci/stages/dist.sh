@@ -7,10 +7,11 @@ for name in CPPFLAGS CFLAGS CXXFLAGS LDFLAGS; do
     hardening+=("$name=$(DEB_BUILD_MAINT_OPTIONS='hardening=+all reproducible=-all' \
         dpkg-buildflags --get "$name")")
 done
+export "${hardening[@]}" CC='ccache gcc' CXX='ccache g++'
 
-configure_in dist 'CC=ccache gcc' 'CXX=ccache g++'
-env "${hardening[@]}" CC='ccache gcc' CXX='ccache g++' make -s -j"$jobs" distcheck \
-    LIBTOOLFLAGS=--silent DISTCHECK_CONFIGURE_FLAGS='--quiet --enable-werror --disable-static'
+configure_in dist
+make -s -j$((jobs + 1)) distcheck LIBTOOLFLAGS=--silent \
+    DISTCHECK_CONFIGURE_FLAGS='--quiet --enable-werror --disable-static'
 
 missing=$(comm -23 <(git -C "$top" ls-files | grep -Ev '^\.|/\.[a-z]' | sort) \
     <(tar -tzf rota-*.tar.gz | cut -d / -f 2- | sort))

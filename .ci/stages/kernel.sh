@@ -15,7 +15,7 @@ ln -s usr/bin usr/lib usr/lib64 "$root"
 
 # copy: puts the files named on standard input at the same paths in the guest.
 copy() {
-    sort -u | xargs cp -L --parents -t "$root"
+    sort -u | xargs cp -uL --parents -t "$root"
 }
 
 mapfile -t programs < <(find "$PWD" -type f -perm -u+x)
@@ -30,7 +30,7 @@ echo '127.0.0.1 localhost' >"$root/etc/hosts"
 cat >"$root/init" <<END
 #!/bin/bash
 export PATH=/usr/bin HOME=/tmp CI_RESULTS=/tmp/results CK_TIMEOUT_MULTIPLIER=6 CI_SUITE_SECONDS=600
-busybox --install -s /usr/bin
+/usr/bin/busybox --install -s /usr/bin
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev

@@ -4,6 +4,7 @@
 configure_in threads "${lean[@]}" --disable-shared 'CC=ccache clang' \
     CFLAGS='-O1 -gline-tables-only -fsanitize=thread'
 read -ra threaded <<<"$(variable THREADED_TESTS)"
-build all "${threaded[@]}"
+build
+build "${threaded[@]}"
 export TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' CK_TIMEOUT_MULTIPLIER=4
 run_suites '' "${threaded[@]}"
