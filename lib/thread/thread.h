@@ -1,0 +1,18 @@
+/* What the library's threads have in common. */
+#ifndef ROTA_THREAD_THREAD_H
+#define ROTA_THREAD_THREAD_H
+
+#include <pthread.h>
+
+enum {
+    /* Fields this far apart never share a cache line, however their object is aligned. */
+    CACHE_LINE = 64,
+    MAX_THREADS = 1024,
+};
+
+/* Starts a joinable thread in which the program's signals are blocked. */
+int rota__thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
+/* Waits a moment for another thread: the longer, the more attempts have failed. */
+void rota__back_off(unsigned attempt);
+
+#endif

@@ -1,0 +1,23 @@
+/* What the suites that start threads share. */
+#ifndef TESTS_THREADS_H
+#define TESTS_THREADS_H
+
+#include "harness.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Sleeps, without running the loop, until the condition holds. */
+#define WAIT_UNTIL(condition) \
+    while (!(condition))      \
+    sleep_ms(1)
+
+/* Skips the test where the system does not say. */
+int count_threads(void);
+/* Runs `body` in a forked child, and fails unless it returns true there. */
+void assert_in_child(bool (*body)(void));
+/* Whether this thread is spared the signals that programs handle. */
+bool signals_are_blocked(void);
+
+#endif
