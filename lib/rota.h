@@ -239,6 +239,7 @@ typedef struct {
     size_t output_limit; /* copied output past which the stream fails; default 64 MiB */
     size_t input_limit;  /* unconsumed input past which the stream fails; default 16 MiB */
     bool keep_reading;   /* read an accepted stream even while it is past its high-water mark */
+    bool receive_fds;    /* keep descriptors that the peer passes, for rota_stream_take_fd() */
 
     rota_duration connect_timeout; /* default 30 s */
     rota_duration write_timeout;   /* for output that makes no progress; default 60 s */

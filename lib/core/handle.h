@@ -34,6 +34,9 @@ struct kind {
     int (*open)(rota_loop *loop, void *state);
     void (*cancel)(rota_loop *loop, void *state);
     void (*close)(rota_loop *loop, void *state);
+    /* Runs once after rota__part_want_flush(), before the loop next polls, turns to slow work or
+     * returns. It sends what has been gathered, and calls nobody back. */
+    void (*flush)(rota_loop *loop, void *state);
     /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. */
     void (*trim)(rota_loop *loop, void *state);
 
@@ -87,6 +90,11 @@ static inline struct part *part_find(const rota_loop *loop, struct kind *kind)
 static inline void *part_state(const rota_loop *loop, struct kind *kind)
 {
     return part_find(loop, kind)->state;
+}
+
+static inline void rota__part_want_flush(rota_loop *loop, struct kind *kind)
+{
+    loop->flush_wanted |= UINT32_C(1) << atomic_load_explicit(&kind->slot, memory_order_relaxed);
 }
 
 /* Finds even a closed handle, until it is freed. `loop` may be NULL. */

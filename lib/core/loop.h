@@ -42,7 +42,7 @@ struct rota_loop {
     struct prepare_hook *prepare_hooks;
     struct handle_list pending;
     struct handle_list closing;
-    loop_hook *flush; /* runs once, before the loop next polls, yields to slow work or returns */
+    uint32_t flush_wanted; /* a bit for each of `parts` */
     /* Each is set only while it has work to do now, and keeps the loop alive and awake. */
     loop_hook *phases[EXTRA_PHASES];
     loop_hook *on_wake; /* runs in the poll phase after rota__loop_wake() */

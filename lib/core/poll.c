@@ -11,10 +11,10 @@
 
 static void flush_output(rota_loop *loop)
 {
-    while (loop->flush) {
-        loop_hook *hook = loop->flush;
-        loop->flush = NULL;
-        hook(loop);
+    while (loop->flush_wanted) {
+        struct part *part = loop->parts[__builtin_ctz(loop->flush_wanted)];
+        loop->flush_wanted &= loop->flush_wanted - 1;
+        part->kind->flush(loop, part->state);
     }
 }
 
