@@ -1,0 +1,103 @@
+#include "bench/axes.h"
+
+#include "bench/common/clock.h"
+
+#include <string.h>
+#include <strings.h>
+
+const struct axis_info axes[AXES] = {
+    [AXIS_CONNECTIONS] = {"connections", UNIT_COUNT, 1, 1000000, " connection", true},
+    [AXIS_IDLE] = {"idle", UNIT_COUNT, 1, 1000000, " idle", false},
+    [AXIS_TIMERS] = {"timers", UNIT_COUNT, 1, 10000000, " timer", true},
+    [AXIS_SIZE] = {"size", UNIT_BYTES, 1, 64 << 20, "", false},
+    [AXIS_DEPTH] = {"depth", UNIT_COUNT, 1, 4096, " deep", false},
+    [AXIS_RATE] = {"rate", UNIT_COUNT, 1, 10000000, " requests/s", false},
+    [AXIS_LOAD] = {"load", UNIT_PERCENT, 1, 200, " of saturation", false},
+    [AXIS_THREADS] = {"threads", UNIT_COUNT, 1, 256, " thread", true},
+    [AXIS_TRANSPORT] = {"transport", UNIT_COUNT, 0, 1, "", false},
+    [AXIS_CORES] = {"cores", UNIT_COUNT, 1, 2, " core", true},
+};
+
+static const char *const transports[] = {[TRANSPORT_TCP] = "TCP", [TRANSPORT_UNIX] = "Unix"};
+
+/* How much of a bad value a message quotes. */
+static int quoted(size_t length)
+{
+    return length < 40 ? (int)length : 40;
+}
+
+bool bounded_parse(const char *option, const char *text, size_t length, enum unit unit,
+                   uint64_t least, uint64_t most, uint64_t *value, struct line *problem)
+{
+    static const char *const kinds[] = {
+        [UNIT_COUNT] = "a whole number",
+        [UNIT_BYTES] = "a size",
+        [UNIT_NANOSECONDS] = "a time",
+        [UNIT_PERCENT] = "a whole percentage",
+    };
+    if (quantity_parse(text, length, unit, value) && *value >= least && *value <= most)
+        return true;
+    return FAIL(problem, "--%s: '%.*s' is not %s from %s to %s", option, quoted(length), text,
+                kinds[unit], quantity_exact(least, unit).text, quantity_exact(most, unit).text);
+}
+
+static bool part_parse(enum axis axis, const char *text, size_t length, uint64_t *value,
+                       struct line *problem)
+{
+    const struct axis_info *info = &axes[axis];
+    if (axis != AXIS_TRANSPORT)
+        return bounded_parse(info->name, text, length, info->unit, info->least, info->most, value,
+                             problem);
+    for (*value = 0; *value < COUNT_OF(transports); ++*value)
+        if (strlen(transports[*value]) == length && !strncasecmp(transports[*value], text, length))
+            return true;
+    return FAIL(problem, "--transport: '%.*s' is not tcp or unix", quoted(length), text);
+}
+
+bool sweep_parse(enum axis axis, const char *text, struct sweep *sweep, struct line *problem)
+{
+    *sweep = (struct sweep){.count = 1};
+    for (;;) {
+        text += strspn(text, " ");
+        size_t length = strcspn(text, axis == AXIS_SIZE ? ",+" : ",");
+        uint64_t value = 0;
+        if (!part_parse(axis, text, length, &value, problem))
+            return false;
+        struct setting *setting = &sweep->settings[sweep->count - 1];
+        if (setting->count == MAX_MIX)
+            return FAIL(problem, "--%s: at most %d can be mixed", axes[axis].name, MAX_MIX);
+        setting->parts[setting->count++] = (uint32_t)value;
+        if (text[length] == '\0')
+            return true;
+        if (text[length] == ',' && sweep->count++ == MAX_SWEEP)
+            return FAIL(problem, "--%s: at most %d can be swept", axes[axis].name, MAX_SWEEP);
+        text += length + 1;
+    }
+}
+
+uint32_t setting_largest(const struct setting *setting)
+{
+    uint32_t largest = 0;
+    for (size_t i = 0; i < setting->count; i++)
+        if (setting->parts[i] > largest)
+            largest = setting->parts[i];
+    return largest;
+}
+
+struct line setting_value(enum axis axis, const struct setting *setting)
+{
+    if (axis == AXIS_TRANSPORT)
+        return line_of("%s", transports[setting->parts[0]]);
+    struct line line = quantity_exact(setting->parts[0], axes[axis].unit);
+    for (size_t i = 1; i < setting->count; i++)
+        line =
+            line_of("%s + %s", line.text, quantity_exact(setting->parts[i], axes[axis].unit).text);
+    return line;
+}
+
+struct line setting_phrase(enum axis axis, const struct setting *setting)
+{
+    bool several = axes[axis].plural && setting->parts[0] != 1;
+    return line_of("%s%s%s", setting_value(axis, setting).text, axes[axis].noun,
+                   several ? "s" : "");
+}

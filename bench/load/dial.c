@@ -1,0 +1,91 @@
+/* Opens the client's connections. */
+#include "bench/load/load.h"
+
+#include "bench/common/clock.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A batch fits any listen backlog. The kernel's search for a port slows sharply once half of an
+ * address's ports are taken, so further connections come from further loopback addresses. */
+enum { BATCH = 16, PORTS_PER_ADDRESS = 8000 };
+
+static bool prepare_tcp(int fd, size_t index)
+{
+    int on = 1;
+    struct linger reset = {.l_onoff = 1};
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) < 0)
+        return false;
+    if (index < PORTS_PER_ADDRESS)
+        return true;
+    struct endpoint source = endpoint_from("0");
+    source.ip.sin_addr.s_addr = htonl(INADDR_LOOPBACK + (uint32_t)(index / PORTS_PER_ADDRESS));
+    return setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on) == 0 &&
+           bind(fd, &source.any, source.length) == 0;
+}
+
+/* A Unix socket says EAGAIN while the listener's backlog is full. */
+static bool start_connecting(int fd, const struct endpoint *endpoint)
+{
+    for (int waits = 0; connect(fd, &endpoint->any, endpoint->length) < 0; waits++) {
+        if (errno != EAGAIN || waits == STALL_SECONDS * 1000)
+            return errno == EINPROGRESS;
+        sleep_ns(MILLISECOND);
+    }
+    return true;
+}
+
+int dial(struct load *load, size_t index)
+{
+    int family = load->endpoint.any.sa_family;
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && (family == AF_UNIX || prepare_tcp(fd, index)) &&
+        start_connecting(fd, &load->endpoint))
+        return fd;
+    *load->problem = line_of("connect: %s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+/* Sends or receives the one byte that proves a connection. */
+static bool pass_byte(struct load *load, int fd, short direction)
+{
+    for (;;) {
+        char byte = '+';
+        ssize_t count =
+            direction == POLLOUT ? send(fd, &byte, 1, MSG_NOSIGNAL) : recv(fd, &byte, 1, 0);
+        if (count == 1)
+            return byte == '+' || FAIL(load->problem, "it sent back the wrong bytes");
+        if (count == 0)
+            return FAIL(load->problem, "it closed a connection");
+        if (errno != EAGAIN)
+            return FAIL(load->problem, "connect: %s", strerror(errno));
+        struct pollfd wait = {fd, direction};
+        if (poll(&wait, 1, STALL_SECONDS * 1000) == 0)
+            return FAIL(load->problem, "it did not answer in %d s", STALL_SECONDS);
+    }
+}
+
+bool dial_all(struct load *load, int *fds, size_t count, size_t first_index)
+{
+    bool server_speaks_first = load->scenario->workload->traffic == TRAFFIC_FANOUT;
+    for (size_t i = 0; i < count; i++)
+        fds[i] = -1;
+    for (size_t start = 0; start < count; start += BATCH) {
+        size_t end = start + BATCH < count ? start + BATCH : count;
+        for (size_t i = start; i < end; i++) {
+            fds[i] = dial(load, first_index + i);
+            if (fds[i] < 0 || !(server_speaks_first || pass_byte(load, fds[i], POLLOUT)))
+                return false;
+        }
+        for (size_t i = start; i < end; i++)
+            if (!pass_byte(load, fds[i], POLLIN))
+                return false;
+    }
+    return true;
+}

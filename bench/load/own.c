@@ -1,0 +1,57 @@
+/* Directs a program that makes its own load: see common/job.h. */
+#include "bench/load/load.h"
+
+#include "bench/common/clock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One step with millions of timers can take many seconds. */
+#define PATIENCE (120 * SECOND)
+
+static bool number_after(const struct line *line, const char *prefix, int64_t *number)
+{
+    if (strncmp(line->text, prefix, strlen(prefix)) != 0)
+        return false;
+    *number = strtoll(line->text + strlen(prefix), NULL, 10);
+    return true;
+}
+
+static bool run(struct load *load, int64_t duration_ns)
+{
+    struct line line = line_of("%" PRId64, duration_ns);
+    size_t length = strlen(line.text);
+    line.text[length] = '\n';
+    *load->problem = line_of("it stopped answering");
+    if (send(load->child->channel, line.text, length + 1, MSG_NOSIGNAL) < 0)
+        return false;
+
+    int64_t deadline = now_ns() + duration_ns + PATIENCE;
+    while (child_read_line(load->child, deadline, &line)) {
+        int64_t number = 0;
+        if (number_after(&line, "done ", &number)) {
+            load->operations = number;
+            load->bytes = load->operations * scenario_get(load->scenario, AXIS_SIZE, 0);
+            return true;
+        }
+        if (number_after(&line, "sample ", &number))
+            samples_add(load->samples, number);
+        else
+            *load->problem = line;
+    }
+    return false;
+}
+
+static bool open_nothing(struct load *load)
+{
+    (void)load;
+    return true;
+}
+
+static void close_nothing(struct load *load)
+{
+    (void)load;
+}
+
+const struct load_driver own_driver = {open_nothing, run, close_nothing};

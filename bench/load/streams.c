@@ -1,0 +1,321 @@
+/* The client for stream workloads: one thread on edge-triggered epoll. */
+#include "bench/load/load.h"
+
+#include "bench/common/clock.h"
+#include "bench/common/pattern.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+enum { EVENTS = 256, PACE_TIMER = -1 };
+
+/* Positions are offsets into the pattern, where each connection starts at a different place. */
+struct connection {
+    uint64_t sent, send_until;
+    uint64_t received, reply_ends;
+    uint64_t issued, answered; /* requests in this run */
+    int64_t issued_at;
+};
+
+struct client {
+    struct load *load;
+    enum traffic traffic;
+    const struct setting *sizes;
+    uint64_t depth;
+    int epoll, timer;
+    size_t count, idle_count;
+    int *fds; /* the active ones, then the idle */
+    struct connection *connections;
+
+    int64_t start, deadline, now;
+    uint64_t in_flight;
+    /* At a fixed rate, request k is due `k * gap_ns` after the start, on connection k % count. */
+    double gap_ns;
+    uint64_t due, due_in_all;
+    char buffer[PATTERN_SPAN];
+};
+
+/* Each connection takes the sizes in turn, so a mix is the same whichever server is faster. */
+static uint32_t request_size(const struct client *client, size_t index, uint64_t request)
+{
+    const struct setting *sizes = client->sizes;
+    return sizes->parts[sizes->count == 1 ? 0 : (index + request) % sizes->count];
+}
+
+static int64_t due_time(const struct client *client, uint64_t request)
+{
+    return client->start + (int64_t)((double)request * client->gap_ns);
+}
+
+static bool watch(struct client *client, int fd, int index, uint32_t events)
+{
+    struct epoll_event event = {.events = events | EPOLLET, .data.fd = index};
+    return epoll_ctl(client->epoll, EPOLL_CTL_ADD, fd, &event) == 0 ||
+           FAIL(client->load->problem, "epoll_ctl: %s", strerror(errno));
+}
+
+static bool flush(struct client *client, size_t index)
+{
+    struct connection *connection = &client->connections[index];
+    while (connection->sent < connection->send_until) {
+        uint64_t left = connection->send_until - connection->sent;
+        ssize_t count = send(client->fds[index], pattern_at(connection->sent),
+                             left < PATTERN_SPAN ? left : PATTERN_SPAN, MSG_NOSIGNAL);
+        if (count < 0)
+            return errno == EAGAIN || FAIL(client->load->problem, "send: %s", strerror(errno));
+        connection->sent += count;
+    }
+    return true;
+}
+
+static void expect_reply(struct client *client, size_t index)
+{
+    struct connection *connection = &client->connections[index];
+    if (connection->issued == connection->answered)
+        connection->reply_ends =
+            connection->received + request_size(client, index, connection->issued);
+    connection->issued++;
+    connection->issued_at = client->now;
+    client->in_flight++;
+}
+
+/* Sends requests until the connection has issued `total` in this run. */
+static bool issue(struct client *client, size_t index, uint64_t total)
+{
+    struct connection *connection = &client->connections[index];
+    while (connection->issued < total) {
+        connection->send_until += request_size(client, index, connection->issued);
+        expect_reply(client, index);
+        for (size_t i = 1; client->traffic == TRAFFIC_FANOUT && i < client->count; i++)
+            expect_reply(client, i);
+    }
+    return flush(client, index);
+}
+
+static bool reconnect(struct client *client, size_t index)
+{
+    close(client->fds[index]);
+    client->fds[index] = dial(client->load, index);
+    return client->fds[index] >= 0 &&
+           watch(client, client->fds[index], (int)index, EPOLLIN | EPOLLOUT);
+}
+
+/* Sends whatever the workload allows this connection to send next. */
+static bool advance(struct client *client, size_t index)
+{
+    const struct connection *connection = &client->connections[index];
+    uint64_t window = connection->answered + client->depth;
+    if (client->gap_ns > 0) {
+        uint64_t due = (client->due + client->count - 1 - index) / client->count;
+        return issue(client, index, due < window ? due : window);
+    }
+    if (client->now >= client->deadline) {
+        /* Stop, once this connection has sent each size equally often. */
+        uint64_t sizes = client->sizes->count;
+        uint64_t last = (connection->issued + sizes - 1) / sizes * sizes;
+        if (last == connection->issued)
+            return true;
+        window = last < window ? last : window;
+    }
+    if (client->traffic == TRAFFIC_FANOUT)
+        return client->in_flight || issue(client, 0, window);
+    if (client->traffic != TRAFFIC_STREAM && connection->answered < connection->issued)
+        return true;
+    if (client->traffic == TRAFFIC_CHURN && !reconnect(client, index))
+        return false;
+    return issue(client, index, window);
+}
+
+static void count_replies(struct client *client, size_t index)
+{
+    struct connection *connection = &client->connections[index];
+    while (connection->answered < connection->issued &&
+           connection->received >= connection->reply_ends) {
+        uint64_t request = connection->answered++;
+        connection->reply_ends += request_size(client, index, connection->answered);
+        client->in_flight--;
+        client->load->operations++;
+        if (client->gap_ns > 0)
+            samples_add(client->load->samples,
+                        client->now - due_time(client, request * client->count + index));
+        else if (connection->answered == connection->issued && client->traffic != TRAFFIC_STREAM)
+            samples_add(client->load->samples, client->now - connection->issued_at);
+    }
+}
+
+static bool receive(struct client *client, size_t index)
+{
+    struct connection *connection = &client->connections[index];
+    const struct connection *sender =
+        client->traffic == TRAFFIC_FANOUT ? client->connections : connection;
+    ssize_t count = 0;
+    do {
+        count = recv(client->fds[index], client->buffer, sizeof client->buffer, 0);
+        if (count < 0 && errno == EAGAIN)
+            break;
+        if (count <= 0)
+            return FAIL(client->load->problem, "it closed a connection");
+        if (connection->received + count > sender->sent ||
+            !pattern_matches(connection->received, client->buffer, count))
+            return FAIL(client->load->problem, "it sent back the wrong bytes");
+        connection->received += count;
+        client->load->bytes += count;
+    } while (count == sizeof client->buffer);
+    client->now = now_ns();
+    count_replies(client, index);
+    return advance(client, index);
+}
+
+static bool release_due_requests(struct client *client)
+{
+    while (client->due < client->due_in_all && due_time(client, client->due) <= client->now)
+        if (!advance(client, client->due++ % client->count))
+            return false;
+    return true;
+}
+
+/* A paced client with a core of its own never sleeps, as waking would count against the server. */
+static int wait_ms(struct client *client)
+{
+    if (client->gap_ns > 0 && scenario_get(client->load->scenario, AXIS_CORES, 1) > 1)
+        return 0;
+    if (client->due < client->due_in_all) {
+        struct itimerspec next = {.it_value = to_timespec(due_time(client, client->due))};
+        timerfd_settime(client->timer, TFD_TIMER_ABSTIME, &next, NULL);
+    }
+    return 1000;
+}
+
+/* Returns how many sockets were ready, or -1. */
+static int turn(struct client *client)
+{
+    struct epoll_event events[EVENTS];
+    int64_t before = client->now;
+    int timeout = wait_ms(client);
+    int count = epoll_wait(client->epoll, events, EVENTS, timeout);
+    int sockets = 0;
+    for (int i = 0; i < count; i++) {
+        int index = events[i].data.fd;
+        if (index == PACE_TIMER)
+            continue;
+        sockets++;
+        if ((events[i].events & ~EPOLLOUT && !receive(client, index)) || !flush(client, index))
+            return -1;
+    }
+    client->now = now_ns();
+    if (!sockets && !timeout)
+        client->load->spun_ns += client->now - before;
+    if (!release_due_requests(client))
+        return -1;
+    client->now = now_ns();
+    return sockets;
+}
+
+/* Past the deadline, a server that has fallen behind is not asked to catch up. Each request that it
+ * never got counts as having waited until now. */
+static void abandon_backlog(struct client *client)
+{
+    for (uint64_t request = 0; request < client->due; request++)
+        if (request / client->count >= client->connections[request % client->count].issued)
+            samples_add(client->load->samples, client->now - due_time(client, request));
+    client->due = client->due_in_all = 0;
+}
+
+static bool begin(struct client *client, int64_t duration_ns)
+{
+    uint32_t rate = client->load->scenario->rate;
+    client->start = client->now = now_ns();
+    client->deadline = client->start + duration_ns;
+    client->gap_ns = rate ? (double)SECOND / rate : 0;
+    client->due = 0;
+    client->due_in_all = rate ? (uint64_t)((double)duration_ns / client->gap_ns) + 1 : 0;
+    client->load->spun_ns = 0;
+    for (size_t i = 0; i < client->count; i++)
+        client->connections[i].issued = client->connections[i].answered = 0;
+    for (size_t i = 0; i < client->count; i++)
+        if (!advance(client, i))
+            return false;
+    return release_due_requests(client);
+}
+
+static bool run(struct load *load, int64_t duration_ns)
+{
+    struct client *client = load->state;
+    if (!begin(client, duration_ns))
+        return false;
+    int64_t last_heard = client->now;
+    while (client->in_flight || client->due < client->due_in_all) {
+        int sockets = turn(client);
+        if (sockets < 0)
+            return false;
+        if (sockets || !client->in_flight)
+            last_heard = client->now;
+        if (client->now - last_heard > STALL_SECONDS * SECOND)
+            return FAIL(load->problem, "it did not answer in %d s", STALL_SECONDS);
+        if (client->due && client->due == client->due_in_all && client->now > client->deadline)
+            abandon_backlog(client);
+    }
+    return true;
+}
+
+static bool open_client(struct load *load)
+{
+    const struct scenario *scenario = load->scenario;
+    struct client *client = load->state = calloc(1, sizeof *client);
+    if (!client)
+        return FAIL(load->problem, "out of memory");
+    size_t count = scenario_get(scenario, AXIS_CONNECTIONS, 1);
+    client->load = load;
+    client->traffic = scenario->workload->traffic;
+    client->sizes = &scenario->settings[AXIS_SIZE];
+    client->depth = scenario_get(scenario, AXIS_DEPTH, 1);
+    client->epoll = epoll_create1(EPOLL_CLOEXEC);
+    client->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    client->connections = calloc(count, sizeof *client->connections);
+    client->fds = calloc(count + scenario_get(scenario, AXIS_IDLE, 0), sizeof *client->fds);
+    if (client->epoll < 0 || client->timer < 0 || !client->connections || !client->fds)
+        return FAIL(load->problem, "cannot start the client: %s", strerror(errno));
+
+    client->count = count;
+    if (!dial_all(load, client->fds, count, 0) ||
+        !watch(client, client->timer, PACE_TIMER, EPOLLIN))
+        return false;
+    /* A Unix socket reports every send that its peer reads, so ask only if one can block. */
+    bool may_block = scenario_get(scenario, AXIS_SIZE, 1) * client->depth > 2048;
+    for (size_t i = 0; i < count; i++) {
+        struct connection *connection = &client->connections[i];
+        if (client->traffic != TRAFFIC_FANOUT)
+            connection->sent = connection->send_until = connection->received = i * 7;
+        if (!watch(client, client->fds[i], (int)i, may_block ? EPOLLIN | EPOLLOUT : EPOLLIN))
+            return false;
+    }
+    return true;
+}
+
+bool streams_add_idle(struct load *load, size_t count)
+{
+    struct client *client = load->state;
+    client->idle_count = count;
+    return dial_all(load, client->fds + client->count, count, client->count);
+}
+
+static void close_client(struct load *load)
+{
+    struct client *client = load->state;
+    if (!client)
+        return;
+    close(client->epoll);
+    close(client->timer);
+    for (size_t i = 0; i < client->count + client->idle_count; i++)
+        if (client->fds[i] >= 0)
+            close(client->fds[i]);
+    free(client->fds);
+    free(client->connections);
+    free(client);
+}
+
+const struct load_driver stream_driver = {open_client, run, close_client};

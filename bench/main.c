@@ -1,0 +1,131 @@
+/* rota-bench(1) */
+#include "bench/child.h"
+#include "bench/machine.h"
+#include "bench/report/report.h"
+#include "bench/serve/serve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+static void print_help(void)
+{
+    puts("usage: rota-bench [WORKLOAD...] [OPTION...]\n"
+         "       rota-bench compare OLD.json NEW.json [--threshold 5%]\n\n"
+         "Workloads (all of them, if none is named):");
+    for (size_t i = 0; i < WORKLOADS; i++)
+        printf("  %-9s %s\n", workloads[i].name, workloads[i].summary);
+    puts("\nSettings; a list is swept:\n"
+         "  --connections 1,64,10k   --size 64,4k,1M (64+1M mixes)   --depth 16\n"
+         "  --rate 10k               --load 50,100 (% of saturation) --threads 2\n"
+         "  --idle 10k               --timers 1k,1M\n"
+         "  --transport tcp,unix     --cores 1,2 (1: the client shares the server's)\n\n"
+         "What to measure:\n"
+         "  --backend io_uring,epoll\n"
+         "  --only rota,libev        rota, servers, peers, limits or a peer's name\n"
+         "  --server PROGRAM         also an echo server run as 'PROGRAM PORT'\n"
+         "  --spin 50us              also rota with its spin option\n"
+         "  --peers DIRECTORY        where the peers were built\n\n"
+         "Method and output:\n"
+         "  --quick                  under 20 seconds rather than about a minute\n"
+         "  --duration 200ms   --warmup 50ms   --rounds 5   --seed 1\n"
+         "  --json FILE        --html FILE");
+}
+
+static int complain(const struct line *problem)
+{
+    fprintf(stderr, "rota-bench: %s\n", problem->text);
+    return EXIT_USAGE;
+}
+
+/* Finds out before the run, without disturbing the file, whether it can be written afterwards. */
+static bool can_write(const char *option, const char *path, struct line *problem)
+{
+    if (!path)
+        return true;
+    bool existed = access(path, F_OK) == 0;
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return FAIL(problem, "%s: %s: %s", option, path, strerror(errno));
+    close(fd);
+    if (!existed)
+        unlink(path);
+    return true;
+}
+
+static bool save(const char *path, void (*writer)(FILE *, const struct session *),
+                 const struct session *session, struct line *problem)
+{
+    if (!path)
+        return true;
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return FAIL(problem, "%s: %s", path, strerror(errno));
+    writer(file, session);
+    bool failed = ferror(file);
+    return (fclose(file) == 0 && !failed) || FAIL(problem, "%s: %s", path, strerror(errno));
+}
+
+static int measure_all(struct session *session, const struct options *options)
+{
+    int status = 0;
+    table_begin(stdout, session);
+    for (size_t i = 0; i < session->scenario_count; i++) {
+        struct scenario *scenario = &session->scenarios[i];
+        measure_scenario(session, scenario);
+        progress_clear();
+        table_scenario(stdout, session, scenario);
+        for (size_t j = 0; j < scenario->result_count; j++)
+            if (*scenario->results[j].failure.text)
+                status = EXIT_FAILED;
+    }
+    table_end(stdout, session);
+    fflush(stdout);
+
+    struct line problem;
+    if (!save(options->json, json_write, session, &problem))
+        status = complain(&problem);
+    if (!save(options->html, html_write, session, &problem))
+        status = complain(&problem);
+    return status;
+}
+
+static int run(const struct options *options)
+{
+    static struct session session;
+    struct line problem;
+    session.machine = machine_describe();
+    child_guard_signals();
+    bool ready = can_write("--json", options->json, &problem) &&
+                 can_write("--html", options->html, &problem) &&
+                 contenders_find(&session, options, &problem) &&
+                 plan_make(&session, options, &problem);
+    int status = ready ? measure_all(&session, options) : complain(&problem);
+    plan_free(&session);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "serve") == 0)
+        return serve_main(argc - 1, argv + 1);
+
+    static struct options options;
+    struct line problem;
+    if (!options_parse(&options, argc - 1, (const char *const *)argv + 1, &problem))
+        return complain(&problem);
+    if (options.command == COMMAND_RUN)
+        return run(&options);
+    if (options.command == COMMAND_COMPARE) {
+        int status = compare_files(stdout, &options, &problem);
+        return status == EXIT_USAGE ? complain(&problem) : status;
+    }
+    if (options.command == COMMAND_HELP)
+        print_help();
+    else
+        printf("rota-bench %d.%d.%d\n", ROTA_VERSION_MAJOR, ROTA_VERSION_MINOR, ROTA_VERSION_PATCH);
+    return 0;
+}

@@ -1,0 +1,162 @@
+#include "bench/options.h"
+
+#include "bench/common/clock.h"
+
+#include <string.h>
+#include <strings.h>
+
+struct parser {
+    struct options *options;
+    const char *const *next, *const *end;
+    struct line *problem;
+    const char *name; /* of the option in hand, without its dashes; not terminated */
+    size_t name_length;
+    const char *attached; /* what followed its "=", if it had one */
+};
+
+static bool named(const struct parser *parser, const char *name)
+{
+    return strlen(name) == parser->name_length &&
+           strncasecmp(name, parser->name, parser->name_length) == 0;
+}
+
+static bool take_text(struct parser *parser, const char *name, const char **text)
+{
+    *text = parser->attached;
+    if (!*text && parser->next < parser->end && strncmp(*parser->next, "--", 2) != 0)
+        *text = *parser->next++;
+    return (*text && **text) || FAIL(parser->problem, "--%s needs a value", name);
+}
+
+static bool take_nothing(struct parser *parser, const char *name)
+{
+    return !parser->attached || FAIL(parser->problem, "--%s takes no value", name);
+}
+
+static bool take_server(struct parser *parser)
+{
+    struct options *options = parser->options;
+    if (options->server_count == MAX_SERVERS)
+        return FAIL(parser->problem, "--server: at most %d can be given", MAX_SERVERS);
+    return take_text(parser, "server", &options->servers[options->server_count++]);
+}
+
+static bool take_option(struct parser *parser)
+{
+    struct options *options = parser->options;
+    const char *text = NULL;
+
+    for (enum axis axis = 0; axis < AXES; axis++)
+        if (named(parser, axes[axis].name))
+            return take_text(parser, axes[axis].name, &text) &&
+                   sweep_parse(axis, text, &options->sweeps[axis], parser->problem);
+
+    const struct {
+        const char *name;
+        uint64_t *value;
+        enum unit unit;
+        uint64_t least, most;
+    } numbers[] = {
+        {"duration", &options->duration_ns, UNIT_NANOSECONDS, MILLISECOND, 3600 * SECOND},
+        {"warmup", &options->warmup_ns, UNIT_NANOSECONDS, MILLISECOND, 3600 * SECOND},
+        {"spin", &options->spin_ns, UNIT_NANOSECONDS, MICROSECOND, SECOND},
+        {"rounds", &options->rounds, UNIT_COUNT, 1, MAX_ROUNDS},
+        {"seed", &options->seed, UNIT_COUNT, 0, 1000000000},
+        {"threshold", &options->threshold_percent, UNIT_PERCENT, 0, 1000},
+    };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (named(parser, numbers[i].name))
+            return take_text(parser, numbers[i].name, &text) &&
+                   bounded_parse(numbers[i].name, text, strlen(text), numbers[i].unit,
+                                 numbers[i].least, numbers[i].most, numbers[i].value,
+                                 parser->problem);
+
+    const struct {
+        const char *name;
+        const char **value;
+    } texts[] = {
+        {"backend", &options->backends}, {"only", &options->only}, {"peers", &options->peers},
+        {"json", &options->json},        {"html", &options->html},
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (named(parser, texts[i].name))
+            return take_text(parser, texts[i].name, texts[i].value);
+
+    if (named(parser, "server"))
+        return take_server(parser);
+    if (named(parser, "quick")) {
+        options->quick = true;
+        return take_nothing(parser, "quick");
+    }
+    return FAIL(parser->problem, "unknown option --%.*s; try --help",
+                parser->name_length < 40 ? (int)parser->name_length : 40, parser->name);
+}
+
+static bool take_operand(struct options *options, const char *operand, struct line *problem)
+{
+    if (options->command == COMMAND_COMPARE) {
+        if (options->compared[1])
+            return FAIL(problem, "compare takes two files, and '%.40s' is a third", operand);
+        options->compared[options->compared[0] != NULL] = operand;
+        return true;
+    }
+    const struct workload *workload = workload_find(operand);
+    if (!workload)
+        return FAIL(problem, "unknown workload '%.40s'; try --help", operand);
+    options->chosen[workload - workloads] = true;
+    return true;
+}
+
+/* Naming no workload means all of them. An option that none of them uses is a mistake. */
+static bool settle_workloads(struct options *options, struct line *problem)
+{
+    bool any = false;
+    for (size_t i = 0; i < WORKLOADS; i++)
+        any |= options->chosen[i];
+    for (size_t i = 0; i < WORKLOADS && !any; i++)
+        options->chosen[i] = true;
+
+    for (enum axis axis = 0; axis < AXES; axis++) {
+        bool used = false;
+        for (size_t i = 0; i < WORKLOADS; i++)
+            used |= options->chosen[i] && workloads[i].defaults[axis];
+        if (options->sweeps[axis].count && !used)
+            return FAIL(problem, "--%s does not apply to the chosen workloads", axes[axis].name);
+    }
+    return true;
+}
+
+bool options_parse(struct options *options, size_t count, const char *const *arguments,
+                   struct line *problem)
+{
+    *options = (struct options){.seed = 1, .threshold_percent = 5};
+    struct parser parser = {options, arguments, arguments + count, problem};
+    if (count && strcasecmp(arguments[0], "compare") == 0) {
+        options->command = COMMAND_COMPARE;
+        parser.next++;
+    }
+
+    while (parser.next < parser.end) {
+        const char *argument = *parser.next++;
+        if (list_has("--help -h --version", argument)) {
+            options->command = list_has("--version", argument) ? COMMAND_VERSION : COMMAND_HELP;
+            return true;
+        }
+        if (argument[0] != '-') {
+            if (!take_operand(options, argument, problem))
+                return false;
+            continue;
+        }
+        if (argument[1] != '-')
+            return FAIL(problem, "unknown option %.40s; try --help", argument);
+        parser.name = argument + 2;
+        parser.name_length = strcspn(parser.name, "=");
+        parser.attached = parser.name[parser.name_length] ? strchr(argument, '=') + 1 : NULL;
+        if (!take_option(&parser))
+            return false;
+    }
+
+    if (options->command == COMMAND_COMPARE)
+        return options->compared[1] || FAIL(problem, "compare needs two files: OLD.json NEW.json");
+    return settle_workloads(options, problem);
+}

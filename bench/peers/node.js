@@ -1,0 +1,129 @@
+#!/usr/bin/env node
+// Node's side of the jobs in ../common/job.h.
+'use strict';
+
+const dgram = require('node:dgram');
+const net = require('node:net');
+const readline = require('node:readline');
+
+const [name, endpoint, sizeText, , countText] = process.argv.slice(2);
+const size = Number(sizeText);
+const count = Number(countText);
+
+/** @param {(socket: net.Socket) => void} onConnection */
+function serve(onConnection) {
+    const server = net.createServer({ noDelay: true, highWaterMark: 256 * 1024 }, (socket) => {
+        socket.on('error', () => socket.destroy());
+        onConnection(socket);
+    });
+    const where = endpoint.startsWith('/') ? { path: endpoint } : { host: '127.0.0.1', port: Number(endpoint) };
+    server.listen({ ...where, backlog: 4096 }, () => console.log('ready'));
+}
+
+/** @param {(socket: net.Socket, data: Buffer) => void} answer */
+function serveReplies(answer) {
+    serve((socket) => {
+        socket.on('drain', () => socket.resume());
+        socket.on('data', (data) => {
+            answer(socket, data);
+            if (socket.writableNeedDrain) socket.pause();
+        });
+    });
+}
+
+/**
+ * @param {net.Socket} socket
+ * @param {Buffer} data
+ */
+function replyToEach(socket, data) {
+    for (let at = 0; at < data.length; at += size) socket.write(data.subarray(at, at + size));
+}
+
+function fanOut() {
+    /** @type {Set<net.Socket>} */
+    const subscribers = new Set();
+    serve((socket) => {
+        subscribers.add(socket);
+        socket.on('close', () => subscribers.delete(socket));
+        socket.on('data', (data) => {
+            for (const subscriber of subscribers) subscriber.write(data);
+        });
+        socket.write('+');
+    });
+}
+
+function echoDatagrams() {
+    const socket = dgram.createSocket('udp4');
+    socket.on('message', (data, from) => socket.send(data, from.port, from.address));
+    socket.bind(Number(endpoint), '127.0.0.1', () => console.log('ready'));
+}
+
+/** @param {() => Promise<number>} step Resolves to how many operations it did. */
+async function repeat(step) {
+    console.log('ready');
+    for await (const line of readline.createInterface({ input: process.stdin })) {
+        const deadline = performance.now() + Number(line) / 1e6;
+        let operations = 0;
+        do operations += await step();
+        while (performance.now() < deadline);
+        console.log(`done ${operations}`);
+    }
+}
+
+/**
+ * @param {number} bound
+ * @returns {number}
+ */
+function randomBelow(bound) {
+    return Math.floor(Math.random() * bound);
+}
+
+/** @returns {Promise<number>} */
+function cycleTimers() {
+    return new Promise((resolve) => {
+        let fired = 0;
+        const onTimer = () => ++fired === count && resolve(count);
+        const timers = Array.from({ length: count }, () => setTimeout(onTimer, 30000 + randomBelow(30000)));
+        for (const timer of timers) timer.refresh();
+        for (const timer of timers) clearTimeout(timer);
+        for (let i = 0; i < count; i++) setTimeout(onTimer, 1 + randomBelow(4));
+    });
+}
+
+/** @returns {Promise<number>} */
+function timeOneTimer() {
+    const delay = 1 + Math.random();
+    const due = performance.now() + delay;
+    return new Promise((resolve) => {
+        setTimeout(() => {
+            const late = performance.now() - due;
+            console.log(`sample ${Math.round(late * 1e6)}`);
+            resolve(1);
+        }, Math.ceil(delay));
+    });
+}
+
+/** @type {Record<string, () => unknown>} */
+const jobs = {
+    echo: () => serveReplies((socket, data) => socket.write(data)),
+    pipeline: () => serveReplies(replyToEach),
+    batched: () =>
+        serveReplies((socket, data) => {
+            socket.cork();
+            replyToEach(socket, data);
+            socket.uncork();
+        }),
+    fanout: fanOut,
+    udp: echoDatagrams,
+    timers: () => repeat(cycleTimers),
+    lateness: () => repeat(timeOneTimer),
+};
+
+if (name === 'describe') {
+    console.log(`Node ${process.versions.node}\n${Object.keys(jobs).join(' ')}`);
+} else if (Object.hasOwn(jobs, name)) {
+    jobs[name]();
+} else {
+    console.error(`${name}: no such job`);
+    process.exitCode = 1;
+}

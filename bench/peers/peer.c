@@ -1,0 +1,125 @@
+#include "bench/peers/peer.h"
+
+#include "bench/common/endpoint.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <string.h>
+
+enum service service;
+
+static void **subscribers;
+static size_t subscriber_count;
+
+int peer_socket(int type)
+{
+    struct endpoint endpoint = endpoint_from(job.endpoint);
+    int on = 1;
+    int fd = socket(endpoint.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        job_fail("socket", strerror(errno));
+    if (type == SOCK_STREAM && endpoint.any.sa_family == AF_INET)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (job.threads > 1)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    if (bind(fd, &endpoint.any, endpoint.length) < 0 ||
+        (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
+        job_fail(job.endpoint, strerror(errno));
+    return fd;
+}
+
+static void *serve_on_thread(void *listener)
+{
+    peer_serve(*(int *)listener);
+    return NULL;
+}
+
+static void serve(enum service chosen)
+{
+    static int *listeners;
+    service = chosen;
+    listeners = job_allocate(job.threads, sizeof *listeners);
+    for (size_t i = 0; i < job.threads; i++)
+        listeners[i] = peer_socket(SOCK_STREAM);
+    for (size_t i = 1; i < job.threads; i++) {
+        pthread_t thread;
+        int error = pthread_create(&thread, NULL, serve_on_thread, &listeners[i]);
+        if (error)
+            job_fail("pthread_create", strerror(error));
+    }
+    peer_serve(listeners[0]);
+}
+
+void peer_ready(void)
+{
+    static _Atomic size_t ready;
+    if (++ready == job.threads)
+        job_ready();
+}
+
+void peer_echo(void)
+{
+    serve(ECHO);
+}
+
+void peer_pipeline(void)
+{
+    serve(PIPELINE);
+}
+
+void peer_batched(void)
+{
+    serve(BATCHED);
+}
+
+void peer_fanout(void)
+{
+    subscribers = job_allocate(job.count, sizeof *subscribers);
+    serve(FANOUT);
+}
+
+char *peer_read_buffer(void)
+{
+    /* The second half is where replies are gathered. */
+    static _Thread_local char *buffer;
+    if (!buffer)
+        buffer = job_allocate(2, READ_SIZE);
+    return buffer;
+}
+
+void peer_answer(void *connection, const char *data, size_t size,
+                 void (*reply)(void *connection, const char *data, size_t size))
+{
+    if (service == ECHO) {
+        reply(connection, data, size);
+    } else if (service == PIPELINE) {
+        for (size_t at = 0; at < size; at += job.size)
+            reply(connection, data + at, job_reply_size(size - at));
+    } else if (service == BATCHED) {
+        char *gathered = peer_read_buffer() + READ_SIZE;
+        for (size_t at = 0; at < size; at += job.size)
+            memcpy(gathered + at, data + at, job_reply_size(size - at));
+        reply(connection, gathered, size);
+    } else {
+        for (size_t i = 0; i < subscriber_count; i++)
+            reply(subscribers[i], data, size);
+    }
+}
+
+void peer_joined(void *connection, void (*reply)(void *connection, const char *data, size_t size))
+{
+    if (service != FANOUT)
+        return;
+    if (subscriber_count == job.count)
+        job_fail("fanout", "too many connections");
+    subscribers[subscriber_count++] = connection;
+    reply(connection, "+", 1);
+}
+
+void peer_left(void *connection)
+{
+    for (size_t i = 0; i < subscriber_count; i++)
+        if (subscribers[i] == connection)
+            subscribers[i] = subscribers[--subscriber_count];
+}

@@ -1,0 +1,152 @@
+/* Turns options into a list of scenarios that fits the time allowed. */
+#include "bench/session.h"
+
+#include "bench/common/clock.h"
+#include "bench/machine.h"
+
+#include <stdlib.h>
+
+enum { MAX_SCENARIOS = 2000, MAX_DATAGRAM = 65507, SPARE_DESCRIPTORS = 64, QUICK_IDLE = 2000 };
+
+static struct sweep sweep_for(const struct options *options, const struct workload *workload,
+                              enum axis axis)
+{
+    const char *text = workload->defaults[axis];
+    struct sweep sweep = {.count = 1};
+    struct line unused;
+    if (text && options->sweeps[axis].count)
+        return options->sweeps[axis];
+    if (text && *text)
+        sweep_parse(axis, text, &sweep, &unused);
+    if (text && axis == AXIS_IDLE && options->quick)
+        sweep.settings[0].parts[0] = QUICK_IDLE;
+    return sweep;
+}
+
+/* Unless told otherwise, a server with threads or a paced client gets a core of its own. */
+static void settle_cores(struct scenario *scenario, const struct options *options, int available)
+{
+    struct setting *cores = &scenario->settings[AXIS_CORES];
+    if (!cores->count || options->sweeps[AXIS_CORES].count)
+        return;
+    if (scenario->rate || scenario_get(scenario, AXIS_THREADS, 1) > 1)
+        cores->parts[0] = 2;
+    if (available < 2)
+        cores->parts[0] = 1;
+}
+
+static const char *reason_to_skip(const struct scenario *scenario, int cores)
+{
+    const struct workload *workload = scenario->workload;
+    bool mixes = list_has("echo", workload->job);
+    if (scenario->settings[AXIS_SIZE].count > 1 && !mixes)
+        return "this workload cannot mix sizes";
+    if (workload->traffic == TRAFFIC_DATAGRAMS &&
+        scenario_get(scenario, AXIS_SIZE, 0) > MAX_DATAGRAM)
+        return "a datagram holds at most 65507 bytes";
+    if ((int)scenario_get(scenario, AXIS_CORES, 1) > cores)
+        return "only one core is available";
+    if (!scenario->result_count)
+        return "none of the chosen programs does this";
+    return "";
+}
+
+static bool finish_scenario(const struct session *session, const struct options *options,
+                            struct scenario *scenario)
+{
+    scenario->results = calloc(session->contender_count, sizeof *scenario->results);
+    if (!scenario->results)
+        return false;
+    for (size_t i = 0; i < session->contender_count; i++)
+        if (contender_enters(&session->contenders[i], scenario))
+            scenario->results[scenario->result_count++].contender = &session->contenders[i];
+    scenario->rate = scenario_get(scenario, AXIS_RATE, 0);
+    settle_cores(scenario, options, session->machine.cores);
+    scenario->title = scenario_title(scenario, AXES);
+    scenario->skipped = line_of("%s", reason_to_skip(scenario, session->machine.cores));
+    if (*scenario->skipped.text)
+        scenario->result_count = 0;
+    return true;
+}
+
+/* Adds a scenario for every combination of the workload's settings. */
+static bool add_workload(struct session *session, const struct options *options,
+                         const struct workload *workload, struct line *problem)
+{
+    struct sweep sweeps[AXES];
+    uint64_t combinations = 1;
+    for (enum axis axis = 0; axis < AXES; axis++) {
+        sweeps[axis] = sweep_for(options, workload, axis);
+        combinations *= sweeps[axis].count;
+    }
+    if (session->scenario_count + combinations > MAX_SCENARIOS)
+        return FAIL(problem, "the sweeps make more than %d scenarios", MAX_SCENARIOS);
+
+    for (uint64_t i = 0; i < combinations; i++) {
+        struct scenario *scenario = &session->scenarios[session->scenario_count++];
+        scenario->workload = workload;
+        uint64_t rest = i;
+        for (size_t axis = AXES; axis-- > 0; rest /= sweeps[axis].count)
+            scenario->settings[axis] = sweeps[axis].settings[rest % sweeps[axis].count];
+        if (!finish_scenario(session, options, scenario))
+            return FAIL(problem, "out of memory");
+    }
+    return true;
+}
+
+static int64_t clamp(int64_t value, int64_t least, int64_t most)
+{
+    if (value < least)
+        return least;
+    return value > most ? most : value;
+}
+
+/* The budgets leave room for warming up and for starting processes. */
+static void share_time(struct session *session, const struct options *options, size_t entries)
+{
+    int64_t budget = (options->quick ? 6 : 36) * SECOND;
+    int64_t shortest = (options->quick ? 10 : 50) * MILLISECOND;
+    int64_t longest = (options->quick ? 250 : 1000) * MILLISECOND;
+    bool time_for_five = !options->quick && (int64_t)entries * 5 * 2 * shortest <= budget;
+    session->rounds = options->rounds ? options->rounds : 3 + 2 * (size_t)time_for_five;
+
+    int64_t share = budget / (int64_t)(entries * session->rounds) / MILLISECOND * MILLISECOND;
+    session->duration_ns =
+        options->duration_ns ? (int64_t)options->duration_ns : clamp(share, shortest, longest);
+    session->warmup_ns =
+        options->warmup_ns ? (int64_t)options->warmup_ns : session->duration_ns / 5;
+    session->seed = options->seed;
+}
+
+bool plan_make(struct session *session, const struct options *options, struct line *problem)
+{
+    session->scenarios = calloc(MAX_SCENARIOS, sizeof *session->scenarios);
+    if (!session->scenarios)
+        return FAIL(problem, "out of memory");
+    for (size_t i = 0; i < WORKLOADS; i++)
+        if (options->chosen[i] && !add_workload(session, options, &workloads[i], problem))
+            return false;
+
+    size_t entries = 0;
+    uint64_t sockets = 0;
+    for (size_t i = 0; i < session->scenario_count; i++) {
+        const struct scenario *scenario = &session->scenarios[i];
+        uint64_t needed = (uint64_t)scenario_get(scenario, AXIS_CONNECTIONS, 0) +
+                          scenario_get(scenario, AXIS_IDLE, 0);
+        entries += scenario->result_count;
+        if (scenario->result_count && needed > sockets)
+            sockets = needed;
+    }
+    if (!entries)
+        return FAIL(problem, "%s: %s", session->scenarios[0].title.text,
+                    session->scenarios[0].skipped.text);
+    share_time(session, options, entries);
+    return machine_allow_descriptors(sockets + SPARE_DESCRIPTORS, problem);
+}
+
+void plan_free(struct session *session)
+{
+    for (size_t i = 0; i < session->scenario_count; i++)
+        free(session->scenarios[i].results);
+    free(session->scenarios);
+}

@@ -1,0 +1,78 @@
+/* Everything that presents a session. */
+#ifndef BENCH_REPORT_H
+#define BENCH_REPORT_H
+
+#include "bench/session.h"
+
+#include <stdio.h>
+
+enum { JSON_FORMAT = 1 };
+
+/* judge.c: what the figures mean. */
+
+/* What the scenario's contenders are ranked by. */
+enum metric scenario_headline(const struct scenario *scenario);
+struct line metric_heading(const struct scenario *scenario, enum metric metric);
+
+/* How a result stands to the best peer, or without peers to rota's last backend. */
+struct standing {
+    const struct result *reference; /* NULL if there is nothing to compare with */
+    double ratio;                   /* above 1 is better; may be NaN */
+    bool within_noise;
+    bool client_limited;
+};
+
+struct standing standing_of(const struct session *session, const struct scenario *scenario,
+                            const struct result *result);
+/* "4.51 us", and for the headline "4.51 us ± 2%". */
+struct line figure_cell(const struct session *session, const struct scenario *scenario,
+                        const struct result *result, enum metric metric);
+
+/* A table's cells: the name, the metrics and the ratio. */
+enum { MAX_COLUMNS = METRICS + 2 };
+struct row {
+    struct line cells[MAX_COLUMNS];
+    size_t count;
+    struct line remarks;
+};
+
+/* Row 0 is the heading, and the results follow. */
+struct row scenario_row(const struct session *session, const struct scenario *scenario,
+                        size_t index);
+
+/* The lines at the top of a report. */
+struct line session_machine(const struct session *session);
+struct line session_versions(const struct session *session);
+struct line contender_absence(const struct contender *contender);
+struct line session_method(const struct session *session);
+/* Which backend to use; empty if none was measured. */
+struct line session_verdict(const struct session *session);
+
+/* table.c */
+void table_begin(FILE *out, const struct session *session);
+void table_scenario(FILE *out, const struct session *session, const struct scenario *scenario);
+void table_end(FILE *out, const struct session *session);
+
+/* progress.c: a bar on standard error, if that is a terminal. */
+void progress_step(const struct session *session, const struct scenario *scenario);
+void progress_clear(void);
+
+/* json.c */
+void json_write(FILE *out, const struct session *session);
+
+/* html.c */
+void html_write(FILE *out, const struct session *session);
+void html_text(FILE *out, const char *text);
+
+/* chart.c: SVG. */
+
+/* One bar for each contender. */
+void chart_bars(FILE *out, const struct session *session, const struct scenario *scenario);
+/* One line for each contender, across `count` scenarios that differ in `axis`. */
+void chart_lines(FILE *out, const struct session *session, const struct scenario *const *scenarios,
+                 size_t count, enum axis axis, enum metric metric);
+
+/* compare.c. Returns the exit status: 0, 1 for a regression, or 2 with `*problem` set. */
+int compare_files(FILE *out, const struct options *options, struct line *problem);
+
+#endif

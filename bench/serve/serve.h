@@ -1,0 +1,21 @@
+/* rota's side of each job in common/job.h: the public API, with default options. */
+#ifndef BENCH_SERVE_H
+#define BENCH_SERVE_H
+
+#include <rota.h>
+
+/* What `rota-bench serve` runs. */
+int serve_main(int argc, char **argv);
+
+extern rota_loop *serve_loop;
+/* Ends the program if `result` is an error. */
+void serve_check(int result, const char *what);
+void serve_run_loop(void);
+
+void serve_echo(void);
+void serve_pipeline(void);
+void serve_fanout(void);
+void serve_timers(void);
+void serve_lateness(void);
+
+#endif

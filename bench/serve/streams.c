@@ -1,0 +1,65 @@
+#include "bench/serve/serve.h"
+
+#include "bench/common/job.h"
+#include "bench/text.h"
+
+static void serve(const rota_stream_options *stream)
+{
+    struct line address = line_of("%s%s", job.endpoint[0] == '/' ? "" : "127.0.0.1:", job.endpoint);
+    rota_listener_options options = {.stream = *stream};
+    serve_check(rota_listen(serve_loop, address.text, &options, NULL, NULL), address.text);
+    job_ready();
+    serve_run_loop();
+}
+
+static size_t echo(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)arg;
+    rota_stream_write(stream, data, size);
+    return size;
+}
+
+void serve_echo(void)
+{
+    serve(&(rota_stream_options){.on_data = echo});
+}
+
+static size_t reply_to_each(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)arg;
+    for (size_t at = 0; at < size; at += job.size)
+        rota_stream_write(stream, data + at, job_reply_size(size - at));
+    return size;
+}
+
+void serve_pipeline(void)
+{
+    serve(&(rota_stream_options){.on_data = reply_to_each});
+}
+
+static rota_stream *subscribers;
+static size_t subscriber_count;
+
+static void subscribe(rota_stream stream, void *arg)
+{
+    (void)arg;
+    if (subscriber_count == job.count)
+        job_fail("fanout", "too many connections");
+    subscribers[subscriber_count++] = stream;
+    rota_stream_write(stream, "+", 1);
+}
+
+static size_t publish(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)stream;
+    (void)arg;
+    for (size_t i = 0; i < subscriber_count; i++)
+        rota_stream_write(subscribers[i], data, size);
+    return size;
+}
+
+void serve_fanout(void)
+{
+    subscribers = job_allocate(job.count, sizeof *subscribers);
+    serve(&(rota_stream_options){.on_open = subscribe, .on_data = publish});
+}

@@ -1,0 +1,89 @@
+/* One run of the tool: who is measured, in which scenarios, and what came of it. */
+#ifndef BENCH_SESSION_H
+#define BENCH_SESSION_H
+
+#include "bench/options.h"
+
+#include <limits.h>
+
+enum kind {
+    KIND_ROTA,
+    KIND_SERVER, /* given with --server */
+    KIND_PEER,
+    KIND_LIMIT /* a program with no library */
+};
+
+struct contender {
+    struct line name; /* "rota/epoll", "libuv" */
+    enum kind kind;
+    char program[PATH_MAX];
+    const char *backend; /* for ROTA_BACKEND, or NULL */
+    bool batches;        /* does the "batched" job where others do "pipeline" */
+    int64_t spin_ns;
+    struct line version;
+    struct line jobs;
+    struct line unavailable; /* why, or empty */
+};
+
+struct result {
+    const struct contender *contender;
+    struct line failure; /* empty if it ran */
+    struct figure figures[METRICS];
+};
+
+enum { MAX_CONTENDERS = 48 };
+
+/* A workload with one value for each of its settings. */
+struct scenario {
+    const struct workload *workload;
+    struct setting settings[AXES];
+    struct line title;
+    struct line skipped; /* why, or empty */
+    uint32_t rate;       /* offered requests a second; 0 for as many as are answered */
+    struct result *results;
+    size_t result_count;
+};
+
+struct machine {
+    struct line kernel, cpu;
+    int cores;
+};
+
+struct session {
+    struct machine machine;
+    int64_t duration_ns, warmup_ns;
+    size_t rounds;
+    uint64_t seed;
+    struct line syscalls_unavailable; /* why, or empty */
+    struct contender contenders[MAX_CONTENDERS];
+    size_t contender_count;
+    struct scenario *scenarios;
+    size_t scenario_count;
+};
+
+/* scenario.c */
+
+/* The axis's value, or `otherwise` if it does not apply. */
+uint32_t scenario_get(const struct scenario *scenario, enum axis axis, uint32_t otherwise);
+/* Names the workload and every setting but `omitted`, which may be AXES. */
+struct line scenario_title(const struct scenario *scenario, enum axis omitted);
+bool scenarios_match_but_for(const struct scenario *a, const struct scenario *b, enum axis ignored);
+
+/* contenders.c: finds the programs, and asks each whether it works here. */
+bool contenders_find(struct session *session, const struct options *options, struct line *problem);
+bool contender_enters(const struct contender *contender, const struct scenario *scenario);
+
+/* plan.c: makes the scenarios and shares out the time. */
+bool plan_make(struct session *session, const struct options *options, struct line *problem);
+void plan_free(struct session *session);
+
+/* measure.c: fills in one scenario's results. */
+void measure_scenario(struct session *session, struct scenario *scenario);
+
+/* trial.c: one round of one contender, in a fresh process. Sets what it measures in `values`, and
+ * the rest to NaN. */
+bool trial_run(struct session *session, const struct scenario *scenario,
+               const struct contender *contender, bool count_syscalls, double values[METRICS],
+               struct line *problem);
+
+#endif

@@ -1,0 +1,149 @@
+/* One round of one contender: start it, warm it up, measure it, stop it. */
+#include "bench/session.h"
+
+#include "bench/child.h"
+#include "bench/common/clock.h"
+#include "bench/load/load.h"
+#include "bench/machine.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define SYSCALL_WINDOW (20 * MILLISECOND)
+
+struct trial {
+    struct session *session;
+    const struct scenario *scenario;
+    struct child child;
+    const struct load_driver *driver;
+    struct load load;
+    double *values;
+};
+
+/* Pins this process, and returns the cores for the measured one. */
+static cpu_set_t assign_cores(const struct trial *trial)
+{
+    size_t cores = scenario_get(trial->scenario, AXIS_CORES, 1);
+    size_t threads = scenario_get(trial->scenario, AXIS_THREADS, 1);
+    cpu_set_t own = machine_cores(0, 1);
+    sched_setaffinity(0, sizeof own, &own);
+    if (cores == 1 || trial->scenario->workload->traffic == TRAFFIC_OWN)
+        return machine_cores(0, cores);
+    return machine_cores(threads < (size_t)trial->session->machine.cores ? 1 : 0, threads);
+}
+
+static bool launch(struct trial *trial, const struct contender *contender, const char *endpoint)
+{
+    const struct scenario *scenario = trial->scenario;
+    uint32_t connections = scenario_get(scenario, AXIS_CONNECTIONS, 1);
+    struct line size = line_of("%u", scenario_get(scenario, AXIS_SIZE, 1));
+    struct line depth = line_of("%u", scenario_get(scenario, AXIS_DEPTH, 1));
+    struct line count = line_of("%u", scenario_get(scenario, AXIS_TIMERS, connections));
+    struct line threads = line_of("%u", scenario_get(scenario, AXIS_THREADS, 1));
+    struct line spin = line_of("%" PRId64, contender->spin_ns);
+    const char *job = contender->batches ? "batched" : scenario->workload->job;
+    const char *for_job[] = {job,        endpoint,     size.text, depth.text,
+                             count.text, threads.text, spin.text, NULL};
+    const char *for_server[] = {endpoint, NULL};
+
+    cpu_set_t cores = assign_cores(trial);
+    return child_start(&trial->child, contender,
+                       contender->kind == KIND_SERVER ? for_server : for_job, &cores,
+                       trial->load.problem) &&
+           child_await_ready(&trial->child, trial->load.problem);
+}
+
+static bool run_for(struct trial *trial, int64_t duration_ns)
+{
+    trial->load.operations = 0;
+    trial->load.bytes = 0;
+    samples_clear(trial->load.samples);
+    return trial->driver->run(&trial->load, duration_ns);
+}
+
+/* The server is warm by now, so what it gains is the connections' and not its buffers'. */
+static bool add_idle_connections(struct trial *trial)
+{
+    uint32_t count = scenario_get(trial->scenario, AXIS_IDLE, 0);
+    if (!count)
+        return true;
+    double before = process_private_bytes(trial->child.pid);
+    if (!streams_add_idle(&trial->load, count))
+        return false;
+    trial->values[METRIC_MEMORY] = (process_private_bytes(trial->child.pid) - before) / count;
+    return true;
+}
+
+static bool time_window(struct trial *trial)
+{
+    int64_t server = -process_cpu_ns(trial->child.pid);
+    int64_t client = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t start = now_ns();
+    if (!run_for(trial, trial->session->duration_ns))
+        return false;
+    double wall = (double)(now_ns() - start);
+    client += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    server += process_cpu_ns(trial->child.pid);
+
+    double *values = trial->values;
+    double operations = (double)trial->load.operations;
+    values[METRIC_THROUGHPUT] = operations * SECOND / wall;
+    values[METRIC_CPU] = (double)server / operations;
+    values[METRIC_SERVER_BUSY] = 100 * (double)server / wall;
+    if (trial->load.bytes)
+        values[METRIC_BANDWIDTH] = (double)trial->load.bytes * SECOND / wall;
+    if (trial->scenario->workload->traffic != TRAFFIC_OWN)
+        values[METRIC_CLIENT_BUSY] = 100 * (double)(client - trial->load.spun_ns) / wall;
+    samples_summarise(trial->load.samples, values);
+    return true;
+}
+
+static bool count_window(struct trial *trial)
+{
+    struct session *session = trial->session;
+    struct syscall_counter counter;
+    if (*session->syscalls_unavailable.text ||
+        !syscalls_start(&counter, trial->child.pid, &session->syscalls_unavailable))
+        return true;
+    bool ran = run_for(trial, session->duration_ns < SYSCALL_WINDOW ? session->duration_ns
+                                                                    : SYSCALL_WINDOW);
+    trial->values[METRIC_SYSCALLS] =
+        (double)syscalls_stop(&counter) / (double)trial->load.operations;
+    return ran;
+}
+
+static const struct load_driver *driver_for(enum traffic traffic)
+{
+    if (traffic == TRAFFIC_OWN)
+        return &own_driver;
+    return traffic == TRAFFIC_DATAGRAMS ? &datagram_driver : &stream_driver;
+}
+
+bool trial_run(struct session *session, const struct scenario *scenario,
+               const struct contender *contender, bool count_syscalls, double values[METRICS],
+               struct line *problem)
+{
+    static struct samples samples;
+    struct trial trial = {session, scenario, {.channel = -1}, .values = values};
+    trial.driver = driver_for(scenario->workload->traffic);
+    trial.load = (struct load){scenario, &trial.child, .samples = &samples, .problem = problem};
+    for (enum metric metric = 0; metric < METRICS; metric++)
+        values[metric] = NAN;
+
+    struct line endpoint;
+    bool ran =
+        child_endpoint(scenario, &endpoint, problem) && launch(&trial, contender, endpoint.text);
+    if (ran) {
+        values[METRIC_RESIDENT] = process_private_bytes(trial.child.pid);
+        trial.load.endpoint = endpoint_from(endpoint.text);
+        ran = trial.driver->open(&trial.load) && run_for(&trial, session->warmup_ns) &&
+              add_idle_connections(&trial) && time_window(&trial) &&
+              (!count_syscalls || count_window(&trial));
+    }
+    /* Resetting the connections first leaves none of them in TIME_WAIT. */
+    trial.driver->close(&trial.load);
+    struct line ending = child_stop(&trial.child);
+    if (!ran && *ending.text)
+        *problem = ending;
+    return ran;
+}

@@ -1,0 +1,69 @@
+#include "bench/workloads.h"
+
+#include <strings.h>
+
+#define COST (METRIC_BIT(METRIC_THROUGHPUT) | METRIC_BIT(METRIC_CPU) | METRIC_BIT(METRIC_SYSCALLS))
+#define SERVED (COST | METRIC_BIT(METRIC_SERVER_BUSY))
+#define MIDDLE_AND_TAIL (METRIC_BIT(METRIC_P50) | METRIC_BIT(METRIC_P99))
+#define PERCENTILES (MIDDLE_AND_TAIL | METRIC_BIT(METRIC_P90) | METRIC_BIT(METRIC_P999))
+#define PACED (METRIC_BIT(METRIC_THROUGHPUT) | METRIC_BIT(METRIC_CPU) | PERCENTILES)
+#define FOOTPRINT (METRIC_BIT(METRIC_MEMORY) | METRIC_BIT(METRIC_RESIDENT))
+
+#define STREAMS(connections, size, depth, cores)                                      \
+    [AXIS_CONNECTIONS] = (connections), [AXIS_SIZE] = (size), [AXIS_DEPTH] = (depth), \
+    [AXIS_TRANSPORT] = "tcp", [AXIS_CORES] = (cores)
+
+// clang-format off
+const struct workload workloads[WORKLOADS] = {
+    {"echo", "each connection sends a request and waits for its echo",
+     "echo", "request", TRAFFIC_REQUESTS, METRIC_CPU, SERVED | MIDDLE_AND_TAIL,
+     {STREAMS("64", "64", "", "1"), [AXIS_RATE] = "", [AXIS_THREADS] = ""}},
+    {"mixed", "echo, with small and large messages on one loop",
+     "echo", "request", TRAFFIC_REQUESTS, METRIC_CPU, SERVED | METRIC_BIT(METRIC_BANDWIDTH),
+     {STREAMS("64", "64+1k+16k+256k", "", "1"), [AXIS_THREADS] = ""}},
+    {"pipeline", "requests arrive in batches; the server makes a write call for each reply",
+     "pipeline", "request", TRAFFIC_REQUESTS, METRIC_CPU, SERVED,
+     {STREAMS("64", "64", "16", "1"), [AXIS_THREADS] = ""}},
+    {"bulk", "a few connections stream without pause, and it is all echoed",
+     "echo", "message", TRAFFIC_STREAM, METRIC_CPU, SERVED | METRIC_BIT(METRIC_BANDWIDTH),
+     {STREAMS("4", "256k", "4", "1"), [AXIS_THREADS] = ""}},
+    {"fanout", "what one connection sends goes to all; each delivery counts",
+     "fanout", "message", TRAFFIC_FANOUT, METRIC_CPU, SERVED,
+     {STREAMS("256", "64", "", "1")}},
+    {"churn", "connect, echo once, reset",
+     "echo", "connection", TRAFFIC_CHURN, METRIC_CPU, SERVED,
+     {STREAMS("16", "64", NULL, "1"), [AXIS_THREADS] = ""}},
+    {"idle", "echo on a few connections while many stay silent",
+     "echo", "request", TRAFFIC_REQUESTS, METRIC_MEMORY, COST | FOOTPRINT,
+     {STREAMS("16", "64", "", "1"), [AXIS_IDLE] = "10k"}},
+    {"latency", "echo at a fixed rate, timed from when each request was due",
+     "echo", "request", TRAFFIC_REQUESTS, METRIC_P50, PACED,
+     {STREAMS("64", "64", "", "2"), [AXIS_RATE] = "10k", [AXIS_THREADS] = ""}},
+    {"load", "latency as the rate rises to what the fastest server can take",
+     "echo", "request", TRAFFIC_REQUESTS, METRIC_P50, PACED,
+     {STREAMS("64", "64", "", "2"), [AXIS_LOAD] = "25,50,75,100", [AXIS_THREADS] = ""}},
+    {"udp", "bursts of datagrams, each received and sent back",
+     "udp", "datagram", TRAFFIC_DATAGRAMS, METRIC_CPU, SERVED,
+     {[AXIS_SIZE] = "1200", [AXIS_DEPTH] = "32", [AXIS_CORES] = "1"}},
+    {"timers", "each timer is started, restarted, cancelled, started again and fired",
+     "timers", "timer", TRAFFIC_OWN, METRIC_CPU, METRIC_BIT(METRIC_CPU),
+     {[AXIS_TIMERS] = "100k"}},
+    {"lateness", "how late a timer of 1 to 2 ms fires on an idle loop",
+     "lateness", "timer", TRAFFIC_OWN, METRIC_P50, PERCENTILES | METRIC_BIT(METRIC_EARLY),
+     {0}},
+    {"posts", "another thread posts to the loop as fast as it can",
+     "posts", "post", TRAFFIC_OWN, METRIC_THROUGHPUT, COST,
+     {[AXIS_CORES] = "2"}},
+    {"files", "reads at random offsets of a cached file",
+     "files", "read", TRAFFIC_OWN, METRIC_THROUGHPUT, COST | METRIC_BIT(METRIC_BANDWIDTH),
+     {[AXIS_SIZE] = "4k", [AXIS_DEPTH] = "16", [AXIS_CORES] = "2"}},
+};
+// clang-format on
+
+const struct workload *workload_find(const char *name)
+{
+    for (size_t i = 0; i < WORKLOADS; i++)
+        if (strcasecmp(workloads[i].name, name) == 0)
+            return &workloads[i];
+    return NULL;
+}

@@ -1,0 +1,38 @@
+/* The table of workloads. */
+#ifndef BENCH_WORKLOADS_H
+#define BENCH_WORKLOADS_H
+
+#include "bench/axes.h"
+#include "bench/stats.h"
+
+/* How the load is made. */
+enum traffic {
+    TRAFFIC_REQUESTS, /* send `depth` requests, wait for their replies */
+    TRAFFIC_STREAM,   /* keep `depth` messages in flight */
+    TRAFFIC_CHURN,    /* a new connection for each request */
+    TRAFFIC_FANOUT,   /* one connection sends, all receive */
+    TRAFFIC_DATAGRAMS,
+    TRAFFIC_OWN /* the measured program makes its own */
+};
+
+#define METRIC_BIT(metric) (1U << (metric))
+
+struct workload {
+    const char *name;
+    const char *summary;
+    const char *job;       /* see common/job.h */
+    const char *operation; /* what is counted */
+    enum traffic traffic;
+    enum metric headline; /* what contenders are ranked by */
+    unsigned shown;       /* METRIC_BITs for tables */
+    /* As on the command line. NULL: the axis does not apply. "": it applies if it is given. */
+    const char *defaults[AXES];
+};
+
+enum { WORKLOADS = 14 };
+extern const struct workload workloads[WORKLOADS];
+
+/* NULL if there is none. */
+const struct workload *workload_find(const char *name);
+
+#endif
