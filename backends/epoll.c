@@ -74,8 +74,9 @@ static int epoll_collect(struct poller *poller, int64_t deadline, struct poller_
     struct epoll_event raw[POLLER_BATCH];
     for (;;) {
         int error = deadline ? wake_by(poller, deadline) : 0;
-        int count =
-            error ? error : checked(epoll_wait(poller->fd, raw, POLLER_BATCH, deadline ? -1 : 0));
+        int count = error < 0
+                        ? error
+                        : checked(epoll_wait(poller->fd, raw, POLLER_BATCH, deadline ? -1 : 0));
         if (count < 0)
             return count;
 

@@ -8,8 +8,10 @@ static unsigned slot_of(struct kind *kind)
     static struct kind *_Atomic owners[MAX_KINDS];
     for (unsigned slot = 1; slot < MAX_KINDS; slot++) {
         struct kind *owner = NULL;
-        if (atomic_compare_exchange_strong(&owners[slot], &owner, kind) || owner == kind)
-            return kind->slot = slot;
+        if (atomic_compare_exchange_strong(&owners[slot], &owner, kind) || owner == kind) {
+            kind->slot = slot;
+            return slot;
+        }
     }
     return 0;
 }
@@ -203,5 +205,13 @@ void rota__parts_trim(rota_loop *loop)
     for (struct part *part = loop->newest_part; part; part = part->older) {
         if (part->kind->trim)
             part->kind->trim(loop, part->state);
+    }
+}
+
+void rota__parts_woken(rota_loop *loop)
+{
+    for (struct part *part = loop->newest_part; part; part = part->older) {
+        if (part->kind->woken)
+            part->kind->woken(loop, part->state);
     }
 }

@@ -37,6 +37,8 @@ struct kind {
     /* Runs once after rota__part_want_flush(), before the loop next polls, turns to slow work or
      * returns. It sends what has been gathered, and calls nobody back. */
     void (*flush)(rota_loop *loop, void *state);
+    /* Runs in the poll phase after any rota__loop_wake(), whoever it was meant for. */
+    void (*woken)(rota_loop *loop, void *state);
     /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. */
     void (*trim)(rota_loop *loop, void *state);
 
@@ -80,6 +82,7 @@ void rota__run_closing(rota_loop *loop);
 void rota__parts_abort(rota_loop *loop);
 void rota__parts_close(rota_loop *loop);
 void rota__parts_trim(rota_loop *loop);
+void rota__parts_woken(rota_loop *loop);
 
 static inline struct part *part_find(const rota_loop *loop, struct kind *kind)
 {

@@ -12,7 +12,7 @@ enum {
     SIGNAL_WAKER = 8, /* the bits from here up count threads that are inside the backend's wake */
 };
 
-/* Has loop->on_wake run soon. The loop must not have been freed when this begins. */
+/* Has each part's `woken` run soon. The loop must not have been freed when this begins. */
 void rota__loop_wake(rota_loop *loop);
 /* Returns once no thread is still inside a wake or stop that the loop has noticed. */
 void rota__wake_settle(rota_loop *loop);
