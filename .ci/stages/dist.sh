@@ -11,7 +11,7 @@ export "${hardening[@]}" CC='ccache gcc' CXX='ccache g++'
 
 configure_in dist
 make -s -j$((jobs + 1)) distcheck LIBTOOLFLAGS=--silent \
-    DISTCHECK_CONFIGURE_FLAGS='--quiet --enable-werror --disable-static'
+    DISTCHECK_CONFIGURE_FLAGS='--quiet --enable-werror --disable-static' >/dev/null
 
 missing=$(comm -23 <(git -C "$top" ls-files | grep -Ev '^\.|/\.[a-z]' | sort) \
     <(tar -tzf rota-*.tar.gz | cut -d / -f 2- | sort))
