@@ -1,0 +1,193 @@
+/* Switching between stacks.
+ *
+ * On x86-64 and AArch64 a switch is a few instructions of inline assembly that name every register
+ * as clobbered, so the compiler saves only what is live. Other processors use swapcontext(3), as
+ * does a thread with a hardware shadow stack, which the C library must be left to switch.
+ */
+#ifndef ROTA_ASYNC_CONTEXT_H
+#define ROTA_ASYNC_CONTEXT_H
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#if defined(__x86_64__) && defined(__LP64__) && !defined(ROTA_PORTABLE_SWITCH)
+#define SWITCH_X86_64 1
+#elif defined(__aarch64__) && defined(__LP64__) && !defined(__ARM_FEATURE_GCS_DEFAULT) && \
+    !defined(ROTA_PORTABLE_SWITCH)
+#define SWITCH_AARCH64 1
+#endif
+
+/* Only code that was built for shadow stacks can find itself running with one. */
+#if !(defined(SWITCH_X86_64) || defined(SWITCH_AARCH64)) || (defined(__CET__) && defined(__GLIBC__))
+#define SWITCH_PORTABLE 1
+#include <ucontext.h>
+#endif
+
+#if defined(__SANITIZE_THREAD__)
+#define WITH_TSAN 1
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define WITH_TSAN 1
+#endif
+#endif
+
+#ifdef WITH_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
+struct registers {
+    void *stack;
+    uintptr_t resume;
+    void *frame;
+};
+
+/* A stack of its own, and the way back to whoever entered it. */
+struct context {
+    struct registers inside; /* first, so that its address is the argument of `main` */
+    struct registers outside;
+    void (*main)(struct context *context);
+    char *bottom;
+    size_t size;
+#ifdef WITH_ASAN
+    void *fake_stack;
+    const void *outside_bottom;
+    size_t outside_size;
+#endif
+#ifdef WITH_TSAN
+    void *inside_fibre;
+    void *outside_fibre;
+#endif
+#ifdef SWITCH_PORTABLE
+    bool portable;
+    ucontext_t portable_inside;
+    ucontext_t portable_outside;
+#endif
+};
+
+/* `main` runs at the first entry, and never returns. The context must not move. */
+int rota__context_init(struct context *context, void *bottom, size_t size,
+                       void (*main)(struct context *context));
+/* The context has been left, and will not be entered again. */
+void rota__context_destroy(struct context *context);
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+#if defined(SWITCH_X86_64)
+static ALWAYS_INLINE void switch_registers(struct registers *from, struct registers *to)
+{
+    __asm__ volatile("leaq 1f(%%rip), %%rax\n\t"
+                     "movq %%rsp, 0(%0)\n\t"
+                     "movq %%rax, 8(%0)\n\t"
+                     "movq %%rbp, 16(%0)\n\t"
+                     "movq 0(%1), %%rsp\n\t"
+                     "movq 16(%1), %%rbp\n\t"
+                     "jmpq *8(%1)\n"
+                     "1:\n\t"
+#ifdef __CET__
+                     "endbr64"
+#endif
+                     : "+S"(from), "+D"(to)
+                     :
+                     : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
+                       "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7",
+                       "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15",
+#ifdef __AVX512F__
+                       "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23",
+                       "xmm24", "xmm25", "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k1",
+                       "k2", "k3", "k4", "k5", "k6", "k7",
+#endif
+                       "memory", "cc");
+}
+#elif defined(SWITCH_AARCH64)
+/* Jumps by `ret`, whose target needs no landing pad. */
+static ALWAYS_INLINE void switch_registers(struct registers *from, struct registers *to)
+{
+    register struct registers *x0 __asm__("x0") = to;
+    register struct registers *x1 __asm__("x1") = from;
+    __asm__ volatile("mov x2, sp\n\t"
+                     "adr x3, 1f\n\t"
+                     "stp x2, x3, [x1]\n\t"
+                     "str x29, [x1, #16]\n\t"
+                     "ldp x2, x3, [x0]\n\t"
+                     "ldr x29, [x0, #16]\n\t"
+                     "mov sp, x2\n\t"
+                     "mov x30, xzr\n\t"
+                     "ret x3\n"
+                     "1:"
+                     : "+r"(x0), "+r"(x1)
+                     :
+                     : "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13",
+                       "x14", "x15", "x16", "x17",
+#if !defined(__APPLE__) && !defined(__ANDROID__)
+                       "x18",
+#endif
+                       "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x30",
+                       "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11",
+                       "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22",
+                       "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31", "memory",
+                       "cc");
+}
+#endif
+
+#ifdef SWITCH_PORTABLE
+void rota__context_swap(struct context *context, bool entering);
+#endif
+
+static ALWAYS_INLINE void context_switch(struct context *context, bool entering)
+{
+#ifdef SWITCH_PORTABLE
+    if (UNLIKELY(context->portable)) {
+        rota__context_swap(context, entering);
+        return;
+    }
+#endif
+#if defined(SWITCH_X86_64) || defined(SWITCH_AARCH64)
+    switch_registers(entering ? &context->outside : &context->inside,
+                     entering ? &context->inside : &context->outside);
+#endif
+}
+
+/* Returns when the context is left. */
+static ALWAYS_INLINE void context_enter(struct context *context)
+{
+#ifdef WITH_ASAN
+    void *fake_stack;
+    __sanitizer_start_switch_fiber(&fake_stack, context->bottom, context->size);
+#endif
+#ifdef WITH_TSAN
+    context->outside_fibre = __tsan_get_current_fiber();
+    __tsan_switch_to_fiber(context->inside_fibre, 0);
+#endif
+    context_switch(context, true);
+#ifdef WITH_ASAN
+    __sanitizer_finish_switch_fiber(fake_stack, NULL, NULL);
+#endif
+}
+
+static ALWAYS_INLINE void context_arrive(struct context *context)
+{
+#ifdef WITH_ASAN
+    __sanitizer_finish_switch_fiber(context->fake_stack, &context->outside_bottom,
+                                    &context->outside_size);
+#endif
+    (void)context;
+}
+
+/* Returns when the context is entered again, which it never is if this is `for_good`. */
+static ALWAYS_INLINE void context_leave(struct context *context, bool for_good)
+{
+#ifdef WITH_ASAN
+    __sanitizer_start_switch_fiber(for_good ? NULL : &context->fake_stack, context->outside_bottom,
+                                   context->outside_size);
+#endif
+#ifdef WITH_TSAN
+    __tsan_switch_to_fiber(context->outside_fibre, 0);
+#endif
+    (void)for_good;
+    context_switch(context, false);
+    context_arrive(context);
+}
+
+#endif

@@ -1,0 +1,197 @@
+/* How outcomes travel from promise to promise, and what becomes of them when the loop is freed. */
+#include "async/promise.h"
+
+#include "core/drain.h"
+
+static int open_promises(rota_loop *loop, void *state)
+{
+    struct promises *promises = state;
+    rota__slab_init(&promises->slab, &loop->memory, sizeof(struct promise));
+    return 0;
+}
+
+/* The queue has been emptied, but a step owns a value and an arg, so it must still run. */
+static void requeue_steps(rota_loop *loop, void *state)
+{
+    struct promises *promises = state;
+    struct promise *promise;
+    SLAB_FOR_EACH (&promises->slab, index, promise) {
+        if (promise->flags & PROMISE_QUEUED)
+            queue_push(&loop->microtasks, promise->step, promise);
+    }
+}
+
+static bool is_pending(const struct promise *promise)
+{
+    return !(promise->flags & (PROMISE_SETTLED | PROMISE_ALIAS));
+}
+
+/* Comes after every close callback, whose arg may lie on the stack of an async function. */
+static void close_promises(rota_loop *loop, void *state)
+{
+    struct promises *promises = state;
+    struct promise *promise;
+    SLAB_FOR_EACH (&promises->slab, index, promise) {
+        if (is_pending(promise) && promise->flags & (PROMISE_RESOLVER | PROMISE_OPERATION))
+            rota__promise_abort(loop, promise);
+    }
+    drain(loop);
+    /* What still waits is waiting for itself, or for a race with no runners. */
+    SLAB_FOR_EACH (&promises->slab, index, promise) {
+        if (is_pending(promise) && promise->source) {
+            rota__promise_unsubscribe(promise);
+            promise_deliver_error(loop, promise, -ECANCELED);
+            drain(loop);
+        }
+    }
+    SLAB_FOR_EACH (&promises->slab, index, promise) {
+        if (promise->flags & PROMISE_SETTLED)
+            value_destroy(&promise->value);
+    }
+    rota__slab_destroy(&promises->slab);
+}
+
+struct kind rota__promise_kind = {
+    .state_size = sizeof(struct promises),
+    .open = open_promises,
+    .cancel = requeue_steps,
+    .close = close_promises,
+};
+
+int rota__promises_open(rota_loop *loop)
+{
+    int error = loop_check(loop);
+    return error ? error : rota__part_open(loop, &rota__promise_kind, NULL);
+}
+
+/* The destructor runs last, since it may call anything. */
+static void free_with_value(rota_loop *loop, const struct promise *promise)
+{
+    rota_value value = promise->value;
+    promise_free(loop, promise);
+    value_destroy(&value);
+}
+
+void rota__promise_release(rota_loop *loop, struct promise *promise)
+{
+    if (--promise->holds == 0 && promise->flags & PROMISE_SETTLED)
+        free_with_value(loop, promise);
+}
+
+/* Queues `reaction` with the outcome. The last to want that takes it, and the source is freed. */
+static inline void deliver(rota_loop *loop, struct promise *source, struct promise *reaction,
+                           bool last)
+{
+    if (UNLIKELY(source->flags & PROMISE_CANCELLING) && last && source->value.result != -ECANCELED)
+        reaction->flags |= PROMISE_CANCELLING;
+    reaction->source = NULL;
+    promise_queue(loop, reaction);
+    if (LIKELY(last)) {
+        reaction->value = source->value;
+        promise_free(loop, source);
+    } else {
+        reaction->value = rota__value_share(loop, &source->value);
+    }
+}
+
+static COLD void settle_unobserved(rota_loop *loop, struct promise *promise)
+{
+    if (promise->value.result < 0 && !(promise->flags & PROMISE_HANDLED))
+        rota__promise_watch_rejection(loop, promise);
+    else if (!promise->holds)
+        free_with_value(loop, promise);
+}
+
+static __attribute__((noinline)) void deliver_to_all(rota_loop *loop, struct promise *promise)
+{
+    struct promise *reaction = promise->reactions;
+    promise->reactions = NULL;
+    reaction->previous->next = NULL;
+    for (struct promise *next; reaction; reaction = next) {
+        next = reaction->next;
+        deliver(loop, promise, reaction, !next && !promise->holds);
+    }
+}
+
+void rota__promise_settle(rota_loop *loop, struct promise *promise)
+{
+    struct promise *reaction = promise->reactions;
+    loop->microtasks.reserved--;
+    promise->flags |= PROMISE_SETTLED;
+    if (!reaction) {
+        if (!promise->holds || promise->value.result < 0)
+            settle_unobserved(loop, promise);
+    } else if (LIKELY(reaction->next == reaction && !promise->holds)) {
+        deliver(loop, promise, reaction, true);
+    } else {
+        deliver_to_all(loop, promise);
+    }
+}
+
+void rota__promise_subscribe(rota_loop *loop, struct promise *promise, struct promise *source)
+{
+    source->holds--;
+    source->flags |= PROMISE_HANDLED;
+    if (source->flags & PROMISE_SETTLED) {
+        deliver(loop, source, promise, !source->holds);
+        return;
+    }
+    struct promise *oldest = source->reactions;
+    promise->source = source;
+    if (LIKELY(!oldest)) {
+        source->reactions = promise->next = promise->previous = promise;
+    } else {
+        promise->next = oldest;
+        promise->previous = oldest->previous;
+        promise->previous->next = promise;
+        oldest->previous = promise;
+    }
+    if (UNLIKELY(promise->flags & PROMISE_CANCELLING)) {
+        promise->flags &= ~(uint32_t)PROMISE_CANCELLING;
+        rota__promise_cancel(loop, promise);
+    }
+}
+
+void rota__promise_unsubscribe(struct promise *promise)
+{
+    struct promise *source = promise->source;
+    if (source->reactions == promise)
+        source->reactions = promise->next == promise ? NULL : promise->next;
+    promise->previous->next = promise->next;
+    promise->next->previous = promise->previous;
+    promise->source = NULL;
+}
+
+static void forward(rota_loop *loop, void *arg)
+{
+    rota__promise_settle(loop, promise_begin_step(loop, arg));
+}
+
+static void subscribe_to_target(rota_loop *loop, void *arg)
+{
+    struct promise *promise = promise_begin_step(loop, arg);
+    promise->step = forward;
+    rota__promise_subscribe(loop, promise, promise->target);
+}
+
+void rota__promise_adopt(rota_loop *loop, struct promise *promise, struct promise *target)
+{
+    if (target == promise) {
+        promise->holds--;
+        promise_reject(loop, promise, -EDEADLK);
+        return;
+    }
+    promise->target = target;
+    promise->step = subscribe_to_target;
+    promise_queue(loop, promise);
+}
+
+void rota__promise_adopt_value(rota_loop *loop, struct promise *promise)
+{
+    rota_promise handle = {promise->value.handle.loop, promise->value.handle.id};
+    struct promise *target = promise_take(loop, handle);
+    if (target)
+        rota__promise_adopt(loop, promise, target);
+    else
+        promise_reject(loop, promise, rota__promise_error(loop, handle));
+}

@@ -1,0 +1,243 @@
+/* The inside of a promise.
+ *
+ * One object is both a promise and the reaction that feeds it, so a link of a chain is a single
+ * allocation. It waits in its source's ring of reactions; when the source settles, the outcome is
+ * delivered to its `value` and its `step` is queued as a microtask. The step settles it, or makes
+ * it wait for something else.
+ *
+ * A pending promise that is not in the microtask queue has room reserved there, so settling cannot
+ * fail. It is freed once it has settled and nothing holds it.
+ */
+#ifndef ROTA_ASYNC_PROMISE_H
+#define ROTA_ASYNC_PROMISE_H
+
+#include "async/promised.h"
+#include "async/value.h"
+#include "core/handle.h"
+
+enum {
+    PROMISE_OWNED = 1 << 0, /* the program's handle is unconsumed */
+    PROMISE_SETTLED = 1 << 1,
+    PROMISE_QUEUED = 1 << 2,
+    PROMISE_HANDLED = 1 << 3,
+    PROMISE_CANCELLING = 1 << 4, /* a cancellation has yet to meet an operation that it can stop */
+    PROMISE_LISTED = 1 << 5,     /* in a cancellation's list of branches */
+    /* These say which member of the union is in use. */
+    PROMISE_ALIAS = 1 << 6,
+    PROMISE_RESOLVER = 1 << 7,
+    PROMISE_OPERATION = 1 << 8,
+    PROMISE_COMBINED = 1 << 9,
+};
+
+struct promise {
+    uint32_t generation;
+    uint32_t index;
+    uint32_t flags;
+    uint32_t holds; /* handles, and whatever else will want the outcome but is not yet a reaction */
+    struct promise *reactions; /* the oldest */
+    struct promise *source;
+    struct promise *next; /* among its source's reactions, or among unhandled rejections */
+    struct promise *previous;
+    rota_fn *step;
+    rota_value value; /* the source's outcome while queued; its own once settled */
+    union {
+        struct promise *target; /* of an alias, or of an adoption that has yet to subscribe */
+        struct call on_cancel;  /* of a resolver */
+        struct {
+            promised_cancel_fn *cancel;
+            uint64_t id;
+        } operation;
+        struct {
+            union {
+                rota_then_fn *on_value;
+                rota_async_fn *on_either;
+            };
+            rota_then_fn *on_error;
+            rota_fn *release;
+            void *arg;
+        } handler;
+        rota_value saved; /* the outcome that a finally restores */
+        struct {
+            struct promise *inputs;
+            size_t waiting;
+            uint8_t rule;
+        } combined;
+        struct {
+            struct promise *combined; /* NULL once that has settled */
+            struct promise *next;
+            struct promise *next_listed;
+            size_t position;
+        } input;
+        rota_timer timer;
+        struct fibre *fibre;
+    };
+};
+
+/* A loop's state. */
+struct promises {
+    struct slab slab;
+    struct fibre *running; /* the async function that may await */
+    struct promise *first_unhandled;
+    struct promise *last_unhandled;
+    rota_unhandled_fn *on_unhandled;
+    void *unhandled_arg;
+};
+
+extern HIDDEN struct kind rota__promise_kind;
+
+/* Checks the loop, and gets it ready for promise_new(). */
+int rota__promises_open(rota_loop *loop);
+
+/* Gives a pending promise the outcome that is in its `value`. It may be freed. */
+void rota__promise_settle(rota_loop *loop, struct promise *promise);
+/* Makes `promise` wait for `source`, and gives up one hold on that. */
+void rota__promise_subscribe(rota_loop *loop, struct promise *promise, struct promise *source);
+void rota__promise_unsubscribe(struct promise *promise);
+/* Settles as `target` does, two steps later at the soonest. Takes over one hold on it. */
+void rota__promise_adopt(rota_loop *loop, struct promise *promise, struct promise *target);
+/* The same for the handle in its `value`. */
+void rota__promise_adopt_value(rota_loop *loop, struct promise *promise);
+/* Consumes a duplicate handle, and returns the promise that it held. */
+struct promise *rota__promise_take_alias(rota_loop *loop, struct promise *alias);
+/* Gives up one hold. */
+void rota__promise_release(rota_loop *loop, struct promise *promise);
+/* Why a handle names no promise of `loop`. */
+int rota__promise_error(const rota_loop *loop, rota_promise handle);
+/* Consumes a handle on behalf of a call that has failed, which reports for both. */
+void rota__promise_abandon(rota_promise handle);
+
+void rota__promise_cancel(rota_loop *loop, struct promise *promise);
+/* Rejects a promise that has a resolver or an operation, without waiting for either. */
+void rota__promise_abort(rota_loop *loop, struct promise *promise);
+/* Reports the rejection when the drain ends, unless it is handled by then. */
+void rota__promise_watch_rejection(rota_loop *loop, struct promise *promise);
+
+/* `loop` may be NULL. */
+static inline bool has_promises(const rota_loop *loop)
+{
+    return loop_is_usable(loop) && LIKELY(part_find(loop, &rota__promise_kind));
+}
+
+static inline struct promises *promises_of(const rota_loop *loop)
+{
+    return part_state(loop, &rota__promise_kind);
+}
+
+/* A rejection that needs no memory. No object has generation 0, so the id can be the error. */
+static inline rota_promise failed_promise(rota_loop *loop, int error)
+{
+    return (rota_promise){loop, (uint32_t)-error};
+}
+
+static inline rota_promise promise_handle(rota_loop *loop, const struct promise *promise)
+{
+    return (rota_promise){loop, slab_id(promise->generation, promise->index)};
+}
+
+/* A pending promise, held by its handle if `flags` has PROMISE_OWNED. NULL on failure, which
+ * promise_refusal() then names. */
+static inline struct promise *promise_new(rota_loop *loop, uint32_t flags)
+{
+    if (!has_promises(loop) && rota__promises_open(loop) != 0)
+        return NULL;
+    if (!queue_make_room(&loop->microtasks, &loop->memory))
+        return NULL;
+    uint32_t index;
+    struct promise *promise = slab_alloc(&promises_of(loop)->slab, &index);
+    if (UNLIKELY(!promise))
+        return NULL;
+    loop->microtasks.reserved++;
+    promise->index = index;
+    promise->flags = flags;
+    promise->holds = flags & PROMISE_OWNED;
+    promise->reactions = NULL;
+    promise->source = NULL;
+    return promise;
+}
+
+static inline int promise_refusal(const rota_loop *loop)
+{
+    return loop_is_usable(loop) ? -ENOMEM : rota__loop_refusal(loop);
+}
+
+static inline void promise_free(rota_loop *loop, const struct promise *promise)
+{
+    slab_free(&promises_of(loop)->slab, promise->index);
+}
+
+/* Frees a pending promise that is not queued, and that nothing refers to. */
+static inline void promise_discard(rota_loop *loop, const struct promise *promise)
+{
+    loop->microtasks.reserved--;
+    promise_free(loop, promise);
+}
+
+/* NULL unless the id names a promise that has `flag`. */
+static inline struct promise *promise_find(const rota_loop *loop, uint64_t id, uint32_t flag)
+{
+    struct promise *promise = has_promises(loop) ? slab_find(&promises_of(loop)->slab, id) : NULL;
+    return LIKELY(promise && promise->flags & flag) ? promise : NULL;
+}
+
+/* Consumes a handle, whose hold passes to the caller. NULL if it names no promise of `loop`. */
+static inline struct promise *promise_take(rota_loop *loop, rota_promise handle)
+{
+    struct promise *promise =
+        LIKELY(handle.loop == loop) ? promise_find(loop, handle.id, PROMISE_OWNED) : NULL;
+    if (UNLIKELY(!promise))
+        return NULL;
+    if (UNLIKELY(promise->flags & PROMISE_ALIAS))
+        return rota__promise_take_alias(loop, promise);
+    promise->flags &= ~(uint32_t)PROMISE_OWNED;
+    return promise;
+}
+
+static inline void promise_queue(rota_loop *loop, struct promise *promise)
+{
+    promise->flags |= PROMISE_QUEUED;
+    loop->microtasks.reserved--;
+    queue_push(&loop->microtasks, promise->step, promise);
+}
+
+/* Every step begins with this, which takes back the room that the step has just left. */
+static inline struct promise *promise_begin_step(rota_loop *loop, void *arg)
+{
+    struct promise *promise = arg;
+    promise->flags &= ~(uint32_t)PROMISE_QUEUED;
+    loop->microtasks.reserved++;
+    return promise;
+}
+
+/* Queues the step as if the source had been rejected. */
+static inline void promise_deliver_error(rota_loop *loop, struct promise *promise, int error)
+{
+    promise->value = plain_value(error);
+    promise_queue(loop, promise);
+}
+
+/* Consumes `handle` and waits for it. A bad one counts as a rejection. */
+static inline void promise_wait_for(rota_loop *loop, struct promise *promise, rota_promise handle)
+{
+    struct promise *source = promise_take(loop, handle);
+    if (LIKELY(source))
+        rota__promise_subscribe(loop, promise, source);
+    else
+        promise_deliver_error(loop, promise, rota__promise_error(loop, handle));
+}
+
+/* Settles with its `value`, or adopts the promise that is there. */
+static inline void promise_resolve(rota_loop *loop, struct promise *promise)
+{
+    if (UNLIKELY(promise->value.destroy == rota__value_drop_promise))
+        rota__promise_adopt_value(loop, promise);
+    else
+        rota__promise_settle(loop, promise);
+}
+
+static inline void promise_reject(rota_loop *loop, struct promise *promise, int error)
+{
+    promise->value = plain_value(error);
+    rota__promise_settle(loop, promise);
+}
+
+#endif
