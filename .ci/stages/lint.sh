@@ -14,7 +14,9 @@ in_background shellcheck --external-sources "${scripts[@]}" || status=1
 in_background shellcheck --shell=bash --exclude=SC2154,SC2164 .ci/stages/*.sh || status=1
 
 configure_in lint --enable-peers 'CC=ccache gcc' 'CXX=ccache g++'
-read -ra flags <<<"$(variable DEPENDENCY_CFLAGS)"
+# Each file gets every target's flags, which make has quoted for the shell.
+# shellcheck disable=SC2016 # make's syntax
+eval "flags=($(variable 'foreach name,$(filter %_CPPFLAGS,$(.VARIABLES)),$($(name))'))"
 cd "$top"
 # What needs a BSD's headers is linted by the cross stage.
 files '*.c' '*.cc' | { xargs grep -L '<sys/event.h>' || true; } |
