@@ -1,0 +1,377 @@
+/* A UDP socket's life: opening, polling and closing. */
+#include "backends/system.h"
+#include "base/options.h"
+#include "core/callback.h"
+#include "core/timer.h"
+#include "io/address.h"
+#include "io/udp/udp.h"
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+enum { DEFAULT_HIGH_WATER = 256 << 10, DEFAULT_OUTPUT_LIMIT = 16 << 20, LARGEST_DSCP = 63 };
+#define DEFAULT_LINGER (5 * SECOND)
+
+/* Polling and closing. */
+
+/* Gives up whatever is queued. */
+static void end(rota_loop *loop, struct udp *udp, int status)
+{
+    udp->status = OR_DEFAULT(udp->status, status);
+    udp->unsent += rota__udp_free_runs(loop, &udp->first);
+    udp->blocked = false;
+    rota__handle_close(loop, &udp->handle);
+    rota__operation_stop(loop, &udp->poll, &udp->handle);
+}
+
+static int set_events(rota_loop *loop, struct udp *udp)
+{
+    struct operation *poll = &udp->poll;
+    int events = (udp_is_listening(udp) && !udp->input_ended ? ROTA_READABLE : 0) |
+                 (udp->blocked ? ROTA_WRITABLE : 0);
+    if (!events) {
+        rota__operation_stop(loop, poll, &udp->handle);
+        return 0;
+    }
+    if (operation_is_wanted(poll) && events == (poll->flags & OPERATION_EVENTS))
+        return 0;
+    poll->flags = (uint8_t)((poll->flags & ~OPERATION_EVENTS) | events);
+    int result = rota__operation_start(loop, poll, &udp->handle);
+    return result == OPERATION_STARTED ? 0 : result;
+}
+
+void rota__udp_update_poll(rota_loop *loop, struct udp *udp)
+{
+    int error = set_events(loop, udp);
+    if (error)
+        end(loop, udp, error);
+}
+
+void rota__udp_report(rota_loop *loop, struct udp *udp, int error)
+{
+    udp->error = OR_DEFAULT(udp->error, error);
+    rota__handle_defer(loop, &udp->handle);
+}
+
+static void polled(rota_loop *loop, const struct completion *completion)
+{
+    struct udp *udp = CONTAINER_OF(completion->operation, struct udp, poll);
+    int result = completion->result;
+    handle_hold(&udp->handle);
+    if (result < 0 && result != -ECANCELED) {
+        end(loop, udp, result);
+    } else if (result > 0 && operation_is_wanted(&udp->poll)) {
+        if (completion->socket_error)
+            rota__udp_report(loop, udp, -completion->socket_error);
+        if (result & ROTA_WRITABLE && udp->blocked)
+            rota__udp_transmit(loop, udp);
+        if (result & ROTA_READABLE && !udp->input_ended)
+            rota__udp_receive(loop, udp, result & ROTA_HANGUP);
+    }
+    rota__handle_release(loop, &udp->handle);
+    operation_done(loop, completion, &udp->handle);
+}
+
+static void tell_news(rota_loop *loop, struct handle *handle)
+{
+    struct udp *udp = (struct udp *)handle;
+    if (udp->error && !handle_is_closed(handle)) {
+        int error = udp->error;
+        udp->error = 0;
+        CALL_BACK(loop, "udp error", udp->options.on_error, udp_handle(loop, udp), error, udp->arg);
+    }
+    if (udp->owes_drain && !udp->first && !handle_is_closed(handle)) {
+        udp->owes_drain = false;
+        CALL_BACK(loop, "udp drain", udp->options.on_drain, udp_handle(loop, udp), udp->arg);
+    }
+    rota__udp_deliver_held(loop, udp);
+}
+
+static void linger_expired(rota_loop *loop, void *arg)
+{
+    struct udp *udp = arg;
+    if (udp->first)
+        end(loop, udp, -ETIMEDOUT);
+}
+
+int rota_udp_close(rota_udp handle)
+{
+    rota_loop *loop = handle.loop;
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(loop);
+    rota__udp_transmit(loop, udp);
+    int error = udp->first ? rota__alarm_new(loop, linger_expired, udp, &udp->linger) : 0;
+    if (error || !udp->first) {
+        end(loop, udp, error);
+        return 0;
+    }
+    /* The poll holds it until the queue has gone. */
+    rota__alarm_set(udp->linger, time_after(loop_now(loop), udp->options.linger_timeout.ns));
+    rota__handle_close(loop, &udp->handle);
+    rota__udp_update_poll(loop, udp);
+    return 0;
+}
+
+static void abort_udp(rota_loop *loop, struct handle *handle)
+{
+    struct udp *udp = (struct udp *)handle;
+    if (!handle_is_closed(handle) || udp->first)
+        end(loop, udp, -ECANCELED);
+}
+
+static void finish_udp(rota_loop *loop, struct handle *handle)
+{
+    struct udp *udp = (struct udp *)handle;
+    rota_timer_cancel(udp->linger);
+    rota__udp_free_runs(loop, &udp->held);
+    close(udp->socket.fd);
+    CALL_BACK(loop, "udp close", udp->options.on_close, udp_handle(loop, udp),
+              OR_DEFAULT(udp->status, udp->error), udp->unsent, udp->arg);
+}
+
+/* What a loop's sockets share. */
+
+static int open_state(rota_loop *loop, void *state)
+{
+    struct udp_state *self = state;
+    self->area = memory_alloc(&loop->memory, RECEIVE_AREA_SIZE);
+    return self->area ? 0 : -ENOMEM;
+}
+
+static void close_state(rota_loop *loop, void *state)
+{
+    rota__memory_free(&loop->memory, ((struct udp_state *)state)->area);
+}
+
+static void trim_state(rota_loop *loop, void *state)
+{
+    struct udp_state *self = state;
+    if (self->area_busy)
+        loop->memory.surplus = true;
+    else
+        rota__memory_discard(&loop->memory, self->area, RECEIVE_AREA_SIZE);
+    self->area_busy = false;
+}
+
+struct kind rota__udp_kind = {
+    .name = "udp",
+    .handle_size = sizeof(struct udp),
+    .state_size = sizeof(struct udp_state),
+    .open = open_state,
+    .cancel = rota__udp_flush_all,
+    .close = close_state,
+    .trim = trim_state,
+    .flush = rota__udp_flush_all,
+    .pending = tell_news,
+    .abort = abort_udp,
+    .finish = finish_udp,
+};
+
+/* Addresses. */
+
+void rota__udp_address(const struct endpoint *endpoint, rota_address *address)
+{
+    *address = (rota_address){0};
+    address->length = rota__endpoint_write(endpoint, endpoint->family, &address->storage);
+}
+
+static int learn_addresses(struct udp *udp)
+{
+    rota_address address;
+    int error = rota__address_of_socket(udp->socket.fd, false, &address);
+    if (error)
+        return error;
+    endpoint_read(&udp->local, &address.storage);
+    if (rota__address_of_socket(udp->socket.fd, true, &address) == 0)
+        endpoint_read(&udp->peer, &address.storage);
+    udp->wildcard = !udp->peer.family && endpoint_is_wildcard(&udp->local);
+    return 0;
+}
+
+int rota_udp_set_peer(rota_udp handle, const rota_address *address)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    if (!address)
+        return -EINVAL;
+    struct endpoint peer;
+    if (!endpoint_read(&peer, &address->storage) || !udp_can_reach(udp, &peer))
+        return -EAFNOSUPPORT;
+    if (!peer.port)
+        return -EINVAL;
+    rota__udp_transmit(handle.loop, udp);
+    if (udp->first)
+        return -EBUSY;
+    struct sockaddr_in6 name;
+    socklen_t length = rota__endpoint_write(&peer, udp->socket.family, &name);
+    int error = checked(connect(udp->socket.fd, (struct sockaddr *)&name, length));
+    return error ? error : learn_addresses(udp);
+}
+
+int rota_udp_address(rota_udp handle, rota_address *address)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    if (!address)
+        return -EINVAL;
+    rota__udp_address(&udp->local, address);
+    return 0;
+}
+
+/* Opening. */
+
+enum attachment { BIND, CONNECT, ADOPT };
+
+static int attach(struct udp *udp, const rota_address *address, enum attachment how)
+{
+    int fd = udp->socket.fd;
+    struct endpoint endpoint;
+    if (!endpoint_read(&endpoint, &address->storage))
+        return -EAFNOSUPPORT;
+    if (how == CONNECT && !endpoint.port)
+        return -EINVAL;
+    udp->socket.family = address->storage.ss_family;
+    int error = rota__datagram_configure(&udp->socket, &udp->options,
+                                         how != CONNECT && endpoint_is_wildcard(&endpoint));
+    if (error)
+        return error;
+    if (how == CONNECT)
+        return checked(connect(fd, address_raw(address), address->length));
+    if (endpoint.port && how == ADOPT)
+        return 0;
+    error = udp->options.reuse_port ? rota__share_port(fd) : 0;
+    return error < 0 ? error : checked(bind(fd, address_raw(address), address->length));
+}
+
+static int read_options(const rota_udp_options *given, rota_udp_options *options)
+{
+    *options = given ? *given : (rota_udp_options){0};
+    if (options->dscp > LARGEST_DSCP || options->linger_timeout.ns < 0)
+        return -EINVAL;
+    options->max_size = OR_DEFAULT(options->max_size, SIZE_MAX);
+    options->output_limit = OR_DEFAULT(options->output_limit, DEFAULT_OUTPUT_LIMIT);
+    options->high_water =
+        OR_DEFAULT(options->high_water, SMALLER(DEFAULT_HIGH_WATER, options->output_limit / 2));
+    options->linger_timeout.ns = OR_DEFAULT(options->linger_timeout.ns, DEFAULT_LINGER);
+    return HAS_UNKNOWN_OPTION(options) ? -ENOTSUP : 0;
+}
+
+/* Takes `fd` on success. */
+static int wrap(rota_loop *loop, int fd, const rota_address *address, enum attachment how,
+                const rota_udp_options *options, void *arg, rota_udp *result)
+{
+    struct handle *handle;
+    int error = rota__handle_new(loop, &rota__udp_kind, &handle);
+    if (error)
+        return error;
+    struct udp *udp = (struct udp *)handle;
+    udp->poll = (struct operation){.complete = polled, .fd = fd, .type = OPERATION_POLL};
+    udp->socket.fd = fd;
+    udp->arg = arg;
+    error = read_options(options, &udp->options);
+    if (!error)
+        error = attach(udp, address, how);
+    if (!error)
+        error = learn_addresses(udp);
+    if (!error)
+        error = set_events(loop, udp);
+    if (error)
+        rota__handle_discard(loop, handle);
+    else if (result)
+        *result = udp_handle(loop, udp);
+    return error;
+}
+
+static int open_socket(rota_loop *loop, const char *text, enum attachment how,
+                       const rota_udp_options *options, void *arg, rota_udp *udp)
+{
+    rota_address address;
+    int error = rota_address_parse(text, &address);
+    if (error)
+        return error;
+    int fd = rota__address_socket(&address, SOCK_DGRAM, options && options->ipv6_only);
+    if (fd < 0)
+        return fd;
+    error = wrap(loop, fd, &address, how, options, arg, udp);
+    if (error)
+        close(fd);
+    return error;
+}
+
+int rota_udp_bind(rota_loop *loop, const char *address, const rota_udp_options *options, void *arg,
+                  rota_udp *udp)
+{
+    return open_socket(loop, address, BIND, options, arg, udp);
+}
+
+int rota_udp_connect(rota_loop *loop, const char *address, const rota_udp_options *options,
+                     void *arg, rota_udp *udp)
+{
+    return open_socket(loop, address, CONNECT, options, arg, udp);
+}
+
+int rota_udp_adopt(rota_loop *loop, int fd, const rota_udp_options *options, void *arg,
+                   rota_udp *udp)
+{
+    int type = rota__socket_option(fd, SOL_SOCKET, SO_TYPE);
+    if (type != SOCK_DGRAM)
+        return type < 0 ? type : -EPROTOTYPE;
+    rota_address address;
+    int error = rota__address_of_socket(fd, false, &address);
+    int was_blocking = error ? error : rota__descriptor_prepare(fd);
+    error = was_blocking < 0 ? was_blocking : wrap(loop, fd, &address, ADOPT, options, arg, udp);
+    if (error && was_blocking > 0)
+        rota__set_blocking(fd, true);
+    return error;
+}
+
+/* The rest. */
+
+static int set_membership(rota_udp handle, const char *text, const char *interface, bool member)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    struct endpoint group;
+    struct in6_addr ip;
+    if (text && inet_pton(AF_INET, text, &ip) == 1)
+        endpoint_set_ipv4(&group, &ip);
+    else if (text && inet_pton(AF_INET6, text, &ip) == 1)
+        endpoint_set_ipv6(&group, ip, 0);
+    else
+        return -EINVAL;
+    if (!endpoint_is_multicast(&group))
+        return -EINVAL;
+    if (!udp_can_reach(udp, &group))
+        return -EAFNOSUPPORT;
+    return rota__datagram_set_membership(udp->socket.fd, &group, interface, member);
+}
+
+int rota_udp_join(rota_udp udp, const char *group, const char *interface)
+{
+    return set_membership(udp, group, interface, true);
+}
+
+int rota_udp_leave(rota_udp udp, const char *group, const char *interface)
+{
+    return set_membership(udp, group, interface, false);
+}
+
+int rota_udp_fd(rota_udp handle)
+{
+    struct udp *udp = udp_find(handle);
+    return udp ? udp->socket.fd : stale_error(handle.loop);
+}
+
+int rota_udp_unref(rota_udp udp)
+{
+    return rota__handle_set_ref(udp.loop, &rota__udp_kind, udp.id, false);
+}
+
+int rota_udp_ref(rota_udp udp)
+{
+    return rota__handle_set_ref(udp.loop, &rota__udp_kind, udp.id, true);
+}
