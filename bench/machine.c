@@ -36,6 +36,19 @@ static struct line read_field(const char *path, const char *key)
     return value;
 }
 
+static double time_empty_syscall(void)
+{
+    enum { TRIES = 10, CALLS = 1000 };
+    double least = INFINITY;
+    for (int try = 0; try < TRIES; try++) {
+        int64_t start = now_ns();
+        for (int i = 0; i < CALLS; i++)
+            syscall(SYS_getppid);
+        least = fmin(least, (double)(now_ns() - start) / CALLS);
+    }
+    return least;
+}
+
 struct machine machine_describe(void)
 {
     struct utsname system = {0};
@@ -46,6 +59,7 @@ struct machine machine_describe(void)
         .kernel = line_of("%s %s", system.sysname, system.release),
         .cpu = *model.text ? model : line_of("%s", system.machine),
         .cores = CPU_COUNT(&usable),
+        .syscall_ns = time_empty_syscall(),
     };
 }
 
@@ -78,6 +92,12 @@ int64_t process_cpu_ns(pid_t pid)
 {
     clockid_t clock = 0;
     return clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
+
+int64_t process_waited_ns(pid_t pid)
+{
+    struct line fields = read_field(line_of("/proc/%d/schedstat", pid).text, "");
+    return strtoll(fields.text + strcspn(fields.text, " "), NULL, 10);
 }
 
 double process_private_bytes(pid_t pid)

@@ -16,6 +16,8 @@ cpu_set_t machine_cores(size_t skip, size_t count);
 
 /* User and system time of all its threads. */
 int64_t process_cpu_ns(pid_t pid);
+/* How long its first thread has waited for a core; 0 if the kernel does not say. */
+int64_t process_waited_ns(pid_t pid);
 /* Resident memory that no file backs; NaN if it cannot be read. */
 double process_private_bytes(pid_t pid);
 

@@ -47,6 +47,7 @@ struct scenario {
 struct machine {
     struct line kernel, cpu;
     int cores;
+    double syscall_ns; /* an empty system call, which bounds what batching them can save */
 };
 
 struct session {

@@ -19,6 +19,7 @@ const struct metric_info metrics[METRICS] = {
     [METRIC_EARLY] = {"early_percent", "early", UNIT_PERCENT, false},
     [METRIC_SERVER_BUSY] = {"server_busy_percent", "busy", UNIT_PERCENT, false},
     [METRIC_CLIENT_BUSY] = {"client_busy_percent", "client", UNIT_PERCENT, false},
+    [METRIC_DISTURBED] = {"disturbed_percent", "disturbed", UNIT_PERCENT, false},
 };
 
 static int ascending(const void *a, const void *b)

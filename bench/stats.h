@@ -18,6 +18,7 @@ enum metric {
     METRIC_EARLY,
     METRIC_SERVER_BUSY,
     METRIC_CLIENT_BUSY,
+    METRIC_DISTURBED,
     METRICS
 };
 

@@ -125,7 +125,7 @@ struct line quantity_rounded(double value, enum unit unit)
         scale++;
     value /= (double)scale->factor;
     int decimals = (fabs(value) < 99.95) + (fabs(value) < 9.995) + (fabs(value) < 0.1);
-    if (unit == UNIT_PERCENT || (scale->factor == 1 && value == floor(value)))
+    if (unit == UNIT_PERCENT || value == 0 || (unit == UNIT_BYTES && scale->factor == 1))
         decimals = 0;
     return line_of("%.*f%s", decimals, value, scale->printed);
 }

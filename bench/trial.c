@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <unistd.h>
 
 #define SYSCALL_WINDOW (20 * MILLISECOND)
 
@@ -74,8 +75,26 @@ static bool add_idle_connections(struct trial *trial)
     return true;
 }
 
+/* At least this much of the waiting for a core was for some other program. */
+static int64_t disturbance(const struct trial *trial, int64_t waited, int64_t ours)
+{
+    bool apart =
+        scenario_get(trial->scenario, AXIS_CORES, 1) > 1 &&
+        scenario_get(trial->scenario, AXIS_THREADS, 1) < (uint32_t)trial->session->machine.cores &&
+        trial->scenario->workload->traffic != TRAFFIC_OWN;
+    if (apart)
+        return waited;
+    return waited > ours ? waited - ours : 0;
+}
+
+static int64_t waited_ns(const struct trial *trial)
+{
+    return process_waited_ns(getpid()) + process_waited_ns(trial->child.pid);
+}
+
 static bool time_window(struct trial *trial)
 {
+    int64_t waited = -waited_ns(trial);
     int64_t server = -process_cpu_ns(trial->child.pid);
     int64_t client = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     int64_t start = now_ns();
@@ -84,12 +103,14 @@ static bool time_window(struct trial *trial)
     double wall = (double)(now_ns() - start);
     client += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     server += process_cpu_ns(trial->child.pid);
+    waited += waited_ns(trial);
 
     double *values = trial->values;
     double operations = (double)trial->load.operations;
     values[METRIC_THROUGHPUT] = operations * SECOND / wall;
     values[METRIC_CPU] = (double)server / operations;
     values[METRIC_SERVER_BUSY] = 100 * (double)server / wall;
+    values[METRIC_DISTURBED] = 100 * (double)disturbance(trial, waited, server + client) / wall;
     if (trial->load.bytes)
         values[METRIC_BANDWIDTH] = (double)trial->load.bytes * SECOND / wall;
     if (trial->scenario->workload->traffic != TRAFFIC_OWN)

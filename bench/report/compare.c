@@ -132,10 +132,16 @@ static void compare_scenario(struct comparison *comparison, const json_t *old,
                        json_object_get(new, "results"));
 }
 
+static bool machines_differ(const json_t *old, const json_t *new, const char *key)
+{
+    return strcmp(text_at(json_object_get(old, "machine"), key),
+                  text_at(json_object_get(new, "machine"), key)) != 0;
+}
+
 static int compare_sessions(struct comparison *comparison, const json_t *old, const json_t *new,
                             struct line *problem)
 {
-    if (!json_equal(json_object_get(old, "machine"), json_object_get(new, "machine")))
+    if (machines_differ(old, new, "cpu") || machines_differ(old, new, "kernel"))
         fputs("The two runs were on different machines or kernels.\n", comparison->out);
     const json_t *scenarios = json_object_get(old, "scenarios");
     for (size_t i = 0; i < json_array_size(scenarios); i++)

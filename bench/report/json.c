@@ -90,7 +90,8 @@ void json_write(FILE *out, const struct session *session)
     fprintf(out, "{\n  \"format\": %d,\n", JSON_FORMAT);
     put_string(out, "  \"machine\": {", "kernel", session->machine.kernel.text);
     put_string(out, ", ", "cpu", session->machine.cpu.text);
-    fprintf(out, ", \"cores\": %d},\n", session->machine.cores);
+    fprintf(out, ", \"cores\": %d, \"system_call_ns\": %.0f},\n", session->machine.cores,
+            session->machine.syscall_ns);
     fprintf(out,
             "  \"method\": {\"rounds\": %zu, \"duration_ns\": %" PRId64 ", \"warmup_ns\": %" PRId64
             ", \"seed\": %" PRIu64 "},\n",

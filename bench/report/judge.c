@@ -6,6 +6,8 @@
 
 /* A process that uses this much of its core is taken to be saturated. */
 enum { SATURATED_PERCENT = 90 };
+/* Losing this much of the time to other programs spoils throughput and latency. */
+enum { DISTURBED_PERCENT = 10 };
 
 enum metric scenario_headline(const struct scenario *scenario)
 {
@@ -122,6 +124,7 @@ static struct line remarks_cell(const struct scenario *scenario, const struct re
         standing.within_noise ? "within noise" : NULL,
         standing.client_limited ? "client was the limit" : NULL,
         behind ? "fell behind the rate" : NULL,
+        result->figures[METRIC_DISTURBED].median > DISTURBED_PERCENT ? "machine was busy" : NULL,
     };
     struct line line = {""};
     for (size_t i = 0; i < sizeof remarks / sizeof *remarks; i++)
@@ -155,8 +158,9 @@ struct row scenario_row(const struct session *session, const struct scenario *sc
 struct line session_machine(const struct session *session)
 {
     const struct machine *machine = &session->machine;
-    return line_of("%s, %s, %d core%s", machine->kernel.text, machine->cpu.text, machine->cores,
-                   machine->cores == 1 ? "" : "s");
+    return line_of("%s, %s, %d core%s; an empty system call takes %.0f ns", machine->kernel.text,
+                   machine->cpu.text, machine->cores, machine->cores == 1 ? "" : "s",
+                   machine->syscall_ns);
 }
 
 struct line session_versions(const struct session *session)
