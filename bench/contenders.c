@@ -14,9 +14,11 @@
 static const struct rival {
     const char *name;
     enum kind kind;
+    int64_t least_warmup_ns; /* for a compiler that works at run time; too slow for --quick */
 } rivals[] = {
-    {"libev", KIND_PEER}, {"libuv", KIND_PEER},      {"libevent", KIND_PEER},
-    {"node", KIND_PEER},  {"raw-epoll", KIND_LIMIT}, {"raw-io_uring", KIND_LIMIT},
+    {"libev", KIND_PEER},      {"libuv", KIND_PEER},
+    {"libevent", KIND_PEER},   {"node", KIND_PEER, 100 * MILLISECOND},
+    {"raw-epoll", KIND_LIMIT}, {"raw-io_uring", KIND_LIMIT},
 };
 
 static const char *const groups[] = {[KIND_ROTA] = "rota",
@@ -123,19 +125,22 @@ static void add_rival(struct session *session, const struct options *options,
     char program[PATH_MAX];
     snprintf(program, sizeof program, "%.*s/%.16s-peer", PATH_MAX - 32, directory, rival->name);
     bool built = access(program, X_OK) == 0;
-    if (!wanted(options, rival->kind, rival->name) || (!built && !options->only))
+    bool usual = built && !(options->quick && rival->least_warmup_ns);
+    if (options->only ? !wanted(options, rival->kind, rival->name) : !usual)
         return;
     struct contender *contender = add(session, rival->kind, program, line_of("%s", rival->name));
+    contender->least_warmup_ns = rival->least_warmup_ns;
     if (built)
         describe(contender);
     else
         contender->unavailable = line_of("not built: configure with --enable-peers");
 
     if (list_has(contender->jobs.text, "batched")) {
-        struct contender *batching =
-            add(session, rival->kind, program, line_of("%s+batching", rival->name));
+        struct contender *batching = &session->contenders[session->contender_count++];
+        *batching = *contender;
+        batching->name = line_of("%s+batching", rival->name);
         batching->batches = true;
-        batching->version = contender->version;
+
         batching->jobs = line_of("pipeline");
     }
 }

@@ -27,7 +27,7 @@ static void print_help(void)
          "  --backend io_uring,epoll\n"
          "  --only rota,libev        rota, servers, peers, limits or a peer's name\n"
          "  --server PROGRAM         also an echo server run as 'PROGRAM PORT'\n"
-         "  --spin 50us              also rota with its spin option\n"
+         "  --spin 1ms               also rota with its spin option\n"
          "  --peers DIRECTORY        where the peers were built\n\n"
          "Method and output:\n"
          "  --quick                  under 20 seconds rather than about a minute\n"

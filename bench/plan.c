@@ -6,20 +6,22 @@
 
 #include <stdlib.h>
 
-enum { MAX_SCENARIOS = 2000, MAX_DATAGRAM = 65507, SPARE_DESCRIPTORS = 64, QUICK_IDLE = 2000 };
+enum { MAX_SCENARIOS = 2000, MAX_DATAGRAM = 65507, SPARE_DESCRIPTORS = 64 };
 
 static struct sweep sweep_for(const struct options *options, const struct workload *workload,
                               enum axis axis)
 {
+    static const char *const quick_defaults[AXES] = {[AXIS_IDLE] = "2k", [AXIS_LOAD] = "50,100"};
     const char *text = workload->defaults[axis];
+    if (text && options->quick && quick_defaults[axis])
+        text = quick_defaults[axis];
     struct sweep sweep = {.count = 1};
     struct line unused;
     if (text && options->sweeps[axis].count)
         return options->sweeps[axis];
     if (text && *text)
         sweep_parse(axis, text, &sweep, &unused);
-    if (text && axis == AXIS_IDLE && options->quick)
-        sweep.settings[0].parts[0] = QUICK_IDLE;
+
     return sweep;
 }
 
@@ -101,10 +103,12 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most)
     return value > most ? most : value;
 }
 
-/* The budgets leave room for warming up and for starting processes. */
+/* The budget is for the timed rounds: it leaves room for warming up, and for each entry to start
+ * its processes and have its system calls counted. */
 static void share_time(struct session *session, const struct options *options, size_t entries)
 {
-    int64_t budget = (options->quick ? 6 : 36) * SECOND;
+    int64_t budget = (options->quick ? 8 : 40) * SECOND -
+                     (int64_t)entries * (options->quick ? 30 : 150) * MILLISECOND;
     int64_t shortest = (options->quick ? 10 : 50) * MILLISECOND;
     int64_t longest = (options->quick ? 250 : 1000) * MILLISECOND;
     bool time_for_five = !options->quick && (int64_t)entries * 5 * 2 * shortest <= budget;

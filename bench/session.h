@@ -20,6 +20,7 @@ struct contender {
     const char *backend; /* for ROTA_BACKEND, or NULL */
     bool batches;        /* does the "batched" job where others do "pipeline" */
     int64_t spin_ns;
+    int64_t least_warmup_ns;
     struct line version;
     struct line jobs;
     struct line unavailable; /* why, or empty */

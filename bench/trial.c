@@ -151,13 +151,16 @@ bool trial_run(struct session *session, const struct scenario *scenario,
     for (enum metric metric = 0; metric < METRICS; metric++)
         values[metric] = NAN;
 
+    int64_t warmup_ns = session->warmup_ns > contender->least_warmup_ns
+                            ? session->warmup_ns
+                            : contender->least_warmup_ns;
     struct line endpoint;
     bool ran =
         child_endpoint(scenario, &endpoint, problem) && launch(&trial, contender, endpoint.text);
     if (ran) {
         values[METRIC_RESIDENT] = process_private_bytes(trial.child.pid);
         trial.load.endpoint = endpoint_from(endpoint.text);
-        ran = trial.driver->open(&trial.load) && run_for(&trial, session->warmup_ns) &&
+        ran = trial.driver->open(&trial.load) && run_for(&trial, warmup_ns) &&
               add_idle_connections(&trial) && time_window(&trial) &&
               (!count_syscalls || count_window(&trial));
     }

@@ -86,9 +86,11 @@ START_TEST(a_busy_client_with_an_idle_server_is_called_the_limit)
 START_TEST(the_verdict_names_the_better_backend)
 {
     make_session();
-    ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "Use io_uring: 1.51x epoll"));
+    ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "default, io_uring: 1.51x epoll"));
     set_cpu(EPOLL, 2000);
     ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "Use epoll: 2.00x io_uring"));
+    set_cpu(EPOLL, 3880);
+    ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "default, io_uring: 0.97x"));
     set_cpu(EPOLL, 3950);
     ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "within the noise."));
 }
@@ -127,7 +129,7 @@ static int compare(FILE *old, FILE *new)
     fflush(old);
     fflush(new);
     struct line paths[] = {line_of("/dev/fd/%d", fileno(old)), line_of("/dev/fd/%d", fileno(new))};
-    static struct options options = {.threshold_percent = 5};
+    struct options options = {.threshold_percent = 5};
     options.compared[0] = paths[0].text;
     options.compared[1] = paths[1].text;
     FILE *out = fmemopen(report, sizeof report, "w");

@@ -4,6 +4,7 @@
 #include "bench/common/clock.h"
 #include "bench/common/pattern.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +37,7 @@ struct client {
     /* At a fixed rate, request k is due `k * gap_ns` after the start, on connection k % count. */
     double gap_ns;
     uint64_t due, due_in_all;
+
     char buffer[PATTERN_SPAN];
 };
 
@@ -172,6 +174,7 @@ static bool receive(struct client *client, size_t index)
 
 static bool release_due_requests(struct client *client)
 {
+    assert(client->count > 0);
     while (client->due < client->due_in_all && due_time(client, client->due) <= client->now)
         if (!advance(client, client->due++ % client->count))
             return false;

@@ -18,6 +18,7 @@ static const char head[] =
     "th, td { padding: .15em .7em; text-align: right; white-space: nowrap;"
     " border-bottom: 1px solid var(--faint) }\n"
     "tr > :first-child, tr > :last-child { text-align: left }\n"
+    "td.muted { white-space: normal; min-width: 9em }\n"
     "svg { display: block; width: 100%; min-width: 600px; font-size: 13px }\n"
     "svg text { fill: currentColor }\n"
     ".grid { stroke: var(--faint) }\n"

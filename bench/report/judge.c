@@ -200,7 +200,7 @@ static void tally_scenario(struct tally *tally, const struct session *session,
                            const struct scenario *scenario)
 {
     enum metric metric = scenario_headline(scenario);
-    struct figure figures[2];
+    struct figure figures[2] = {{NAN}, {NAN}};
     size_t count = 0;
     for (size_t i = 0; i < scenario->result_count && count < 2; i++) {
         const struct result *result = &scenario->results[i];
@@ -211,7 +211,7 @@ static void tally_scenario(struct tally *tally, const struct session *session,
             tally->names[count] = result->contender->backend;
         figures[count++] = result->figures[metric];
     }
-    double ratio = count == 2 ? figure_advantage(metric, figures[0], figures[1]) : NAN;
+    double ratio = figure_advantage(metric, figures[0], figures[1]);
     if (isnan(ratio))
         return;
     if (within_noise(session, figures[0], figures[1])) {
@@ -236,9 +236,11 @@ struct line session_verdict(const struct session *session)
     if (!tally.ahead[0] && !tally.ahead[1])
         return line_of("Use the default, %s: any difference from %s is within the noise.",
                        tally.names[0], tally.names[1]);
-    size_t best = tally.log_ratios < 0;
-    int total = tally.ahead[0] + tally.ahead[1] + tally.level;
-    return line_of("Use %s: %.2fx %s overall (ahead in %d, behind in %d, within the noise in %d).",
-                   tally.names[best], exp(fabs(tally.log_ratios) / total), tally.names[!best],
-                   tally.ahead[best], tally.ahead[!best], tally.level);
+    /* The default stays unless the other is clearly better. */
+    double overall = exp(tally.log_ratios / (tally.ahead[0] + tally.ahead[1] + tally.level));
+    size_t best = overall < 1 / 1.05;
+    return line_of(
+        "Use %s%s: %.2fx %s overall (ahead in %d, behind in %d, within the noise in %d).",
+        best ? "" : "the default, ", tally.names[best], best ? 1 / overall : overall,
+        tally.names[!best], tally.ahead[best], tally.ahead[!best], tally.level);
 }
