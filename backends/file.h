@@ -1,18 +1,89 @@
-/* File operations, for a kernel that can carry them out without blocking the loop. */
+/* File system calls, and three ways to make one: at once if it would not block, as an
+ * OPERATION_FILE, or on a thread that may block. Results are counts, descriptors or errors. */
 #ifndef ROTA_BACKENDS_FILE_H
 #define ROTA_BACKENDS_FILE_H
 
 #include "backends/backend.h"
+#include "base/clock.h"
 
-enum file_call { FILE_READ, FILE_WRITE };
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum file_call {
+    /* Never an OPERATION_FILE: a loop freed by another thread would not learn the outcome, and a
+     * descriptor could be left open. */
+    FILE_OPEN,
+    FILE_CLOSE,
+
+    FILE_READ,
+    FILE_WRITE,
+    FILE_STAT, /* of the path, or with none, of the descriptor */
+    FILE_SYNC,
+    FILE_RENAME,
+    FILE_UNLINK,
+    FILE_MKDIR,
+    FILE_RMDIR,
+};
+
+/* Non-blocking, so that opening a FIFO or a device does not wait for its other end. */
+#define FILE_OPEN_FLAGS (O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+/* From rota__file_attempt(): nothing was done. */
+#define FILE_WOULD_BLOCK INT_MIN
 
 /* Everything that it points to stays put until it completes. */
 struct file_operation {
     struct operation base;
     enum file_call call;
-    void *buffer;
-    size_t size;
-    int64_t offset;
+    int flags; /* of open(2), to which FILE_OPEN_FLAGS are added */
+    unsigned mode;
+    unsigned size; /* at most INT_MAX */
+    const char *path;
+    const char *new_path;
+    void *buffer;   /* for FILE_STAT, a union file_status */
+    int64_t offset; /* or ROTA_FILE_POSITION */
 };
+
+union file_status {
+    rota_file_info info;
+    uint64_t kernel_format[32];
+};
+
+/* Makes the call if the kernel can do so from its caches; a read may then be short. Reading or
+ * writing what cannot seek, and so could wait for ever, gives -ESPIPE. */
+int rota__file_attempt(const struct file_operation *file);
+/* Makes the call, however long it takes. Safe from any thread. */
+int rota__file_perform(const struct file_operation *file);
+
+/* Comes before a backend's first OPERATION_FILE; -ENOTSUP if it takes none. Returns a fence: a
+ * descriptor that polls readable once the backend is closed and the kernel has let go of them all.
+ */
+int rota__file_fence(struct backend *backend);
+/* Follows a successful OPERATION_FILE, to bring a status into the public format. */
+void rota__file_complete(const struct file_operation *file);
+
+/* For the backends. */
+
+/* The attempt where the kernel offers no other: an error, or FILE_WOULD_BLOCK. */
+int rota__file_check_seekable(const struct file_operation *file);
+
+/* rota__file_fence() for a ring. */
+int rota__uring_file_fence(int ring_fd);
+
+static inline rota_file_type file_type_of(unsigned mode)
+{
+    if (S_ISREG(mode))
+        return ROTA_FILE_REGULAR;
+    if (S_ISDIR(mode))
+        return ROTA_FILE_DIRECTORY;
+    return S_ISLNK(mode) ? ROTA_FILE_SYMLINK : ROTA_FILE_OTHER;
+}
+
+/* Saturates. */
+static inline int64_t file_time(int64_t seconds, int64_t ns)
+{
+    if (seconds >= INT64_MAX / SECOND)
+        return INT64_MAX;
+    return seconds < INT64_MIN / SECOND ? INT64_MIN : seconds * SECOND + ns;
+}
 
 #endif

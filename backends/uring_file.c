@@ -1,15 +1,53 @@
 /* File operations as io_uring requests. */
 #include "backends/file.h"
+#include "backends/system.h"
 #include "backends/uring.h"
 #include "base/compiler.h"
 
 #include <liburing.h>
+#include <unistd.h>
 
 void rota__uring_prepare_file(struct io_uring_sqe *sqe, struct operation *operation)
 {
     const struct file_operation *file = CONTAINER_OF(operation, struct file_operation, base);
-    if (file->call == FILE_READ)
-        io_uring_prep_read(sqe, operation->fd, file->buffer, (unsigned)file->size, file->offset);
-    else
-        io_uring_prep_write(sqe, operation->fd, file->buffer, (unsigned)file->size, file->offset);
+    switch (file->call) {
+    case FILE_READ:
+        io_uring_prep_read(sqe, operation->fd, file->buffer, file->size, file->offset);
+        break;
+    case FILE_WRITE:
+        io_uring_prep_write(sqe, operation->fd, file->buffer, file->size, file->offset);
+        break;
+    case FILE_STAT:
+        io_uring_prep_statx(
+            sqe, file->path ? AT_FDCWD : operation->fd, file->path ? file->path : "",
+            file->path ? AT_NO_AUTOMOUNT : AT_EMPTY_PATH, STATX_BASIC_STATS, file->buffer);
+        break;
+    case FILE_SYNC:
+        io_uring_prep_fsync(sqe, operation->fd, 0);
+        break;
+    case FILE_RENAME:
+        io_uring_prep_renameat(sqe, AT_FDCWD, file->path, AT_FDCWD, file->new_path, 0);
+        break;
+    case FILE_MKDIR:
+        io_uring_prep_mkdirat(sqe, AT_FDCWD, file->path, file->mode);
+        break;
+    default:
+        io_uring_prep_unlinkat(sqe, AT_FDCWD, file->path,
+                               file->call == FILE_RMDIR ? AT_REMOVEDIR : 0);
+    }
+}
+
+/* A closed ring drops its registered files only after its last request has ended. So a pipe whose
+ * one writer is registered there hangs up exactly then. */
+int rota__uring_file_fence(int ring_fd)
+{
+    int fds[2];
+    int error = rota__pipe(fds);
+    if (error)
+        return error;
+    error = io_uring_register(ring_fd, IORING_REGISTER_FILES, &fds[1], 1);
+    close(fds[1]);
+    if (error)
+        close(fds[0]);
+    return error ? error : fds[0];
 }
