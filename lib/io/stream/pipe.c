@@ -1,6 +1,6 @@
 /* Piping one stream into another. */
 #include "core/callback.h"
-#include "io/stream/stream.h"
+#include "io/stream/output.h"
 
 struct pipe {
     struct stream_hook reading;
@@ -52,12 +52,14 @@ static bool source_ended(rota_loop *loop, struct stream_hook *hook)
     return true;
 }
 
-/* What the source gave is still sent, unless it failed: then the sink's peer must not take it for
- * the whole. */
+/* If the source failed, its last words go out if they can at once, and then a reset tells the sink's
+ * peer not to take them for the whole. */
 static void source_closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     struct pipe *pipe = CONTAINER_OF(hook, struct pipe, reading);
     pipe->source = NULL;
+    if (status && pipe->sink->output)
+        rota__output_send_now(loop, pipe->sink);
     if (status)
         rota__stream_fail(loop, pipe->sink, -ECONNABORTED);
     else
