@@ -46,6 +46,8 @@ enum {
     ROTA_ECERT,       /* the peer's certificate is not trusted */
     ROTA_ECERTNAME,   /* the peer's certificate is for another name */
     ROTA_ECERTTIME,   /* the peer's certificate has expired or is not yet valid */
+    ROTA_ECERTFILE,   /* a file holds no usable certificate */
+    ROTA_EKEYFILE,    /* a file holds no unencrypted key for its certificate */
     ROTA_ETRUNCATED   /* the connection ended without TLS's closing message */
 };
 

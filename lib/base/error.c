@@ -31,6 +31,10 @@ const char *rota_strerror(int error)
         return "The peer's certificate is for another name";
     case ROTA_ECERTTIME:
         return "The peer's certificate has expired or is not yet valid";
+    case ROTA_ECERTFILE:
+        return "The file holds no usable PEM certificate";
+    case ROTA_EKEYFILE:
+        return "The file holds no unencrypted PEM key that matches the certificate";
     case ROTA_ETRUNCATED:
         return "The connection ended without TLS's closing message";
     default:
