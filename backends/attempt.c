@@ -67,10 +67,10 @@ int rota__attempt_accept(const struct operation *operation)
     return fd < 0 && rota__accept_may_retry(fd) ? -EAGAIN : fd;
 }
 
-static int receive_with_fds(int fd, struct inbox *inbox, size_t *fd_count)
+static int receive_with_fds(int fd, struct inbox *inbox, size_t size, size_t *fd_count)
 {
     union fd_message control;
-    struct iovec vector = {inbox->bytes, sizeof inbox->bytes};
+    struct iovec vector = {inbox->bytes, size};
     struct msghdr message = {.msg_iov = &vector,
                              .msg_iovlen = 1,
                              .msg_control = &control,
@@ -92,29 +92,31 @@ static int receive_with_fds(int fd, struct inbox *inbox, size_t *fd_count)
     return message.msg_flags & MSG_CTRUNC ? -EMFILE : result;
 }
 
-void rota__attempt_receive(const struct operation *operation, struct inbox *inbox,
+void rota__attempt_receive(const struct operation *operation, struct inbox *inbox, size_t limit,
                            struct completion *completion)
 {
     int fd = operation->fd;
+    size_t size = SMALLER(limit, sizeof inbox->bytes);
     completion->data = inbox->bytes;
     completion->fds = inbox->fds;
     if (UNLIKELY(operation->flags & OPERATION_PASSES_FDS))
-        completion->result = receive_with_fds(fd, inbox, &completion->fd_count);
+        completion->result = receive_with_fds(fd, inbox, size, &completion->fd_count);
     else if (UNLIKELY(operation->flags & OPERATION_ANY_DESCRIPTOR))
-        completion->result = io_result(read(fd, inbox->bytes, sizeof inbox->bytes));
+        completion->result = io_result(read(fd, inbox->bytes, size));
     else
-        completion->result = io_result(recv(fd, inbox->bytes, sizeof inbox->bytes, MSG_DONTWAIT));
+        completion->result = io_result(recv(fd, inbox->bytes, size, MSG_DONTWAIT));
 }
 
 int rota__gather(struct send_operation *send, struct iovec *vectors)
 {
     int count = 0;
     size_t total = 0;
+    size_t limit = SMALLER(send->limit, MAX_BYTES_PER_SEND);
     for (const struct span *span = send->spans; span && span->data; span = span->next) {
-        size_t size = SMALLER(span->size, MAX_BYTES_PER_SEND - total);
+        size_t size = SMALLER(span->size, limit - total);
         vectors[count++] = (struct iovec){(void *)span->data, size};
         total += size;
-        if (count == MAX_SPANS_PER_SEND || total == MAX_BYTES_PER_SEND)
+        if (count == MAX_SPANS_PER_SEND || total == limit)
             break;
     }
     send->attempted = total;

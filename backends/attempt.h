@@ -18,8 +18,8 @@ struct inbox {
 /* Whether an accept failed only for the sake of one connection. */
 bool rota__accept_may_retry(int error);
 int rota__attempt_accept(const struct operation *operation);
-/* Fills in the result and what was received. */
-void rota__attempt_receive(const struct operation *operation, struct inbox *inbox,
+/* Takes up to `limit` bytes, and fills in the result and what was received. */
+void rota__attempt_receive(const struct operation *operation, struct inbox *inbox, size_t limit,
                            struct completion *completion);
 
 /* Lists a send's spans, up to MAX_SPANS_PER_SEND, and sets `attempted`. Returns how many. */

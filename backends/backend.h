@@ -66,6 +66,7 @@ struct span {
 struct send_operation {
     struct operation base;
     const struct span *spans;
+    size_t limit;
     size_t attempted; /* set by the backend: a smaller result means that the socket is full */
 };
 

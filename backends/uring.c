@@ -380,7 +380,7 @@ static void set_bulk_credit(struct operation *operation, int credit)
 static bool read_after_poll(struct uring *self, struct completion *completion)
 {
     struct operation *operation = completion->operation;
-    rota__attempt_receive(operation, &self->inbox, completion);
+    rota__attempt_receive(operation, &self->inbox, SIZE_MAX, completion);
     int credit = operation->state >> BULK_SHIFT;
     set_bulk_credit(operation,
                     completion->result >= BUFFER_SIZE ? BULK_CREDIT : LARGER(credit - 1, 0));

@@ -72,6 +72,11 @@ static void set_ref(rota_loop *loop, struct handle *handle, bool ref)
     loop->alive += ref ? 1 : -1;
 }
 
+void rota__handle_unref(rota_loop *loop, struct handle *handle)
+{
+    set_ref(loop, handle, false);
+}
+
 int rota__handle_set_ref(rota_loop *loop, struct kind *kind, uint64_t id, bool ref)
 {
     struct handle *handle = handle_find(loop, kind, id);

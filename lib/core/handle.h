@@ -73,6 +73,8 @@ void rota__handle_close(rota_loop *loop, struct handle *handle);
 void rota__handle_release(rota_loop *loop, struct handle *handle);
 /* Asks for one call of `pending`, for news that must not be told from inside the present call. */
 void rota__handle_defer(rota_loop *loop, struct handle *handle);
+/* Stops it keeping the loop alive, until it is closed. */
+void rota__handle_unref(rota_loop *loop, struct handle *handle);
 /* The whole of a public ref or unref call. */
 int rota__handle_set_ref(rota_loop *loop, struct kind *kind, uint64_t id, bool ref);
 

@@ -1,7 +1,7 @@
 /* Reading: lending received bytes to the program, and keeping what it leaves. */
 #include "core/callback.h"
 #include "io/stream/filter.h"
-#include "io/stream/stream.h"
+#include "io/stream/rate.h"
 
 #include <string.h>
 
@@ -37,16 +37,28 @@ static bool wants_to_receive(const struct stream *stream)
     return !(state & STREAM_THROTTLED) && may_offer(stream);
 }
 
+/* Under a rate limit the stream polls, and reads for itself as much as it is allowed. */
+static uint8_t way_to_receive(const struct stream *stream)
+{
+    uint32_t state = stream->state & (STREAM_METERED_IN | STREAM_HANDSHAKING | STREAM_CLOSING);
+    return state == STREAM_METERED_IN ? OPERATION_POLL : OPERATION_RECEIVE;
+}
+
 void rota__stream_update_reading(rota_loop *loop, struct stream *stream)
 {
-    if (!wants_to_receive(stream)) {
-        rota__operation_stop(loop, &stream->receive, &stream->handle);
-    } else if (!operation_is_wanted(&stream->receive)) {
-        stream_note_traffic(loop, stream); /* a stream that was held back was not idle */
-        int result = rota__operation_start(loop, &stream->receive, &stream->handle);
-        if (result != OPERATION_STARTED)
-            rota__stream_fail(loop, stream, result);
-    }
+    struct operation *receive = &stream->receive;
+    bool wanted = wants_to_receive(stream);
+    uint8_t type = way_to_receive(stream);
+    if (!wanted || receive->type != type)
+        rota__operation_stop(loop, receive, &stream->handle);
+    if (!operation_is_active(receive))
+        receive->type = type;
+    if (!wanted || receive->type != type || operation_is_wanted(receive))
+        return;
+    stream_note_traffic(loop, stream); /* a stream that was held back was not idle */
+    int result = rota__operation_start(loop, receive, &stream->handle);
+    if (result != OPERATION_STARTED)
+        rota__stream_fail(loop, stream, result);
 }
 
 static void keep(rota_loop *loop, struct stream *stream, const char *data, size_t size)
@@ -197,27 +209,39 @@ static void socket_ended(rota_loop *loop, struct stream *stream, int error)
     rota__stream_check_done(loop, stream);
 }
 
-void rota__stream_received(rota_loop *loop, const struct completion *completion)
+void rota__stream_take_input(rota_loop *loop, struct stream *stream,
+                             const struct completion *completion)
 {
-    struct stream *stream = CONTAINER_OF(completion->operation, struct stream, receive);
     int result = completion->result;
-    if (UNLIKELY(completion->fd_count)) {
+    if (completion->fd_count) {
         int error = rota__stream_keep_fds(loop, stream, completion->fds, completion->fd_count);
         result = error ? error : result;
     }
-    if (UNLIKELY(result <= 0)) {
+    if (result <= 0) {
         if (result != -ECANCELED)
             socket_ended(loop, stream, result);
-    } else if (LIKELY(!stream->extras)) {
-        deliver(loop, stream, completion->data, (size_t)result);
-    } else {
-        stream_note_traffic(loop, stream);
-        if (stream->state & STREAM_FILTERED)
-            rota__stream_filter_input(loop, stream, completion->data, (size_t)result);
-        else
-            rota__stream_deliver(loop, stream, completion->data, (size_t)result);
+        return;
     }
-    operation_done(loop, completion, &stream->handle);
+    stream_note_traffic(loop, stream);
+    if (stream->state & STREAM_FILTERED)
+        rota__stream_filter_input(loop, stream, completion->data, (size_t)result);
+    else
+        rota__stream_deliver(loop, stream, completion->data, (size_t)result);
+}
+
+void rota__stream_received(rota_loop *loop, const struct completion *completion)
+{
+    struct stream *stream = CONTAINER_OF(completion->operation, struct stream, receive);
+    if (LIKELY(completion->result > 0 && !stream->extras && !completion->fd_count))
+        deliver(loop, stream, completion->data, (size_t)completion->result);
+    else if (completion->result > 0 && stream->receive.type == OPERATION_POLL)
+        rota__rate_read(loop, stream);
+    else
+        rota__stream_take_input(loop, stream, completion);
+    if (UNLIKELY(completion->last)) {
+        rota__stream_update_reading(loop, stream); /* it may want to receive in another way */
+        rota__handle_release(loop, &stream->handle);
+    }
 }
 
 void rota__stream_offer_soon(rota_loop *loop, struct stream *stream)

@@ -3,6 +3,7 @@
 #include "backends/attempt.h"
 #include "core/callback.h"
 #include "io/stream/filter.h"
+#include "io/stream/rate.h"
 
 enum {
     /* One stream's share of a turn. */
@@ -94,6 +95,8 @@ static bool account(rota_loop *loop, struct stream *stream, int result)
         if (UNLIKELY(stream->extras)) {
             stream->extras->last_unsent = SIZE_MAX;
             stream_note_traffic(loop, stream);
+            if (stream->state & STREAM_METERED_OUT)
+                rota__rate_spend(stream, WRITING, (size_t)result);
         }
     }
     if (UNLIKELY(output->sent.first))
@@ -132,7 +135,7 @@ static int send_front(rota_loop *loop, struct stream *stream, bool at_once)
             return 0;
         if (front->kind == SEGMENT_DESCRIPTOR)
             return rota__attempt_send_fd(fd, &loan->byte, 1, loan->fd);
-        size_t size = SMALLER(front->span.size, FILE_BYTES_PER_SEND);
+        size_t size = SMALLER(front->span.size, SMALLER(output->send.limit, FILE_BYTES_PER_SEND));
         int result = rota__attempt_send_file(fd, loan->fd, loan->offset, size);
         if (result != -ENOTSUP)
             return result ? result : -ROTA_EEOF;
@@ -173,14 +176,26 @@ static bool has_wire(rota_loop *loop, struct stream *stream)
     return stream->output->wire.first;
 }
 
+/* False if the stream's rate limit makes it wait. */
+static bool set_send_limit(rota_loop *loop, struct stream *stream)
+{
+    struct output *output = stream->output;
+    bool metered = stream->state & STREAM_METERED_OUT;
+    output->send.limit = LIKELY(!metered) ? SIZE_MAX : rota__rate_allowance(loop, stream, WRITING);
+    if (UNLIKELY(output->send.limit == 0))
+        rota__operation_stop(loop, &output->writable, &stream->handle);
+    return output->send.limit > 0;
+}
+
 static void pump(rota_loop *loop, struct stream *stream, bool at_once)
 {
     if (!can_send(stream))
         return;
+    /* A metered send must be charged before another stream asks for tokens. */
+    at_once = at_once || stream->state & STREAM_METERED_OUT;
     for (int sends = 0; has_wire(loop, stream); sends++) {
-        if (stream->state & STREAM_DEAD)
+        if (stream->state & STREAM_DEAD || !set_send_limit(loop, stream))
             return;
-        /* A file is sent in large pieces, so it gets few. */
         if (sends >= SENDS_PER_TURN) {
             wait_for_room(loop, stream);
             return;
@@ -188,6 +203,7 @@ static void pump(rota_loop *loop, struct stream *stream, bool at_once)
         int result = send_front(loop, stream, at_once || sends > 0);
         if (result == OPERATION_STARTED || !account(loop, stream, result))
             return;
+        /* A large send counts as several. */
         sends += result / (FILE_BYTES_PER_SEND / SENDS_PER_TURN);
     }
     if (!(stream->state & STREAM_DEAD))
@@ -241,12 +257,14 @@ size_t rota__output_send_with(rota_loop *loop, struct stream *stream, const char
     struct segments *wire = &stream->output->wire;
     if (wire->loaned || stream->state & STREAM_FILTERED)
         rota__output_send_now(loop, stream);
-    if (!can_send(stream) || output_is_blocked(stream) || wire->loaned)
+    if (!can_send(stream) || output_is_blocked(stream) || wire->loaned ||
+        stream->state & STREAM_METERED_OUT)
         return 0;
     if (stream->state & STREAM_FILTERED)
         return rota__stream_filter_through(loop, stream, data, size);
 
     struct span extra = {NULL, data, size};
+    stream->output->send.limit = SIZE_MAX;
     size_t before = wire->size;
     if (wire->first)
         wire->last->span.next = &extra;

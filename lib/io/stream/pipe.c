@@ -52,8 +52,8 @@ static bool source_ended(rota_loop *loop, struct stream_hook *hook)
     return true;
 }
 
-/* If the source failed, its last words go out if they can at once, and then a reset tells the sink's
- * peer not to take them for the whole. */
+/* If the source failed, its last words go out if they can at once, and then a reset tells the
+ * sink's peer not to take them for the whole. */
 static void source_closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     struct pipe *pipe = CONTAINER_OF(hook, struct pipe, reading);

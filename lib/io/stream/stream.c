@@ -51,7 +51,7 @@ int rota__stream_new(rota_loop *loop, struct stream_config *config, uint32_t sta
         .complete = rota__stream_received,
         .fd = -1,
         .type = OPERATION_RECEIVE,
-        .flags = config->options.receive_fds ? OPERATION_PASSES_FDS : 0,
+        .flags = ROTA_READABLE | (config->options.receive_fds ? OPERATION_PASSES_FDS : 0),
     };
     if (config->options.filter)
         error = rota__stream_add_filter(loop, stream, config->options.filter, host);

@@ -33,6 +33,9 @@ enum stream_state {
     STREAM_CLOSING = 1 << 19, /* gracefully; this holds the handle */
     STREAM_DEAD = 1 << 20,    /* it only awaits the close phase */
 
+    STREAM_METERED_IN = 1 << 21, /* under a rate limit */
+    STREAM_METERED_OUT = 1 << 22,
+
     STREAM_OPENING = STREAM_CONNECTING | STREAM_HANDSHAKING,
 };
 
@@ -140,6 +143,9 @@ struct stream_hook *rota__stream_hook(const struct stream *stream,
 /* input.c */
 
 void rota__stream_received(rota_loop *loop, const struct completion *completion);
+/* Acts on the result of a receive. */
+void rota__stream_take_input(rota_loop *loop, struct stream *stream,
+                             const struct completion *completion);
 /* Offers bytes that are only lent, and keeps what is left of them. */
 void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *data, size_t size);
 /* Nothing more will be delivered; `error` is 0 at a clean end. */

@@ -1,0 +1,66 @@
+#include "certificates.h"
+
+#include "harness.h"
+
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { DAY_S = 86400, MOST = 16 };
+
+static struct certificate made[MOST];
+static int made_count;
+
+static void remove_files(void)
+{
+    for (int i = 0; i < made_count; i++)
+        unlink(made[i].file);
+}
+
+static void extend(X509 *x509, int nid, const char *value)
+{
+    X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, NULL, nid, value);
+    ck_assert_int_eq(X509_add_ext(x509, extension, -1), 1);
+    X509_EXTENSION_free(extension);
+}
+
+static void save(struct certificate *certificate)
+{
+    snprintf(certificate->file, sizeof certificate->file, "/tmp/rota-certificate-XXXXXX");
+    FILE *file = fdopen(mkstemp(certificate->file), "w");
+    ck_assert_ptr_nonnull(file);
+    ck_assert(PEM_write_X509(file, certificate->x509));
+    ck_assert(PEM_write_PrivateKey(file, certificate->key, NULL, NULL, 0, NULL, NULL));
+    ck_ok(fclose(file));
+}
+
+const struct certificate *new_certificate(const struct certificate *issuer, const char *names,
+                                          int days_from_now)
+{
+    ck_assert_int_lt(made_count, MOST);
+    if (made_count == 0)
+        atexit(remove_files);
+    struct certificate *certificate = &made[made_count++];
+    X509 *x509 = certificate->x509 = X509_new();
+    certificate->key = EVP_EC_gen("P-256");
+    issuer = issuer ? issuer : certificate;
+
+    char subject[32];
+    snprintf(subject, sizeof subject, "test %d", made_count);
+    X509_NAME_add_entry_by_txt(X509_get_subject_name(x509), "O", MBSTRING_ASC,
+                               (unsigned char *)subject, -1, -1, 0);
+    X509_set_issuer_name(x509, X509_get_subject_name(issuer->x509));
+    X509_set_version(x509, X509_VERSION_3);
+    ASN1_INTEGER_set(X509_get_serialNumber(x509), made_count);
+    X509_gmtime_adj(X509_getm_notBefore(x509), (days_from_now - 1L) * DAY_S);
+    X509_gmtime_adj(X509_getm_notAfter(x509), (days_from_now + 1L) * DAY_S);
+    X509_set_pubkey(x509, certificate->key);
+    if (issuer == certificate)
+        extend(x509, NID_basic_constraints, "critical,CA:TRUE");
+    else
+        extend(x509, NID_subject_alt_name, names);
+    ck_assert_int_gt(X509_sign(x509, issuer->key, EVP_sha256()), 0);
+    save(certificate);
+    return certificate;
+}
