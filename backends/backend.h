@@ -87,7 +87,8 @@ struct backend_calls {
     void (*close)(struct backend *backend, bool forked);
 
     /* Returns OPERATION_STARTED, or the result of an operation that is already over. Submitting an
-     * active operation again takes back its cancellation, and updates a poll's events. */
+     * active operation again takes back its cancellation, updates a poll's events, or asks for a
+     * send's result ahead of its completion, which then does not come. */
     int (*submit)(struct backend *backend, struct operation *operation);
     /* True if the operation is over now. If not, completions go on until one that is `last`, whose
      * result is -ECANCELED if it has nothing else to say. */

@@ -176,23 +176,40 @@ static void readiness_flush(struct backend *backend)
     (void)backend; /* nothing is held back */
 }
 
-/* Events are tied to operations before anyone's code runs, so a descriptor that is closed and
- * reused during the batch cannot inherit one. What does not fit is reported again by the next wait.
- */
-static void collect(struct readiness *self, struct operation *list, struct poller_event event)
+/* Makes the operation at `link` the first of its list. */
+static void rotate(struct operation **list, struct operation **link)
 {
-    for (struct operation *operation = list; operation; operation = operation->next) {
+    struct operation *first = *link;
+    struct operation **end = link;
+    while (*end)
+        end = &(*end)->next;
+    *end = *list;
+    *link = NULL;
+    *list = first;
+}
+
+/* Events are tied to operations before anyone's code runs, so a descriptor that is closed and
+ * reused during the batch cannot inherit one. What does not fit goes first at the next wait.
+ */
+static void collect(struct readiness *self, struct operation **list, struct poller_event event)
+{
+    for (struct operation *operation, **link = list; (operation = *link); link = &operation->next) {
         if (!(event.events & operation->state & STATE_EVENTS))
             continue;
         size_t place = operation->state >> STATE_PLACE_SHIFT;
         if (place < self->collected && self->batch[place].operation == operation) {
             self->batch[place].events |= event.events;
-        } else if (self->collected < BATCH) {
-            place = self->collected++;
-            self->batch[place] = (struct ready){operation, event.events, event.socket_error, 0};
-            operation->state =
-                (uint16_t)((operation->state & STATE_FLAGS) | place << STATE_PLACE_SHIFT);
+            continue;
         }
+        if (self->collected == BATCH) {
+            if (link != list)
+                rotate(list, link);
+            return;
+        }
+        place = self->collected++;
+        self->batch[place] = (struct ready){operation, event.events, event.socket_error, 0};
+        operation->state =
+            (uint16_t)((operation->state & STATE_FLAGS) | place << STATE_PLACE_SHIFT);
     }
 }
 
@@ -205,8 +222,8 @@ static int readiness_wait(struct backend *backend, int64_t deadline)
     if (count < 0)
         return count == -EINTR ? 0 : count;
     for (int i = 0; i < count; i++)
-        collect(self, self->waiting[events[i].fd], events[i]);
-    collect(self, self->always_ready, (struct poller_event){.events = OPERATION_EVENTS});
+        collect(self, &self->waiting[events[i].fd], events[i]);
+    collect(self, &self->always_ready, (struct poller_event){.events = OPERATION_EVENTS});
     return self->collected > 0;
 }
 

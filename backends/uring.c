@@ -24,6 +24,7 @@
 enum {
     SQ_ENTRIES = 256,
     CQ_ENTRIES = 2048,
+    MORE_CALLS_PER_WAIT = 8,
     MESSAGES = 64,
     VECTORS = 4 * MAX_SPANS_PER_SEND,
     /* In place of an operation's address. */
@@ -291,9 +292,26 @@ static void outdate(struct uring *self, struct operation *operation)
     list_push(&self->changes, operation);
 }
 
+/* A send completes as it is submitted, so its result is usually in the queue already. */
+static int take_result_early(struct uring *self, struct operation *send)
+{
+    unsigned head;
+    struct io_uring_cqe *cqe;
+    io_uring_for_each_cqe (&self->ring, head, cqe) {
+        if (operation_of(cqe) == send) {
+            cqe->user_data = IGNORED_TAG;
+            send->state = 0;
+            return cqe->res;
+        }
+    }
+    return OPERATION_STARTED;
+}
+
 static int uring_submit(struct backend *backend, struct operation *operation)
 {
     struct uring *self = uring_of(backend);
+    if (operation->type == OPERATION_SEND && operation->state)
+        return take_result_early(self, operation);
     /* A write through the ring would raise SIGPIPE, and may block whatever O_NONBLOCK says. */
     if (operation->type == OPERATION_SEND &&
         operation->flags & (OPERATION_AT_ONCE | OPERATION_ANY_DESCRIPTOR))
@@ -356,6 +374,9 @@ static int uring_wait(struct backend *backend, int64_t deadline)
     /* The kernel flags deferred work, so a turn that has none costs no system call. */
     if (deadline || io_uring_sq_ready(&self->ring) || kernel_has_more(self))
         enter(self, self->wait_flags, deadline);
+    /* Newer kernels do only some twenty items of that work in a call. */
+    for (int calls = 0; calls < MORE_CALLS_PER_WAIT && kernel_has_more(self); calls++)
+        enter(self, self->wait_flags, 0);
 
     self->grown = false;
     self->batch_left = io_uring_cq_ready(&self->ring);

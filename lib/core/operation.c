@@ -1,24 +1,29 @@
 #include "core/operation.h"
 
+static void deactivate(rota_loop *loop, struct operation *operation)
+{
+    operation->flags &= (uint8_t) ~(OPERATION_ACTIVE | OPERATION_CANCELLED);
+    loop->operations--;
+}
+
 int rota__operation_start(rota_loop *loop, struct operation *operation, struct handle *owner)
 {
     if (!loop_is_usable(loop))
         return rota__loop_refusal(loop);
     int result = loop->backend->calls->submit(loop->backend, operation);
-    if (result != OPERATION_STARTED)
+    if (result != OPERATION_STARTED) {
+        if (operation->type == OPERATION_SEND && operation_is_active(operation)) {
+            deactivate(loop, operation);
+            rota__handle_release(loop, owner);
+        }
         return result;
+    }
     if (!operation_is_active(operation)) {
         loop->operations++;
         handle_hold(owner);
     }
     operation->flags = (uint8_t)((operation->flags & ~OPERATION_CANCELLED) | OPERATION_ACTIVE);
     return result;
-}
-
-static void deactivate(rota_loop *loop, struct operation *operation)
-{
-    operation->flags &= (uint8_t) ~(OPERATION_ACTIVE | OPERATION_CANCELLED);
-    loop->operations--;
 }
 
 void rota__operation_stop(rota_loop *loop, struct operation *operation, struct handle *owner)

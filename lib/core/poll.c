@@ -150,7 +150,7 @@ int rota_loop_timeout(rota_loop *loop)
         return 0;
     flush_output(loop);
     if (drain_is_due(loop) || rota__loop_is_busy(loop) || !fall_asleep(loop) ||
-        loop->backend->calls->wait(loop->backend, 0) != 0)
+        check_without_waiting(loop) != 0)
         return 0;
     int64_t deadline = timer_deadline(loop);
     if (loop->memory.surplus && loop->next_trim)

@@ -246,8 +246,21 @@ static void on_writable(rota_loop *loop, const struct completion *completion)
     operation_done(loop, completion, &stream->handle);
 }
 
+/* A batched send must be accounted for before another can follow it. */
+static void settle_send(rota_loop *loop, struct stream *stream)
+{
+    struct operation *send = &stream->output->send.base;
+    if (!operation_is_active(send) || stream->state & STREAM_DEAD)
+        return;
+    mark_dirty(loop, stream->output); /* the flush does what its completion would have */
+    int result = rota__operation_start(loop, send, &stream->handle);
+    if (!operation_is_active(send))
+        account(loop, stream, result);
+}
+
 void rota__output_send_now(rota_loop *loop, struct stream *stream)
 {
+    settle_send(loop, stream);
     if (!output_is_blocked(stream))
         pump(loop, stream, true);
 }
@@ -255,6 +268,7 @@ void rota__output_send_now(rota_loop *loop, struct stream *stream)
 size_t rota__output_send_with(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
     struct segments *wire = &stream->output->wire;
+    settle_send(loop, stream);
     if (wire->loaned || stream->state & STREAM_FILTERED)
         rota__output_send_now(loop, stream);
     if (!can_send(stream) || output_is_blocked(stream) || wire->loaned ||
