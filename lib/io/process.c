@@ -1,5 +1,6 @@
 /* Child processes. A child's id stays valid until it is reaped, which closes its handle, so no
  * signal can reach a stranger. */
+#include "async/promised.h"
 #include "backends/system.h"
 #include "base/options.h"
 #include "core/callback.h"
@@ -144,6 +145,25 @@ int rota_process_spawn(rota_loop *loop, const char *const *argv,
     else if (result)
         *result = (rota_process){loop, handle_id(handle)};
     return error;
+}
+
+static void cancel_promised(rota_loop *loop, struct promise *promise, uint64_t id)
+{
+    (void)promise;
+    rota_process_cancel((rota_process){loop, id});
+}
+
+rota_promise rota_process_spawn_async(rota_loop *loop, const char *const *argv,
+                                      const rota_process_options *options, rota_process *result)
+{
+    struct promise *promise;
+    rota_process process = {0};
+    int error = rota__promised_new(loop, &promise);
+    if (!error)
+        error = rota_process_spawn(loop, argv, options, rota__promised_status, promise, &process);
+    if (result)
+        *result = process;
+    return rota__promised_start(loop, promise, error, cancel_promised, process.id);
 }
 
 int rota_process_id(rota_process handle)

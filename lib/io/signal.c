@@ -1,4 +1,5 @@
 /* Signal watchers. */
+#include "async/promised.h"
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/handle.h"
@@ -115,4 +116,29 @@ int rota_signal_unref(rota_signal watcher)
 int rota_signal_ref(rota_signal watcher)
 {
     return rota__handle_set_ref(watcher.loop, &signal_kind, watcher.id, true);
+}
+
+/* The watcher's closing status is what settles the promise. */
+static void close_with(rota_signal handle, int status, void *promise)
+{
+    (void)promise;
+    struct signal_watcher *watcher = handle_find(handle.loop, &signal_kind, handle.id);
+    if (watcher)
+        close_watcher(handle.loop, watcher, status);
+}
+
+static void cancel_next(rota_loop *loop, struct promise *promise, uint64_t id)
+{
+    close_with((rota_signal){loop, id}, -ECANCELED, promise);
+}
+
+rota_promise rota_signal_next(rota_loop *loop, int number)
+{
+    static const rota_signal_options options = {close_with, rota__promised_status};
+    struct promise *promise;
+    rota_signal watcher = {0};
+    int error = rota__promised_new(loop, &promise);
+    if (!error)
+        error = rota_signal_watch(loop, number, &options, promise, &watcher);
+    return rota__promised_start(loop, promise, error, cancel_next, watcher.id);
 }

@@ -17,6 +17,8 @@ int rota_signal_watch(rota_loop *loop, int number, const rota_signal_options *op
 int rota_signal_close(rota_signal watcher);
 int rota_signal_unref(rota_signal watcher);
 int rota_signal_ref(rota_signal watcher);
+/* Watches for one arrival, and is fulfilled with `number`. */
+ROTA_MUST_USE rota_promise rota_signal_next(rota_loop *loop, int number);
 
 /* File watchers: rota_file_watch(3) */
 
@@ -138,6 +140,31 @@ int rota_file_rmdir(rota_loop *loop, const char *path, rota_status_fn *fn, void 
 /* The callback still runs: with -ECANCELED, or with the outcome of a change that was too far on. */
 int rota_file_cancel(rota_file_request request);
 
+/* File operations as promises: rota_file_open_async(3) */
+
+/* The result is the descriptor. The value owns it, and closes it when freed. */
+ROTA_MUST_USE rota_promise rota_file_open_async(rota_loop *loop, const char *path, int flags,
+                                                unsigned mode);
+ROTA_MUST_USE rota_promise rota_file_close_async(rota_loop *loop, int fd);
+/* These two give `data` and `size`. */
+ROTA_MUST_USE rota_promise rota_file_read_async(rota_loop *loop, int fd, size_t size,
+                                                int64_t offset);
+ROTA_MUST_USE rota_promise rota_file_read_all_async(rota_loop *loop, const char *path,
+                                                    size_t limit);
+ROTA_MUST_USE rota_promise rota_file_write_async(rota_loop *loop, int fd, const void *data,
+                                                 size_t size, int64_t offset);
+ROTA_MUST_USE rota_promise rota_file_sync_async(rota_loop *loop, int fd);
+/* For these two, `data` is a rota_file_info. */
+ROTA_MUST_USE rota_promise rota_file_stat_async(rota_loop *loop, const char *path);
+ROTA_MUST_USE rota_promise rota_file_fstat_async(rota_loop *loop, int fd);
+/* `data` is an array of rota_file_entry, and `size` counts them. */
+ROTA_MUST_USE rota_promise rota_file_list_async(rota_loop *loop, const char *path);
+ROTA_MUST_USE rota_promise rota_file_rename_async(rota_loop *loop, const char *from,
+                                                  const char *to);
+ROTA_MUST_USE rota_promise rota_file_unlink_async(rota_loop *loop, const char *path);
+ROTA_MUST_USE rota_promise rota_file_mkdir_async(rota_loop *loop, const char *path, unsigned mode);
+ROTA_MUST_USE rota_promise rota_file_rmdir_async(rota_loop *loop, const char *path);
+
 /* Child processes: rota_process_spawn(3) */
 
 typedef struct {
@@ -179,6 +206,10 @@ enum { ROTA_SIGNALLED = 256 };
 int rota_process_spawn(rota_loop *loop, const char *const *argv,
                        const rota_process_options *options, rota_status_fn *on_exit, void *arg,
                        rota_process *process);
+/* Fulfilled with the child's status. Cancelling it is rota_process_cancel(). */
+ROTA_MUST_USE rota_promise rota_process_spawn_async(rota_loop *loop, const char *const *argv,
+                                                    const rota_process_options *options,
+                                                    rota_process *process);
 int rota_process_id(rota_process process);
 int rota_process_kill(rota_process process, int signal_number);
 /* Kills the child, unless it is detached. `on_exit` gets -ECANCELED. */

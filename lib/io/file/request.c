@@ -16,6 +16,7 @@ enum {
 
 struct files {
     struct file_order order;
+    struct file_request *reporting; /* while its callback runs */
     int fence; /* see rota__file_fence(); -1 until the backend has been asked */
     bool pool_only;
 };
@@ -44,6 +45,7 @@ static void report(rota_loop *loop, struct file_request *request)
     loop->outstanding--;
     if (!request->caller.fn)
         return;
+    files_of(loop)->reporting = request;
     callback_begin(loop, request->task->name, request->caller.fn);
     request->task->call_back(loop, request);
     callback_end(loop);
@@ -339,6 +341,14 @@ int rota__file_request_reserve(rota_loop *loop, struct file_request *request, si
     request->data = block;
     request->size = size;
     return 0;
+}
+
+void *rota__file_keep_block(rota_loop *loop)
+{
+    struct file_request *request = files_of(loop)->reporting;
+    void *block = request->block;
+    request->block = NULL;
+    return block;
 }
 
 void rota__file_call_back_status(rota_loop *loop, const struct file_request *request)

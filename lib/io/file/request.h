@@ -87,6 +87,9 @@ int rota__file_request_start(rota_loop *loop, struct file_request *request,
 /* Gives `data` this size, with a spare byte after it, and keeps the first `progress` bytes. */
 int rota__file_request_reserve(rota_loop *loop, struct file_request *request, size_t size);
 
+/* Within a request's callback: takes over its block, which then goes to loop_free(). */
+void *rota__file_keep_block(rota_loop *loop);
+
 /* For tasks whose callback is a rota_status_fn or a rota_file_open_fn. */
 void rota__file_call_back_status(rota_loop *loop, const struct file_request *request);
 
