@@ -34,7 +34,8 @@ enum file_call {
 struct file_operation {
     struct operation base;
     enum file_call call;
-    int flags; /* of open(2), to which FILE_OPEN_FLAGS are added */
+    int flags;              /* of open(2), to which FILE_OPEN_FLAGS are added */
+    bool opened_with_flags; /* they are the descriptor's, which saves asking */
     unsigned mode;
     unsigned size; /* at most INT_MAX */
     const char *path;

@@ -69,11 +69,16 @@ static int attempt_stat(const struct file_operation *file)
     return 0;
 }
 
+static int flags_of(const struct file_operation *file)
+{
+    return file->opened_with_flags ? file->flags : fcntl(file->base.fd, F_GETFL);
+}
+
 /* Closing can write out what was written, or free the blocks of an unlinked file. */
 static int attempt_close(const struct file_operation *file)
 {
     struct statx status;
-    bool is_quick = (fcntl(file->base.fd, F_GETFL) & O_ACCMODE) == O_RDONLY &&
+    bool is_quick = (flags_of(file) & O_ACCMODE) == O_RDONLY &&
                     get_local_status(file->base.fd, &status) && status.stx_nlink > 0;
     return is_quick ? rota__file_perform(file) : FILE_WOULD_BLOCK;
 }
@@ -81,7 +86,7 @@ static int attempt_close(const struct file_operation *file)
 static int attempt_read(const struct file_operation *file)
 {
     /* A direct read waits for the device whatever RWF_NOWAIT says. */
-    if (file->offset == ROTA_FILE_POSITION || fcntl(file->base.fd, F_GETFL) & O_DIRECT)
+    if (file->offset == ROTA_FILE_POSITION || flags_of(file) & O_DIRECT)
         return rota__file_check_seekable(file);
     struct iovec vector = {file->buffer, file->size};
     int count = checked(preadv2(file->base.fd, &vector, 1, file->offset, RWF_NOWAIT));

@@ -47,7 +47,7 @@ START_TEST(paths_and_written_bytes_are_copied)
 START_TEST(reads_are_complete_whether_cached_or_not)
 {
     static char buffer[PATTERN_SIZE];
-    const size_t sizes[] = {0, 1, 4096, 262144, 262145, PATTERN_SIZE - 7, PATTERN_SIZE};
+    const size_t sizes[] = {0, 1, 4096, 1 << 20, (1 << 20) + 1, PATTERN_SIZE - 7, PATTERN_SIZE};
     enter_scratch_directory();
     int fd = open_pattern("file", PATTERN_SIZE);
     got.offset = 7;
@@ -141,7 +141,7 @@ static void expect_terminated(rota_loop *unused, int status, const char *data, s
 
 START_TEST(a_whole_file_is_read_up_to_its_limit)
 {
-    const size_t sizes[] = {0, 1, 4096, 262144, PATTERN_SIZE};
+    const size_t sizes[] = {0, 1, 4096, 1 << 20, PATTERN_SIZE};
     enter_scratch_directory();
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
         int fd = open_pattern("file", sizes[i]);

@@ -80,6 +80,8 @@ static void run_on_file(struct micro *run, void (*start)(rota_loop *loop), size_
     chain.fd = open(micro_file(size), O_RDWR);
     chain.size = size;
     chain.buffer = micro_touched(size);
+    /* A first round touches the loop's buffers, as the rival's are touched beforehand. */
+    run_chains(&(struct micro){.iterations = depth, .loop = run->loop}, start, depth);
     run_chains(run, start, depth);
     free(chain.buffer);
     close(chain.fd);

@@ -9,7 +9,7 @@
 
 enum {
     /* What one request may copy out of the kernel's cache in one turn. */
-    BYTES_PER_TURN = 256 * 1024,
+    BYTES_PER_TURN = 1024 * 1024,
     /* A forked child's copy of the backend would keep the fence up for as long as it lived. */
     FENCE_PATIENCE_MS = 10000,
 };

@@ -140,6 +140,7 @@ static int measure(rota_loop *loop, struct file_request *request, int fd)
     request->call.base.fd = fd;
     request->call.call = FILE_STAT;
     request->call.path = NULL;
+    request->call.opened_with_flags = true;
     int error = rota__file_request_reserve(loop, request, sizeof(union file_status));
     request->call.buffer = request->data;
     return error ? error : FILE_NEXT_CALL;
