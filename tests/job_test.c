@@ -230,6 +230,33 @@ START_TEST(a_job_holds_a_virtual_clock_still)
 }
 END_TEST
 
+static int fail_work(void *arg)
+{
+    (void)arg;
+    return -ENOENT;
+}
+
+static rota_value await_jobs(rota_loop *own, void *arg)
+{
+    struct record *records = arg;
+    ck_assert_int_eq(rota_await(rota_job_start_async(own, count_run, &records[0]), NULL), 7);
+    ck_assert_int_eq(rota_await(rota_job_start_async(own, fail_work, NULL), NULL), -ENOENT);
+    ck_assert_int_eq(rota_await(rota_job_start_async(own, NULL, NULL), NULL), -EINVAL);
+    rota_promise endless = rota_job_start_async(own, wait_for_stop, &records[1]);
+    ck_assert_int_eq(rota_await(rota_timeout(endless, rota_ms(5)), NULL), -ETIMEDOUT);
+    note("done");
+    return rota_result(0);
+}
+
+START_TEST(a_job_can_be_awaited_and_a_timeout_cancels_it)
+{
+    struct record records[2] = {0};
+    rota_promise_drop(rota_async(loop, await_jobs, records));
+    ck_ok(rota_loop_run(loop));
+    ck_assert_str_eq(notes(), "done");
+}
+END_TEST
+
 static struct record forked[2];
 
 static bool jobs_are_cancelled(void)
@@ -286,6 +313,7 @@ void add_tests(void)
     add_test(freeing_the_loop_waits_for_running_work_and_cancels_the_rest);
     add_plain_test(the_pool_takes_none_of_the_programs_signals);
     add_test(a_job_holds_a_virtual_clock_still);
+    add_test(a_job_can_be_awaited_and_a_timeout_cancels_it);
     add_test(a_forked_child_sees_its_jobs_cancelled);
     add_test(any_allocation_may_fail);
 }

@@ -1,3 +1,19 @@
+/* Posting to a loop from any thread: rota_post(3) */
+
+/* Counted, and safe to hold after its loop is gone. */
+typedef struct rota_sender rota_sender;
+
+/* The loop stays alive until the last reference is released and every post has run. */
+int rota_sender_new(rota_loop *loop, rota_sender **sender);
+int rota_sender_unref(rota_sender *sender);
+int rota_sender_ref(rota_sender *sender);
+
+/* These three are safe from any thread. A sender's posts run in order, unless the loop is freed
+ * first; from then on, posting gives -ESTALE. */
+int rota_post(rota_sender *sender, rota_fn *fn, void *arg);
+rota_sender *rota_sender_retain(rota_sender *sender);
+void rota_sender_release(rota_sender *sender);
+
 /* Blocking work, on the loop's pool of threads: rota_job_start(3) */
 
 typedef struct {
@@ -20,7 +36,49 @@ int rota_pool_configure(rota_loop *loop, const rota_pool_options *options);
 /* On success `done` (which may be NULL) runs exactly once: with -ECANCELED if `work` never did. */
 int rota_job_start(rota_loop *loop, rota_work_fn *work, rota_status_fn *done, void *arg,
                    rota_job *job);
+/* Settles with the work's result. `arg` is borrowed until then, even if the job is cancelled. */
+ROTA_MUST_USE rota_promise rota_job_start_async(rota_loop *loop, rota_work_fn *work, void *arg);
 /* Returns 0 if that kept the work from running, or 1 if it could only be asked to stop. */
 int rota_job_cancel(rota_job job);
 /* For long work to call now and then: whether its job was cancelled or its loop is being freed. */
 bool rota_job_should_stop(void);
+
+/* Workers, each a loop on a thread of its own: rota_worker_start(3) */
+
+/* The parent has one handle, and the worker another, whose `loop` is its own. */
+typedef struct {
+    rota_loop *loop;
+    uint64_t id;
+} rota_worker;
+
+/* Owns `message`. */
+typedef void rota_message_fn(rota_worker worker, void *message, void *arg);
+
+typedef struct {
+    /* On the worker's thread. A negative result from on_start ends the worker. */
+    int (*on_start)(rota_worker self, void *arg);
+    rota_message_fn *on_message;
+    /* No message will follow: close whatever else keeps the loop alive. */
+    void (*on_shutdown)(rota_worker self, void *arg);
+
+    /* On the parent's. on_close runs last, exactly once, when the thread has ended. */
+    rota_message_fn *on_reply;
+    rota_status_fn *on_close;
+
+    /* On the receiver's, for each message that was sent but will never be delivered. */
+    void (*free_message)(void *message, void *arg);
+
+    rota_loop_options loop;
+    uint64_t reserved[8];
+} rota_worker_options;
+
+int rota_worker_start(rota_loop *loop, const rota_worker_options *options, void *arg,
+                      rota_worker *worker);
+/* Sends to the other side, which on success owns `message`. */
+int rota_worker_send(rota_worker worker, void *message);
+/* The worker takes what it has been sent, and ends once nothing keeps its loop alive. */
+int rota_worker_shutdown(rota_worker worker);
+/* The worker's loop is stopped and freed, and no more messages are delivered either way. */
+int rota_worker_abort(rota_worker worker);
+int rota_worker_unref(rota_worker worker);
+int rota_worker_ref(rota_worker worker);

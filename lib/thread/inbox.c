@@ -3,8 +3,6 @@
 #include "core/handle.h"
 #include "core/wake.h"
 
-static struct kind inbox_kind;
-
 static void read_notices(rota_loop *loop, struct inbox *inbox, size_t budget)
 {
     for (size_t spent = 0; inbox->unread && spent < budget;) {
@@ -14,9 +12,9 @@ static void read_notices(rota_loop *loop, struct inbox *inbox, size_t budget)
     }
 }
 
-static void woken(rota_loop *loop)
+static void read_inbox(rota_loop *loop, void *state)
 {
-    struct inbox *inbox = part_state(loop, &inbox_kind);
+    struct inbox *inbox = state;
     bool behind = inbox->unread != NULL;
     if (!behind)
         inbox->unread = pile_take(&inbox->pile);
@@ -30,7 +28,6 @@ static int open_inbox(rota_loop *loop, void *state)
 {
     struct inbox *inbox = state;
     inbox->loop = loop;
-    loop->on_wake = woken;
     return 0;
 }
 
@@ -50,6 +47,7 @@ static struct kind inbox_kind = {
     .state_size = sizeof(struct inbox),
     .open = open_inbox,
     .cancel = cancel_inbox,
+    .woken = read_inbox,
 };
 
 int rota__inbox_open(rota_loop *loop, struct inbox **inbox)

@@ -1,4 +1,5 @@
 /* The program's own jobs. */
+#include "async/promised.h"
 #include "core/callback.h"
 #include "core/handle.h"
 #include "thread/pool.h"
@@ -7,6 +8,7 @@ struct program_job {
     struct handle handle;
     struct job job;
     rota_work_fn *work;
+    void *work_arg;
     rota_status_fn *done;
     void *arg;
 };
@@ -27,7 +29,7 @@ static struct kind job_kind = {
 static int run_work(struct job *inner)
 {
     const struct program_job *job = CONTAINER_OF(inner, struct program_job, job);
-    return job->work(job->arg);
+    return job->work(job->work_arg);
 }
 
 static void report(rota_loop *loop, struct job *inner, int result)
@@ -39,8 +41,8 @@ static void report(rota_loop *loop, struct job *inner, int result)
     CALL_BACK(loop, "job", done, loop, result, arg);
 }
 
-int rota_job_start(rota_loop *loop, rota_work_fn *work, rota_status_fn *done, void *arg,
-                   rota_job *result)
+static int start(rota_loop *loop, rota_work_fn *work, void *work_arg, rota_status_fn *done,
+                 void *arg, rota_job *result)
 {
     struct handle *handle;
     int error = work ? rota__handle_new(loop, &job_kind, &handle) : -EINVAL;
@@ -50,6 +52,7 @@ int rota_job_start(rota_loop *loop, rota_work_fn *work, rota_status_fn *done, vo
     job->job.work = run_work;
     job->job.done = report;
     job->work = work;
+    job->work_arg = work_arg;
     job->done = done;
     job->arg = arg;
     rota_job started = {loop, handle_id(handle)};
@@ -61,8 +64,30 @@ int rota_job_start(rota_loop *loop, rota_work_fn *work, rota_status_fn *done, vo
     return error;
 }
 
+int rota_job_start(rota_loop *loop, rota_work_fn *work, rota_status_fn *done, void *arg,
+                   rota_job *result)
+{
+    return start(loop, work, arg, done, arg, result);
+}
+
 int rota_job_cancel(rota_job handle)
 {
     struct program_job *job = handle_find(handle.loop, &job_kind, handle.id);
     return job ? !rota__job_cancel(handle.loop, &job->job) : stale_error(handle.loop);
+}
+
+static void cancel_promised(rota_loop *loop, struct promise *promise, uint64_t id)
+{
+    (void)promise;
+    rota_job_cancel((rota_job){loop, id});
+}
+
+rota_promise rota_job_start_async(rota_loop *loop, rota_work_fn *work, void *arg)
+{
+    struct promise *promise;
+    rota_job job = {0};
+    int error = rota__promised_new(loop, &promise);
+    if (!error)
+        error = start(loop, work, arg, rota__promised_status, promise, &job);
+    return rota__promised_start(loop, promise, error, cancel_promised, job.id);
 }
