@@ -4,7 +4,16 @@
 
 #include <string.h>
 
-enum { PAGE_ENTRIES = 30, FEWEST_KEYS = 64 };
+enum {
+    POSITION_BITS = 5, /* enough for an entry's position in its page */
+    PAGE_ENTRIES = 30,
+    FEWEST_KEYS = 64,
+    FEWEST_SORTED = 2,
+    /* Up to here, an offset within a slot and a position fit one int32_t. */
+    HIGHEST_SORTED_LEVEL = 4,
+};
+
+_Static_assert(WHEEL_BATCH + PAGE_ENTRIES <= WHEEL_MOST_TAKEN, "a batch may end with a whole page");
 
 struct wheel_page {
     uint32_t generation;
@@ -72,6 +81,15 @@ static void vacate(struct wheel *wheel, struct place place)
         wheel->occupied_levels &= ~(1U << place.level);
 }
 
+/* A bit for each. With no branch to guess, the misses on the tickets overlap. */
+static inline uint32_t valid_entries(const struct wheel *wheel, const struct wheel_page *page)
+{
+    uint32_t valid = 0;
+    for (uint32_t i = page->end; i-- > page->start;)
+        valid = valid * 2 + wheel_is_valid(wheel, page->entries[i]);
+    return valid << page->start;
+}
+
 /* Empties a slot, and inserts its valid entries again. */
 static void refile(struct wheel *wheel, struct place place)
 {
@@ -82,16 +100,9 @@ static void refile(struct wheel *wheel, struct place place)
         next = page->next;
         for (size_t line = 0; next && line < sizeof *next; line += 64)
             __builtin_prefetch((char *)next + line);
-        /* Filtering first, with no branch, lets the misses on the tickets overlap. */
-        uint32_t valid = 0;
-        for (uint32_t i = page->start; i < page->end; i++) {
-            struct wheel_entry entry = page->entries[i];
-            page->entries[valid] = entry;
-            valid += wheel_is_valid(wheel, entry);
-        }
+        for (uint32_t left = valid_entries(wheel, page); left; left &= left - 1)
+            insert(wheel, page->entries[__builtin_ctz(left)]);
         wheel->entry_count -= page->end - page->start;
-        for (uint32_t i = 0; i < valid; i++)
-            insert(wheel, page->entries[i]);
         slab_free(&wheel->pages, page->index);
     }
 }
@@ -182,37 +193,75 @@ static void drop_front(struct wheel *wheel, struct place place)
     slab_free(&wheel->pages, page->index);
 }
 
-/* Cascades until the first entry is at the front of its slot. NULL if none is due at `now`. */
-static inline const struct wheel_entry *find_due(struct wheel *wheel, int64_t now,
-                                                 struct place *place)
+/* Returns the entry at the front of the first slot if that is the first valid one. Otherwise comes
+ * a step closer to it, by cascading or by dropping a void entry, and returns NULL. */
+static inline const struct wheel_entry *uncover_front(struct wheel *wheel, struct place place)
 {
-    while (wheel->occupied_levels) {
-        *place = first_place(wheel);
-        const struct wheel_slot *slot = &wheel->slots[place->level][place->digit];
-        if (slot->earliest > now)
-            break;
-        const struct wheel_page *page = slot->first;
-        if (place->level > 0 && page->end - page->start > 1) {
-            wheel->cursor = slot->earliest;
-            refile(wheel, *place);
-        } else if (wheel_is_valid(wheel, page->entries[page->start])) {
-            return &page->entries[page->start];
-        } else {
-            drop_front(wheel, *place);
-        }
+    const struct wheel_slot *slot = &wheel->slots[place.level][place.digit];
+    const struct wheel_page *page = slot->first;
+    if (place.level > 0 && page->end > 1) {
+        wheel->cursor = slot->earliest;
+        refile(wheel, place);
+    } else if (wheel_is_valid(wheel, page->entries[page->start])) {
+        return &page->entries[page->start];
+    } else {
+        drop_front(wheel, place);
     }
     return NULL;
 }
 
-size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry *due, size_t limit)
+/* Whether the slot is a single page with several entries, and the whole of its span is due. */
+static bool is_sortable(const struct wheel *wheel, struct place place, int64_t now)
+{
+    const struct wheel_slot *slot = &wheel->slots[place.level][place.digit];
+    unsigned span_bits = place.level * WHEEL_DIGIT_BITS;
+    return place.level > 0 && place.level <= HIGHEST_SORTED_LEVEL &&
+           slot->earliest >> span_bits < now >> span_bits && slot->first == slot->last &&
+           slot->first->end >= FEWEST_SORTED;
+}
+
+/* Takes all of a sortable slot, which is cheaper than cascading it. Each entry's rank is found by
+ * counting, which needs no branch and which compilers vectorize. */
+static size_t take_sorted(struct wheel *wheel, struct place place, struct wheel_entry *due)
+{
+    const struct wheel_slot *slot = &wheel->slots[place.level][place.digit];
+    const struct wheel_page *page = slot->first;
+    const uint32_t valid = valid_entries(wheel, page);
+    int32_t keys[1 << POSITION_BITS];
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        keys[i] = INT32_MAX;
+    for (uint32_t left = valid; left; left &= left - 1) {
+        int i = __builtin_ctz(left);
+        keys[i] = (int32_t)(page->entries[i].deadline - slot->earliest) << POSITION_BITS | i;
+    }
+    size_t count = 0;
+    for (uint32_t left = valid; left; left &= left - 1, count++) {
+        int i = __builtin_ctz(left);
+        int32_t rank = 0;
+        for (size_t j = 0; j < COUNT_OF(keys); j++)
+            rank += keys[j] < keys[i];
+        due[rank] = page->entries[i];
+    }
+    wheel->entry_count -= page->end;
+    vacate(wheel, place);
+    slab_free(&wheel->pages, page->index);
+    return count;
+}
+
+size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry due[WHEEL_MOST_TAKEN])
 {
     size_t count = 0;
-    struct place place;
-    for (const struct wheel_entry *entry;
-         count < limit && (entry = find_due(wheel, now, &place));) {
-        due[count++] = *entry;
-        wheel->cursor = entry->deadline;
-        drop_front(wheel, place);
+    while (count < WHEEL_BATCH && rota__wheel_next(wheel) <= now) {
+        struct place place = first_place(wheel);
+        const struct wheel_entry *entry;
+        if (is_sortable(wheel, place, now)) {
+            count += take_sorted(wheel, place, due + count);
+        } else if ((entry = uncover_front(wheel, place)) != NULL) {
+            due[count++] = *entry;
+            drop_front(wheel, place);
+        }
+        if (count)
+            wheel->cursor = LARGER(wheel->cursor, due[count - 1].deadline);
     }
     return count;
 }
@@ -228,8 +277,9 @@ int64_t rota__wheel_next(const struct wheel *wheel)
 int64_t rota__wheel_seek(struct wheel *wheel, int64_t limit)
 {
     int64_t cursor = wheel->cursor;
-    struct place place;
-    const struct wheel_entry *entry = find_due(wheel, limit, &place);
+    const struct wheel_entry *entry = NULL;
+    while (!entry && wheel->occupied_levels && rota__wheel_next(wheel) <= limit)
+        entry = uncover_front(wheel, first_place(wheel));
     /* Void entries must not carry the cursor to a time that is not coming. */
     if (!wheel->occupied_levels)
         wheel->cursor = cursor;

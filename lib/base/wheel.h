@@ -4,8 +4,8 @@
  * A deadline is eleven digits of six bits. An entry stands at the level of the highest digit in
  * which its deadline differs from the cursor, in the slot for that digit. So the lowest occupied
  * slot of the lowest occupied level holds the earliest entry; moving the cursor there spreads that
- * slot over the levels below. The lowest level is single nanoseconds, so nothing is ever rounded or
- * sorted, and equal deadlines stay in order because they always share a slot.
+ * slot over the levels below. The lowest level is single nanoseconds, so nothing is ever rounded,
+ * and equal deadlines stay in order because they always share a slot.
  *
  * Slots hold arrays rather than linked timers, so a cascade reads memory in order. The price is
  * that an entry cannot be unlinked: disarming only voids its ticket, and void entries are dropped
@@ -17,6 +17,8 @@
 #include "base/slab.h"
 
 enum { WHEEL_DIGIT_BITS = 6, WHEEL_SLOTS = 1 << WHEEL_DIGIT_BITS, WHEEL_LEVELS = 11 };
+/* Due entries are taken in batches, so that the caller's cache misses overlap. */
+enum { WHEEL_BATCH = 64, WHEEL_MOST_TAKEN = WHEEL_BATCH + 32 };
 
 struct wheel_entry {
     int64_t deadline;
@@ -55,8 +57,9 @@ void rota__wheel_trim(struct wheel *wheel, uint32_t key_limit, uint32_t key_coun
  * before the last that was taken counts as that one. */
 void rota__wheel_arm(struct wheel *wheel, uint32_t key, int64_t deadline);
 
-/* Removes, in order, up to `limit` entries that are due at `now`; returns how many. */
-size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry *due, size_t limit);
+/* Removes, in order, some entries that are due at `now`. Returns how many, which is under
+ * WHEEL_BATCH only if that was all. */
+size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry due[WHEEL_MOST_TAKEN]);
 
 /* No later than the first deadline, and exact unless a disarmed one came before; or NEVER. */
 int64_t rota__wheel_next(const struct wheel *wheel);

@@ -2,11 +2,7 @@
 
 #include "core/callback.h"
 
-enum {
-    DEEPEST_UNCLAMPED_LEVEL = 5,
-    /* Due timers are fetched this many at a time, so that their cache misses overlap. */
-    BATCH = 32,
-};
+enum { DEEPEST_UNCLAMPED_LEVEL = 5 };
 
 static struct timer *find(rota_timer handle)
 {
@@ -14,19 +10,25 @@ static struct timer *find(rota_timer handle)
 }
 
 /* Applies Node's minimum and HTML's clamp, for a timer started by a callback at `level`. */
-static inline void arm(rota_loop *loop, struct timer *timer, uint32_t index, int64_t now, int level)
+static inline void arm(rota_loop *loop, struct timer *timer, uint32_t index, int64_t now,
+                       int64_t period, int level)
 {
     bool deep = level > DEEPEST_UNCLAMPED_LEVEL;
     int64_t shortest = deep && loop->nested_clamp ? 4 * MILLISECOND : MILLISECOND;
     timer->level = (uint8_t)(level + !deep);
-    rota__wheel_arm(&loop->wheel, index, time_after(now, LARGER(timer->period, shortest)));
+    timer->period = period;
+    rota__wheel_arm(&loop->wheel, index, time_after(now, LARGER(period, shortest)));
 }
 
-static inline int create(rota_loop *loop, struct timer model, rota_timer *handle)
+/* Here and in a restart the clock is read first. Reading it waits for every earlier instruction, so
+ * only the cache misses that come after it can overlap with the caller's next ones. */
+static inline int create(rota_loop *loop, uint8_t flags, int64_t period, rota_fn *fn, void *arg,
+                         rota_timer *handle)
 {
     int error = loop_check(loop);
-    if (UNLIKELY(error || !model.fn))
+    if (UNLIKELY(error || !fn))
         return error ? error : -EINVAL;
+    int64_t now = flags & TIMER_ALARM ? 0 : loop_now(loop);
     uint32_t index;
     struct timer *timer = slab_alloc(&loop->timers, &index);
     if (UNLIKELY(!timer))
@@ -35,13 +37,14 @@ static inline int create(rota_loop *loop, struct timer model, rota_timer *handle
         slab_free(&loop->timers, index);
         return -ENOMEM;
     }
-    model.generation = timer->generation;
-    *timer = model;
+    timer->flags = flags;
+    timer->fn = fn;
+    timer->arg = arg;
     if (handle)
-        *handle = (rota_timer){loop, slab_id(model.generation, index)};
-    if (!(model.flags & TIMER_ALARM)) {
+        *handle = (rota_timer){loop, slab_id(timer->generation, index)};
+    if (!(flags & TIMER_ALARM)) {
         loop->alive++;
-        arm(loop, timer, index, loop_now(loop), loop->timer_level);
+        arm(loop, timer, index, now, period, loop->timer_level);
     }
     return 0;
 }
@@ -56,23 +59,25 @@ static inline void destroy(rota_loop *loop, const struct timer *timer, uint32_t 
 int rota_timer_start(rota_loop *loop, rota_duration delay, rota_fn *fn, void *arg,
                      rota_timer *timer)
 {
-    return create(loop, (struct timer){.fn = fn, .arg = arg, .period = delay.ns}, timer);
+    return create(loop, 0, delay.ns, fn, arg, timer);
 }
 
 int rota_timer_repeat(rota_loop *loop, rota_duration period, rota_fn *fn, void *arg,
                       rota_timer *timer)
 {
-    struct timer model = {.flags = TIMER_REPEATS, .fn = fn, .arg = arg, .period = period.ns};
-    return create(loop, model, timer);
+    return create(loop, TIMER_REPEATS, period.ns, fn, arg, timer);
 }
 
 int rota_timer_restart(rota_timer handle, rota_duration delay)
 {
-    struct timer *timer = find(handle);
-    if (!timer)
-        return stale_error(handle.loop);
-    timer->period = delay.ns;
-    arm(handle.loop, timer, (uint32_t)handle.id, loop_now(handle.loop), handle.loop->timer_level);
+    rota_loop *loop = handle.loop;
+    if (!loop_is_usable(loop))
+        return stale_error(loop);
+    int64_t now = loop_now(loop);
+    struct timer *timer = slab_find(&loop->timers, handle.id);
+    if (UNLIKELY(!timer))
+        return -ESTALE;
+    arm(loop, timer, (uint32_t)handle.id, now, delay.ns, loop->timer_level);
     return 0;
 }
 
@@ -109,8 +114,7 @@ int rota_timer_ref(rota_timer timer)
 
 int rota__alarm_new(rota_loop *loop, rota_fn *fn, void *arg, rota_timer *alarm)
 {
-    struct timer model = {.flags = TIMER_ALARM | TIMER_UNREF, .fn = fn, .arg = arg};
-    return create(loop, model, alarm);
+    return create(loop, TIMER_ALARM | TIMER_UNREF, 0, fn, arg, alarm);
 }
 
 void rota__alarm_set(rota_timer alarm, int64_t deadline)
@@ -139,7 +143,7 @@ static void fire(rota_loop *loop, uint32_t index)
     /* Unless the callback cancelled or restarted it. */
     if (timer->generation == before.generation && !wheel_is_armed(&loop->wheel, index)) {
         if (before.flags & TIMER_REPEATS)
-            arm(loop, timer, index, began, before.level);
+            arm(loop, timer, index, began, before.period, before.level);
         else
             destroy(loop, timer, index);
     }
@@ -150,17 +154,17 @@ void rota__run_timers(rota_loop *loop)
 {
     /* Read once, so a timer that falls due during the phase waits for the next turn. */
     int64_t now = loop_now(loop);
-    struct wheel_entry due[BATCH];
+    struct wheel_entry due[WHEEL_MOST_TAKEN];
     size_t count;
     do {
-        count = rota__wheel_take(&loop->wheel, now, due, BATCH);
+        count = rota__wheel_take(&loop->wheel, now, due);
         for (size_t i = 0; i < count; i++)
             __builtin_prefetch(slab_at(&loop->timers, due[i].key), 1);
         for (size_t i = 0; i < count; i++) {
             if (wheel_is_valid(&loop->wheel, due[i]))
                 fire(loop, due[i].key);
         }
-    } while (count == BATCH);
+    } while (count >= WHEEL_BATCH);
 }
 
 void rota__timers_trim(rota_loop *loop)
