@@ -38,11 +38,11 @@ static int parse_path(const char *path, rota_address *address)
 {
     union any_address any = {.storage.ss_family = AF_UNIX};
     size_t length = strnlen(path, sizeof any.local.sun_path);
-    if (length == 0)
+    bool abstract = path[0] == '@';
+    if (length == abstract)
         return -ROTA_EADDRESS;
     if (length == sizeof any.local.sun_path)
         return -ENAMETOOLONG;
-    bool abstract = path[0] == '@';
     memcpy(any.local.sun_path + abstract, path + abstract, length - abstract);
     *address = (rota_address){any.storage, (socklen_t)(PATH_OFFSET + length + !abstract)};
     return 0;

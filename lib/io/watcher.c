@@ -57,8 +57,10 @@ static void polled(rota_loop *loop, const struct completion *completion)
 {
     struct watch_poll *poll = CONTAINER_OF(completion->operation, struct watch_poll, operation);
     struct watcher *watcher = poll->watcher;
-    int events = completion->result & ((poll->operation.flags & OPERATION_EVENTS) | ROTA_HANGUP);
-    if (completion->result >= 0 && operation_is_wanted(&poll->operation)) {
+    /* An earlier callback of this batch may have changed what is wanted. */
+    int events = completion->result & poll->operation.flags & OPERATION_EVENTS;
+    if (completion->result >= 0 && events && operation_is_wanted(&poll->operation)) {
+        events |= completion->result & ROTA_HANGUP;
         rota_watcher handle = {loop, handle_id(&watcher->handle)};
         CALL_BACK(loop, "watcher", watcher->on_ready, handle, events, watcher->arg);
     } else if (completion->result < 0 && completion->result != -ECANCELED &&
