@@ -162,7 +162,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
 
     const char *only = getenv("ROTA_BACKEND");
-    const char *names[MAX_BACKENDS];
+    const char *names[MAX_BACKENDS] = {0};
     const char *name;
     for (size_t i = 0; (name = rota_backend_name(i)) != NULL; i++) {
         if (only && *only && strcasecmp(only, name) != 0)
