@@ -35,33 +35,49 @@ static void resume(rota_loop *loop, void *arg)
     proceed(loop, promise_begin_step(loop, arg), true);
 }
 
-rota_promise rota_async(rota_loop *loop, rota_async_fn *fn, void *arg)
+/* `handle` is NULL if nobody wants the promise. */
+static int start(rota_loop *loop, rota_async_fn *fn, void *arg, rota_promise *handle)
 {
     if (!fn)
-        return rota__rejected(loop, -EINVAL);
-    struct promise *promise = promise_new(loop, PROMISE_OWNED);
+        return -EINVAL;
+    struct promise *promise = promise_new(loop, handle ? PROMISE_OWNED : 0);
     if (!promise)
-        return failed_promise(loop, promise_refusal(loop));
-    rota_promise handle = promise_handle(loop, promise);
+        return promise_refusal(loop);
     int error = rota__fibre_take(loop, run_functions, &promise->fibre);
     if (error) {
-        promise_reject(loop, promise, error);
-        return handle;
+        promise_discard(loop, promise);
+        return error;
     }
     promise->step = resume;
     promise->fibre->promise = promise;
     promise->fibre->fn = fn;
     promise->fibre->arg = arg;
+    if (handle)
+        *handle = promise_handle(loop, promise);
 
     /* Like a callback, the function can neither run the loop nor free it from under itself. */
     bool was_running = loop->running;
     loop->running = true;
     proceed(loop, promise, false);
     loop->running = was_running;
-    if (was_running || !loop->free_requested)
-        return handle;
-    rota_loop_free(loop);
-    return failed_promise(NULL, -ECANCELED);
+    if (UNLIKELY(loop->free_requested) && !was_running) {
+        rota_loop_free(loop);
+        if (handle)
+            *handle = failed_promise(NULL, -ECANCELED);
+    }
+    return 0;
+}
+
+rota_promise rota_async(rota_loop *loop, rota_async_fn *fn, void *arg)
+{
+    rota_promise handle = {0};
+    int error = start(loop, fn, arg, &handle);
+    return error ? rota__rejected(loop, error) : handle;
+}
+
+int rota_async_start(rota_loop *loop, rota_async_fn *fn, void *arg)
+{
+    return start(loop, fn, arg, NULL);
 }
 
 static COLD int64_t refuse(rota_promise handle, rota_value *value)

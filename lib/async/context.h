@@ -120,7 +120,7 @@ static ALWAYS_INLINE void switch_registers(struct registers *from, struct regist
                      :
                      : "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13",
                        "x14", "x15", "x16", "x17",
-#if !defined(__APPLE__) && !defined(__ANDROID__)
+#ifdef __ELF__ /* elsewhere the platform keeps it */
                        "x18",
 #endif
                        "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x30",

@@ -192,6 +192,11 @@ static inline struct promise *promise_take(rota_loop *loop, rota_promise handle)
     return promise;
 }
 
+static inline bool promise_is_wanted(const struct promise *promise)
+{
+    return promise->reactions || promise->holds;
+}
+
 static inline void promise_queue(rota_loop *loop, struct promise *promise)
 {
     promise->flags |= PROMISE_QUEUED;

@@ -29,6 +29,11 @@ rota_promise rota__promised_start(rota_loop *loop, struct promise *promise, int 
 void rota__promised_finish(rota_loop *loop, struct promise *promise, rota_value value);
 /* A rota_status_fn that finishes `promise`. */
 void rota__promised_status(rota_loop *loop, int status, void *promise);
+/* A rota_fn that finishes it with 0. */
+void rota__promised_done(rota_loop *loop, void *promise);
+
+/* False once the outcome would reach nobody, as when the promise has lost a race. */
+bool rota__promised_is_wanted(const struct promise *promise);
 
 /* A promise rejected with `error`, for a call that fails before it has one. `loop` may be NULL. */
 rota_promise rota__rejected(rota_loop *loop, int error);

@@ -104,6 +104,16 @@ void rota__promised_status(rota_loop *loop, int status, void *promise)
     rota__promised_finish(loop, promise, plain_value(status));
 }
 
+void rota__promised_done(rota_loop *loop, void *promise)
+{
+    rota__promised_status(loop, 0, promise);
+}
+
+bool rota__promised_is_wanted(const struct promise *promise)
+{
+    return promise_is_wanted(promise);
+}
+
 static bool is_failed(rota_promise handle)
 {
     return handle.id > 0 && handle.id <= INT32_MAX;

@@ -1,11 +1,6 @@
 /* Promises that depend on a timer. */
 #include "async/promise.h"
 
-static void wake(rota_loop *loop, void *promise)
-{
-    rota__promised_status(loop, 0, promise);
-}
-
 static void cancel_sleep(rota_loop *loop, struct promise *promise, uint64_t id)
 {
     rota_timer_cancel((rota_timer){loop, id});
@@ -18,7 +13,7 @@ rota_promise rota_sleep(rota_loop *loop, rota_duration delay)
     rota_timer timer = {0};
     int error = rota__promised_new(loop, &promise);
     if (!error)
-        error = rota_timer_start(loop, delay, wake, promise, &timer);
+        error = rota_timer_start(loop, delay, rota__promised_done, promise, &timer);
     return rota__promised_start(loop, promise, error, cancel_sleep, timer.id);
 }
 
@@ -37,7 +32,7 @@ static void time_out(rota_loop *loop, void *arg)
         return;
     rota__promise_unsubscribe(promise);
     /* The operation stops first, so that a handler can start another in its place. */
-    if (!source->holds && !source->reactions)
+    if (!promise_is_wanted(source))
         rota__promise_cancel(loop, source);
     promise_reject(loop, promise, -ETIMEDOUT);
 }
