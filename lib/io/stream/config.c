@@ -92,6 +92,13 @@ void rota__stream_config_release(rota_loop *loop, struct stream_config *config)
     loop_free(loop, config);
 }
 
+/* Offering again for any other change would spin a callback that makes it and consumes nothing. */
+static bool same_reading(const rota_stream_options *a, const rota_stream_options *b)
+{
+    return a->on_data == b->on_data && a->on_end == b->on_end &&
+           a->keep_reading == b->keep_reading && a->filter == b->filter;
+}
+
 int rota_stream_set_options(rota_stream handle, const rota_stream_options *options)
 {
     rota_loop *loop = handle.loop;
@@ -115,11 +122,13 @@ int rota_stream_set_options(rota_stream handle, const rota_stream_options *optio
         rota__stream_config_release(loop, config);
         return error;
     }
+    bool same_input = same_reading(&old->options, &config->options);
     stream->config = config;
     rota__stream_config_release(loop, old);
     stream_note_traffic(loop, stream);
     rota__stream_watch_deadlines(loop, stream);
-    rota__stream_offer_soon(loop, stream);
+    if (!same_input)
+        rota__stream_offer_soon(loop, stream);
     return 0;
 }
 

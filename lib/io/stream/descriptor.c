@@ -20,7 +20,7 @@ static int examine(int fd, uint32_t *state)
         return -EISDIR;
     if (S_ISSOCK(status.st_mode)) {
         int type = rota__socket_option(fd, SOL_SOCKET, SO_TYPE);
-        if (type != SOCK_STREAM && type != SOCK_SEQPACKET)
+        if (type != SOCK_STREAM)
             return -EPROTOTYPE;
         return rota__socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN) > 0 ? -ENOTCONN : 1;
     }

@@ -248,10 +248,9 @@ void rota__stream_offer_soon(rota_loop *loop, struct stream *stream)
 {
     if (stream_is_closed(stream))
         return;
-    if (stream->input || stream->state & STREAM_INPUT_ENDED) {
-        stream->state |= STREAM_OFFER_DUE;
-        rota__handle_defer(loop, &stream->handle);
-    }
+    /* Even with nothing kept: a callback that is running may be about to refuse its bytes. */
+    stream->state |= STREAM_OFFER_DUE;
+    rota__handle_defer(loop, &stream->handle);
     rota__stream_update_reading(loop, stream);
 }
 

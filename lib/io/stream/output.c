@@ -163,6 +163,18 @@ static void emptied(rota_loop *loop, struct stream *stream)
     }
 }
 
+/* A batched send must be accounted for before another can follow it. */
+static void settle_send(rota_loop *loop, struct stream *stream)
+{
+    struct operation *send = &stream->output->send.base;
+    if (!operation_is_active(send) || stream->state & STREAM_DEAD)
+        return;
+    mark_dirty(loop, stream->output); /* the flush does what its completion would have */
+    int result = rota__operation_start(loop, send, &stream->handle);
+    if (!operation_is_active(send))
+        account(loop, stream, result);
+}
+
 static bool can_send(const struct stream *stream)
 {
     return !(stream->state & (STREAM_CONNECTING | STREAM_DEAD)) &&
@@ -210,6 +222,13 @@ static void pump(rota_loop *loop, struct stream *stream, bool at_once)
         emptied(loop, stream);
 }
 
+static void send_unless_blocked(rota_loop *loop, struct stream *stream, bool at_once)
+{
+    settle_send(loop, stream);
+    if (!output_is_blocked(stream))
+        pump(loop, stream, at_once);
+}
+
 void rota__output_flush_all(rota_loop *loop, void *state)
 {
     struct stream_part *part = state;
@@ -217,8 +236,7 @@ void rota__output_flush_all(rota_loop *loop, void *state)
         struct stream *stream = output->stream;
         part->first_dirty = output->next_dirty;
         /* Still marked while it is pumped, so that what a filter adds does not list it again. */
-        if (!output_is_blocked(stream))
-            pump(loop, stream, false);
+        send_unless_blocked(loop, stream, false);
         output->dirty = false;
         free_if_unused(loop, stream);
         rota__handle_release(loop, &stream->handle);
@@ -229,7 +247,7 @@ static void on_sent(rota_loop *loop, const struct completion *completion)
 {
     struct stream *stream = CONTAINER_OF(completion->operation, struct output, send.base)->stream;
     if (account(loop, stream, completion->result))
-        pump(loop, stream, false);
+        pump(loop, stream, true);
     free_if_unused(loop, stream);
     operation_done(loop, completion, &stream->handle);
 }
@@ -246,23 +264,9 @@ static void on_writable(rota_loop *loop, const struct completion *completion)
     operation_done(loop, completion, &stream->handle);
 }
 
-/* A batched send must be accounted for before another can follow it. */
-static void settle_send(rota_loop *loop, struct stream *stream)
-{
-    struct operation *send = &stream->output->send.base;
-    if (!operation_is_active(send) || stream->state & STREAM_DEAD)
-        return;
-    mark_dirty(loop, stream->output); /* the flush does what its completion would have */
-    int result = rota__operation_start(loop, send, &stream->handle);
-    if (!operation_is_active(send))
-        account(loop, stream, result);
-}
-
 void rota__output_send_now(rota_loop *loop, struct stream *stream)
 {
-    settle_send(loop, stream);
-    if (!output_is_blocked(stream))
-        pump(loop, stream, true);
+    send_unless_blocked(loop, stream, true);
 }
 
 size_t rota__output_send_with(rota_loop *loop, struct stream *stream, const char *data, size_t size)

@@ -94,7 +94,7 @@ void rota__segments_consume(rota_loop *loop, struct segments *queue, size_t size
 int rota__segments_load_file(rota_loop *loop, struct segments *queue)
 {
     struct loan *file = loan_of(queue->first);
-    size_t size = SMALLER(file->segment.span.size, ROOMY_COPY);
+    size_t size = SMALLER(file->segment.span.size, FILE_PIECE);
     struct segment *copy = new_copy(loop, size);
     if (!copy)
         return -ENOMEM;

@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* How much of a file range is loaded at a time. */
+enum { FILE_PIECE = 64 * 1024 };
+
 enum segment_kind {
     SEGMENT_COPY,      /* its bytes follow it */
     SEGMENT_REFERENCE, /* a struct loan, as are the rest */

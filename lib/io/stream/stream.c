@@ -210,6 +210,21 @@ void rota__stream_close(rota_loop *loop, struct stream *stream)
     rota__stream_update_reading(loop, stream);
 }
 
+/* Standard input and output often share their flags. The duty then passes to the one that stays. */
+static void restore_blocking(rota_loop *loop, const struct stream *stream)
+{
+    rota__set_blocking(stream->receive.fd, true);
+    if (stream_is_socket(stream) ||
+        (stream->receive.fd > STDERR_FILENO && !isatty(stream->receive.fd)))
+        return;
+    struct stream *other;
+    SLAB_FOR_EACH (&part_find(loop, &rota__stream_kind)->handles, index, other) {
+        if (other != stream && !stream_is_socket(other) &&
+            rota__set_blocking(other->receive.fd, false) > 0)
+            other->state |= STREAM_WAS_BLOCKING;
+    }
+}
+
 static void close_descriptor(rota_loop *loop, const struct stream *stream, bool reset)
 {
     int fd = stream->receive.fd;
@@ -219,7 +234,7 @@ static void close_descriptor(rota_loop *loop, const struct stream *stream, bool 
     if (reset && !loop_is_forked(loop))
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     if (stream->state & STREAM_WAS_BLOCKING && !loop_is_forked(loop))
-        rota__set_blocking(fd, true);
+        restore_blocking(loop, stream);
     close(fd);
 }
 

@@ -39,6 +39,9 @@ static bool fits_limit(const struct stream *stream, size_t size)
     struct output *output = stream->output;
     size_t limit = stream->config->options.output_limit;
     size_t copied = queue_of(stream)->size - queue_of(stream)->loaned;
+    /* Behind a file range, part of what is copied may be the range's. */
+    if (queue_of(stream)->loaned)
+        limit += SMALLER(FILE_PIECE, SIZE_MAX - limit);
     output->allowance = SMALLER(output->allowance, copied);
     if (copied == 0 && size > limit)
         output->allowance = size;
