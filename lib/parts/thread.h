@@ -82,3 +82,53 @@ int rota_worker_shutdown(rota_worker worker);
 int rota_worker_abort(rota_worker worker);
 int rota_worker_unref(rota_worker worker);
 int rota_worker_ref(rota_worker worker);
+
+/* Loop groups, one loop for each core: rota_group_start(3) */
+
+typedef struct {
+    rota_loop *loop;
+    uint64_t id;
+} rota_group;
+
+typedef struct {
+    /* On each loop's thread. on_start may replace `*arg`, which starts as the group's, with one for
+     * that loop's callbacks and streams. A negative result shuts the group down. */
+    int (*on_start)(rota_loop *loop, unsigned index, void **arg);
+    /* The listeners have closed: close whatever else keeps the loop alive. */
+    rota_fn *on_shutdown;
+    /* Follows that, for each accepted stream that is open: close it, now or when it is idle. */
+    rota_stream_fn *on_stream_shutdown;
+
+    /* On the parent's. A loop that had started is gone, and this is its arg. */
+    rota_status_fn *on_loop_close;
+    /* Runs last, exactly once. */
+    rota_status_fn *on_close;
+
+    unsigned loops;                 /* default: one for each usable core */
+    bool pin;                       /* keep each loop on one core, where the system can */
+    bool hand_off;                  /* deal connections out even where the kernel would */
+    rota_duration shutdown_timeout; /* after which the loops are aborted; default 30 s */
+    rota_loop_options loop;
+    uint64_t reserved[8];
+} rota_group_options;
+
+int rota_group_start(rota_loop *loop, const rota_group_options *options, void *arg,
+                     rota_group *group);
+/* Spreads a port's connections over the loops. `bound`, which may be NULL, is the address taken. */
+int rota_group_listen(rota_group group, const char *address, const rota_listener_options *options,
+                      rota_address *bound);
+/* The same for a listening socket, which on success is the group's. */
+int rota_group_adopt(rota_group group, int fd, const rota_listener_options *options);
+/* Stops listening, and lets each loop run until nothing keeps it alive. */
+int rota_group_shutdown(rota_group group);
+int rota_group_abort(rota_group group);
+/* How many loops it has. */
+int rota_group_size(rota_group group);
+int rota_group_unref(rota_group group);
+int rota_group_ref(rota_group group);
+
+/* Sockets from a supervisor such as systemd: rota_activation_take(3) */
+
+/* The next descriptor that was passed under `name` (NULL: any), now the caller's; or -ENOENT.
+ * Safe from any thread. */
+int rota_activation_take(const char *name);
