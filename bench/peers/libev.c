@@ -56,10 +56,13 @@ static void on_connection(struct ev_loop *own, ev_io *watcher, int events)
         return;
     }
     char *buffer = peer_read_buffer();
-    ssize_t size = recv(watcher->fd, buffer, READ_SIZE, 0);
-    if (size > 0) {
+    ssize_t size = 0;
+    while ((size = recv(watcher->fd, buffer, READ_SIZE, 0)) > 0) {
         peer_answer(connection, buffer, size, reply);
-    } else if (size == 0 || errno != EAGAIN) {
+        if (size < READ_SIZE || connection->backlog)
+            return;
+    }
+    if (size == 0 || errno != EAGAIN) {
         peer_left(connection);
         ev_io_stop(own, watcher);
         close(watcher->fd);
