@@ -68,7 +68,7 @@ START_TEST(large_and_mixed_messages_cross_both_transports)
 
 START_TEST(other_workloads_run)
 {
-    expect_on_backend("timers lateness --timers 100");
+    expect_on_backend("udp timers lateness posts files --timers 100");
 }
 
 START_TEST(a_servers_fault_is_reported)

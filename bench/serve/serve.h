@@ -17,5 +17,8 @@ void serve_pipeline(void);
 void serve_fanout(void);
 void serve_timers(void);
 void serve_lateness(void);
+void serve_udp(void);
+void serve_posts(void);
+void serve_files(void);
 
 #endif
