@@ -16,9 +16,13 @@ say() {
     echo "$*" >>"$CI_RESULTS"
 }
 
-skip_stage() {
+skip() {
     say "SKIP: $*"
     say "count 0 0 1"
+}
+
+skip_stage() {
+    skip "$@"
     exit 0
 }
 
@@ -73,7 +77,7 @@ run_all_tests() {
 run_suites() {
     local wrapper=$1
     shift
-    (($#)) || skip_stage "there are no such suites"
+    (($#)) || { echo "No suites were named."; return 1; }
     rm -f "${@/%/.log}"
     make -s -j$((jobs + 1)) LOG_COMPILER="$LOG_COMPILER $wrapper" "${@/%/.log}"
 }

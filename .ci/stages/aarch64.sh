@@ -11,6 +11,13 @@ configure_in aarch64 --host=aarch64-linux-gnu --enable-werror --disable-shared "
     CHECK_LIBS="-L$libraries -lcheck_pic -l:libsubunit.a -lm"
 build_with_tests
 
-read -ra all <<<"$(suites)"
+# An emulated program cannot start another that is built for aarch64.
+all=()
+for suite in $(suites); do
+    case ${suite#tests/} in
+    bench_run_test) skip "$suite starts other programs of this build" ;;
+    *) all+=("$suite") ;;
+    esac
+done
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu CK_TIMEOUT_MULTIPLIER=4
 run_suites qemu-aarch64 "${all[@]}"
