@@ -225,7 +225,7 @@ static void change_a_timer(void)
 static void on_model(rota_loop *running, void *arg)
 {
     struct model *model = arg;
-    EXPECT(model == first_due() && model->deadline <= rota_now(running).ns);
+    EXPECT(model->deadline <= rota_now(running).ns && model == first_due());
     model->armed = false;
     fired++;
     while (random_below(3) == 0)

@@ -39,17 +39,12 @@ static void deny(void)
 static void expect_working_loop(void)
 {
     struct probe probe;
-    int fired = 0;
-    int turns = 0;
     open_probe(&probe, ROTA_READABLE);
     probe.then = take_byte;
     make_readable(&probe);
     int64_t start = monotonic_ns();
-    ck_ok(rota_timer_start(loop, rota_us(1500), count_call, &fired, NULL));
-    for (; !fired; turns++)
-        REQUIRE(rota_loop_step(loop, rota_forever()) == 1);
+    ck_assert_int_le(turns_until_timer(rota_us(1500)), 5);
     ck_assert_int_ge(monotonic_ns() - start, 3 * MS / 2);
-    ck_assert_int_le(turns, 5);
     ck_assert_int_eq(probe.calls, 1);
     close_probe(&probe);
 }

@@ -141,7 +141,7 @@ START_TEST(an_idle_loop_sleeps)
 {
     struct probe probe;
     open_probe(&probe, ROTA_READABLE);
-    ck_assert_int_le(turns_in_ms(50), 4);
+    ck_assert_int_le(turns_until_timer(rota_ms(50)), 4);
     close_probe(&probe);
 }
 END_TEST
@@ -151,7 +151,7 @@ START_TEST(a_spinning_loop_keeps_time_and_hears_events)
     struct probe probe;
     remake_loop((rota_loop_options){.spin = rota_seconds(3600)});
     open_probe(&probe, ROTA_READABLE);
-    ck_assert_int_le(turns_in_ms(5), 4);
+    ck_assert_int_le(turns_until_timer(rota_ms(5)), 4);
     make_readable(&probe);
     ck_assert_int_eq(rota_loop_step(loop, rota_forever()), 1);
     ck_assert_int_eq(probe.calls, 1);
@@ -311,8 +311,10 @@ START_TEST(an_embedded_loop_fires_timers_and_watchers)
     probe.then = take_byte;
     ck_ok(rota_timer_start(loop, rota_ms(20), count_call, &fired, NULL));
     make_readable(&probe);
-    for (; !fired; turns++)
+    do {
         host_turn();
+        turns++;
+    } while (!fired);
     ck_assert_int_eq(probe.calls, 1);
     ck_assert_int_le(turns, 6);
     close_probe(&probe);

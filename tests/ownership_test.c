@@ -175,7 +175,7 @@ static void replace_inherited_loop(void)
     ck_assert_int_eq(probe.status, -ECANCELED);
     ck_assert_uint_eq(bytes_allocated(), 0);
     remake_loop((rota_loop_options){0});
-    ck_assert_int_le(turns_in_ms(10), 4);
+    ck_assert_int_le(turns_until_timer(rota_ms(10)), 4);
 }
 
 START_TEST(a_child_cannot_use_or_disturb_the_loop_that_it_inherits)
@@ -187,7 +187,7 @@ START_TEST(a_child_cannot_use_or_disturb_the_loop_that_it_inherits)
         step_now();
     run_in_child(use_inherited_loop);
     run_in_child(replace_inherited_loop);
-    ck_assert_int_le(turns_in_ms(10), 4);
+    ck_assert_int_le(turns_until_timer(rota_ms(10)), 4);
     make_readable(&probe);
     RUN_UNTIL(probe.calls == 1);
     close_probe(&probe);

@@ -215,7 +215,7 @@ START_TEST(a_hook_runs_in_every_turn_but_keeps_no_loop_alive_or_awake)
     ck_ok(rota_prepare_start(loop, count_call, &calls, NULL));
     ck_ok(rota_loop_run(loop));
     ck_assert_int_eq(calls, 0);
-    int turns = turns_in_ms(20);
+    int turns = turns_until_timer(rota_ms(20));
     ck_assert_int_le(turns, 4);
     ck_assert_int_eq(calls, turns);
 }

@@ -341,7 +341,7 @@ START_TEST(a_cancelled_timer_does_not_make_the_loop_spin)
 {
     ck_ok(rota_timer_start(loop, rota_ms(5), must_not_run, NULL, &timer));
     ck_ok(rota_timer_cancel(timer));
-    ck_assert_int_le(turns_in_ms(30), 5);
+    ck_assert_int_le(turns_until_timer(rota_ms(30)), 5);
 }
 END_TEST
 

@@ -22,7 +22,7 @@ static int next_events(struct probe *probe)
 static void expect_quiet(const struct probe *probe)
 {
     int before = probe->calls;
-    ck_assert_int_le(turns_in_ms(20), 6);
+    ck_assert_int_le(turns_until_timer(rota_ms(20)), 6);
     ck_assert_int_eq(probe->calls, before);
 }
 

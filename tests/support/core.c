@@ -126,13 +126,15 @@ void run_on_thread(void (*body)(void))
     ck_ok(pthread_join(thread, NULL));
 }
 
-int turns_in_ms(int ms)
+int turns_until_timer(rota_duration delay)
 {
     int rang = 0;
     int turns = 0;
-    ck_ok(rota_timer_start(loop, rota_ms(ms), count_call, &rang, NULL));
-    for (; !rang; turns++)
+    ck_ok(rota_timer_start(loop, delay, count_call, &rang, NULL));
+    do {
         REQUIRE(rota_loop_step(loop, rota_forever()) >= 0);
+        turns++;
+    } while (!rang);
     return turns;
 }
 

@@ -54,8 +54,8 @@ void run_in_child(void (*body)(void));
 /* Runs `body` on a new thread, and waits for it. */
 void run_on_thread(void (*body)(void));
 
-/* The number of turns that the loop takes in this long, each waiting for as long as it can. */
-int turns_in_ms(int ms);
+/* The number of turns until a new timer fires, each waiting for as long as it can. */
+int turns_until_timer(rota_duration delay);
 /* A seeded generator: any state will do. */
 uint64_t next_random(uint64_t *state);
 

@@ -14,6 +14,7 @@ enum { MAX_BACKENDS = 4, TIME_LIMIT_S = 30, DESCRIPTORS_CHECKED = 4096 };
 
 rota_loop *loop;
 
+static const char *backend_names[MAX_BACKENDS];
 static TCase *backend_cases[MAX_BACKENDS];
 static size_t backend_count;
 static TCase *plain_case;
@@ -162,7 +163,6 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
 
     const char *only = getenv("ROTA_BACKEND");
-    const char *names[MAX_BACKENDS] = {0};
     const char *name;
     for (size_t i = 0; (name = rota_backend_name(i)) != NULL; i++) {
         if (only && *only && strcasecmp(only, name) != 0)
@@ -174,7 +174,7 @@ int main(int argc, char **argv)
             continue;
         }
         rota_loop_free(probe);
-        names[backend_count] = name;
+        backend_names[backend_count] = name;
         backend_cases[backend_count++] = new_case(name);
     }
     fflush(stdout);
@@ -186,7 +186,7 @@ int main(int argc, char **argv)
     int run = 0;
     int failed = 0;
     for (size_t i = 0; i < backend_count; i++) {
-        setenv("ROTA_BACKEND", names[i], 1);
+        setenv("ROTA_BACKEND", backend_names[i], 1);
         run_case(argv[0], backend_cases[i], &run, &failed);
     }
     run_case(argv[0], plain_case, &run, &failed);
