@@ -20,11 +20,12 @@ cross_build() {
         --without-{cares,openssl,check,jansson} --disable-dependency-tracking \
         CC="$zig cc -target $1" CFLAGS='-O0 -g0 -fno-sanitize=undefined' \
         AR="$zig ar" RANLIB="$zig ranlib"
-    build clean
-    build
-    test -f examples/echo
+    build clean >/dev/null
+    build || status=1
+    [[ -f examples/echo ]] || status=1
 }
 
+status=0
 cross_build x86_64-freebsd x86_64-unknown-freebsd14
 cross_build x86_64-netbsd x86_64-unknown-netbsd10
 cross_build aarch64-macos aarch64-apple-darwin
@@ -34,5 +35,6 @@ headers=$("$zig" env | sed -n 's/.*lib_dir = "\(.*\)",/\1/p')/libc/include
 for file in $(git grep -l '<sys/event.h>' '*.c'); do
     in_background .ci/tidy "$file" --target=x86_64-unknown-freebsd14 -nostdlibinc \
         -isystem "$headers/x86_64-freebsd-none" -isystem "$headers/generic-freebsd" \
-        -D__FreeBSD_version=1400500 -I"$work/cross-x86_64-freebsd"
+        -D__FreeBSD_version=1400500 -I"$work/cross-x86_64-freebsd" || status=1
 done
+exit $status
