@@ -156,10 +156,11 @@ void connected_pair(int family, int fds[2])
 
 void shrink_buffers(int fd)
 {
-    int size = SMALL_BUFFER_SIZE;
+    /* With room for fewer than three of loopback's segments, TCP stalls on its timers. */
+    bool is_tcp =
+        getsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){0}, &(socklen_t){sizeof(int)}) == 0;
+    int size = is_tcp ? 3 * SMALL_BUFFER_SIZE : SMALL_BUFFER_SIZE;
     REQUIRE(setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) == 0);
-    /* A TCP window under two of loopback's 64 KiB segments stalls on the kernel's timers. */
-    size *= 4;
     REQUIRE(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size) == 0);
 }
 
