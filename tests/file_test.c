@@ -207,6 +207,21 @@ START_TEST(stat_agrees_with_the_system_off_the_loops_thread)
     close(fd);
 }
 
+START_TEST(each_of_a_crowd_of_stats_gets_its_own_answer)
+{
+    struct outcome outcomes[100] = {0};
+    enter_scratch_directory();
+    for (size_t i = 0; i < 100; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%zu", i);
+        put_bytes(name, pattern_bytes(), i);
+        ck_ok(rota_file_stat(loop, name, record_info, &outcomes[i], NULL));
+    }
+    ck_ok(rota_loop_run(loop));
+    for (size_t i = 0; i < 100; i++)
+        ck_assert(outcomes[i].calls == 1 && !outcomes[i].status && outcomes[i].info.size == i);
+}
+
 START_TEST(names_are_made_moved_and_removed)
 {
     enter_scratch_directory();
@@ -314,6 +329,7 @@ void add_tests(void)
     add_test(a_whole_file_need_not_know_its_size);
     add_test(stat_agrees_with_the_system);
     add_loop_test(stat_agrees_with_the_system_off_the_loops_thread, 2);
+    add_test(each_of_a_crowd_of_stats_gets_its_own_answer);
     add_test(names_are_made_moved_and_removed);
     add_test(a_listing_is_sorted_and_typed);
     add_test(a_long_listing_is_complete);

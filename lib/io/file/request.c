@@ -10,6 +10,7 @@
 enum {
     /* What one request may copy out of the kernel's cache in one turn. */
     BYTES_PER_TURN = 1024 * 1024,
+    CROWD = 16,
     /* A forked child's copy of the backend would keep the fence up for as long as it lived. */
     FENCE_PATIENCE_MS = 10000,
 };
@@ -162,6 +163,13 @@ static int send_away(rota_loop *loop, struct file_request *request)
     return rota__operation_start(loop, &request->call.base, &request->handle);
 }
 
+/* Making sure that a path's stat will not block doubles its cost, which a crowd of them can save
+ * by sharing one trip to the pool. */
+static bool is_cheaper_on_pool(const rota_loop *loop, const struct file_request *request)
+{
+    return request->call.call == FILE_STAT && request->call.path && loop->outstanding >= CROWD;
+}
+
 static int attempt(struct file_request *request)
 {
     if (request->task->work)
@@ -188,7 +196,8 @@ static void proceed(rota_loop *loop, struct handle *handle)
             rota__handle_defer(loop, handle);
             return;
         }
-        int result = attempt(request);
+        int result =
+            is_cheaper_on_pool(loop, request) ? send_to_pool(loop, request) : attempt(request);
         if (result == FILE_WOULD_BLOCK)
             result = send_away(loop, request);
         if (result == OPERATION_STARTED || !take_result(loop, request, result))
