@@ -1,5 +1,6 @@
 /* File requests that are cancelled, starved of memory, or outlive their loop. */
 #include "support/files.h"
+#include "support/sockets.h"
 #include "support/threads.h"
 
 #include <fcntl.h>
@@ -283,6 +284,31 @@ START_TEST(jobs_that_block_do_not_hold_up_file_work)
     close(fd);
 }
 
+/* Closing a socket that lingers over unsent data blocks until its peer goes. */
+START_TEST(file_work_that_blocks_does_not_hold_up_jobs)
+{
+    int fds[2];
+    connected_pair(OVER_IPV4, fds);
+    shrink_buffers(fds[0]);
+    while (peer_send_some(fds[0], pattern_bytes(), PATTERN_SIZE) > 0)
+        continue;
+    ck_ok(
+        setsockopt(fds[0], SOL_SOCKET, SO_LINGER, &(struct linger){1, 25}, sizeof(struct linger)));
+    ck_ok(rota_pool_configure(loop, &(rota_pool_options){.file_threads = 1}));
+    ck_ok(rota_file_close(loop, fds[0], record_status, &got, NULL));
+    run_for_ms(20);
+    if (got.calls)
+        skip_test("closing does not linger here");
+
+    struct outcome job = {0};
+    may_finish = true;
+    ck_ok(rota_job_start(loop, wait_for_leave, record_status, &job, NULL));
+    RUN_UNTIL(job.calls);
+    ck_assert_int_eq(got.calls, 0);
+    peer_reset(fds[1]);
+    ck_ok(status_after(0, &got));
+}
+
 static void note_read(rota_loop *unused, int status, const char *data, size_t size, void *word)
 {
     (void)status, (void)data, (void)size;
@@ -312,5 +338,6 @@ void add_tests(void)
     add_test(dropped_privileges_stay_dropped);
     add_loop_test(a_virtual_clock_waits_for_file_work, KINDS);
     add_test(jobs_that_block_do_not_hold_up_file_work);
+    add_test(file_work_that_blocks_does_not_hold_up_jobs);
     add_test(a_large_cached_read_leaves_turns_for_other_work);
 }

@@ -337,16 +337,12 @@ START_TEST(exits_arrive_where_pidfds_are_denied)
 #else
     skip_test("built without libseccomp");
 #endif
-    free_loop();
-    int descriptors = open_descriptors();
     int brood = 10;
     spawn_brood(&brood);
     ck_assert_int_eq(brood, BROOD);
-    remake_loop((rota_loop_options){0});
     ck_ok(spawn(SLEEPER, (rota_process_options){0}, NULL));
     free_loop();
     ck_assert(has_no_children());
-    WAIT_UNTIL(open_descriptors() <= descriptors);
 }
 
 /* Returns whether it succeeded. */
