@@ -4,10 +4,12 @@
 #include "support/core.h"
 
 #include <dirent.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -141,6 +143,7 @@ static int thread_count(void)
 START_TEST(idle_loops_start_no_threads)
 {
     rota_loop *loops[100];
+    skip_on_libkqueue("libkqueue has a thread of its own");
     int before = thread_count();
     for (int i = 0; i < COUNT_OF(loops); i++) {
         ck_ok(rota_loop_new(NULL, &loops[i]));
@@ -236,6 +239,27 @@ START_TEST(a_jump_of_the_wall_clock_does_not_move_a_timer)
 }
 END_TEST
 
+static bool stop_inside_wait;
+
+/* Stands in for the C library's, so that a stop can land just as the loop enters the kernel. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int epoll_wait(int fd, struct epoll_event *events, int capacity, int timeout)
+{
+    if (stop_inside_wait)
+        rota_loop_stop(loop);
+    return epoll_pwait(fd, events, capacity, timeout, NULL);
+}
+
+START_TEST(a_stop_that_races_with_the_timeout_keeps_a_host_awake)
+{
+    remake_loop((rota_loop_options){.backend = "epoll"});
+    stop_inside_wait = true;
+    int timeout = rota_loop_timeout(loop);
+    stop_inside_wait = false;
+    ck_assert(timeout == 0 || poll(&(struct pollfd){rota_loop_fd(loop), POLLIN, 0}, 1, 0) == 1);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_plain_test(a_denied_ring_falls_back_with_a_reason_unless_it_was_asked_for);
@@ -244,4 +268,5 @@ void add_tests(void)
     add_test(idle_loops_start_no_threads);
     add_test(an_idle_loop_is_not_counted_as_iowait);
     add_loop_test(a_jump_of_the_wall_clock_does_not_move_a_timer, 2);
+    add_plain_test(a_stop_that_races_with_the_timeout_keeps_a_host_awake);
 }

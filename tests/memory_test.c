@@ -137,6 +137,7 @@ START_TEST(any_allocation_may_fail)
 {
     const rota_loop_options options = {.clock = ROTA_CLOCK_MANUAL, .allocator = counting_allocator};
     int fds[2];
+    skip_on_libkqueue("libkqueue closes its descriptors lazily");
     ck_ok(pipe(fds));
     free_loop();
     int descriptors = open_descriptors();
@@ -183,6 +184,7 @@ static void make_loops_until_refused(void)
 
 START_TEST(running_out_of_descriptors_is_an_error_that_leaks_nothing)
 {
+    skip_on_libkqueue("libkqueue closes its descriptors lazily");
     run_in_child(make_loops_until_refused);
 }
 END_TEST

@@ -376,6 +376,24 @@ START_TEST(more_ready_watchers_than_one_batch_holds_all_get_their_turn)
 }
 END_TEST
 
+START_TEST(thousands_of_watchers_on_one_descriptor_all_get_their_turn)
+{
+    static struct probe probes[3000];
+    open_probe(&pair[0], 0);
+    for (int i = 0; i < COUNT_OF(probes); i++)
+        REQUIRE(rota_watch(loop, pair[0].fd, ROTA_READABLE, &probe_options, &probes[i],
+                           &probes[i].watcher) == 0);
+    step_now();
+    make_readable(&pair[0]);
+    for (int turn = 0; turn < 400; turn++)
+        step_now();
+    free_loop();
+    for (int i = 0; i < COUNT_OF(probes); i++)
+        REQUIRE(probes[i].calls > 0 && probes[i].closes == 1);
+    close_probe(&pair[0]);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_test(input_is_reported_in_every_turn_until_it_is_read);
@@ -395,4 +413,5 @@ void add_tests(void)
     add_test(the_peer_sees_the_end_once_watcher_and_descriptor_are_closed);
     add_test(a_watcher_can_close_itself_and_free_its_argument);
     add_test(more_ready_watchers_than_one_batch_holds_all_get_their_turn);
+    add_test(thousands_of_watchers_on_one_descriptor_all_get_their_turn);
 }

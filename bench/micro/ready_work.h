@@ -19,6 +19,7 @@ struct ready_pipes {
 /* Opens `arg` readable pipes; an item is one callback. */
 static inline void open_ready_pipes(struct micro *run, struct ready_pipes *pipes)
 {
+    MICRO_CHECK(run->arg >= 1 && run->arg <= MOST_WATCHED);
     run->items = pipes->count = run->arg;
     for (int64_t i = 0; i < pipes->count; i++)
         MICRO_CHECK(pipe(pipes->fds[i]) == 0 && write(pipes->fds[i][1], "x", 1) == 1);

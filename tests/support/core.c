@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/wait.h>
 
 void count_call(rota_loop *unused, void *counter)
@@ -22,15 +21,6 @@ void must_not_run(rota_loop *unused, void *arg)
     (void)unused;
     (void)arg;
     ck_abort_msg("a callback ran that should not have");
-}
-
-void skip_on_libkqueue(const char *reason)
-{
-#ifdef __linux__
-    if (strcmp(rota_loop_backend(loop), "kqueue") == 0)
-        skip_test(reason);
-#endif
-    (void)reason;
 }
 
 void use_clock(rota_clock clock)

@@ -21,9 +21,6 @@ void count_call(rota_loop *unused, void *counter);
 void stop_loop(rota_loop *running, void *unused);
 void must_not_run(rota_loop *unused, void *arg);
 
-/* Skips the test where kqueue is emulated on Linux. */
-void skip_on_libkqueue(const char *reason);
-
 void use_clock(rota_clock clock);
 /* One turn that does not wait. Returns whether the loop is alive. */
 int step_now(void);

@@ -7,10 +7,12 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { MAX_BACKENDS = 4, TIME_LIMIT_S = 30, DESCRIPTORS_CHECKED = 4096 };
+enum { EXIT_SKIPPED = 77 }; /* as Automake has it */
 
 rota_loop *loop;
 
@@ -19,6 +21,7 @@ static TCase *backend_cases[MAX_BACKENDS];
 static size_t backend_count;
 static TCase *plain_case;
 static int descriptors_before;
+static bool emulated;
 static int *skipped; /* shared with the processes that run the tests */
 static char log_text[4096];
 
@@ -44,6 +47,12 @@ void skip_test(const char *reason)
     fflush(stdout);
     ++*skipped;
     _exit(0);
+}
+
+void skip_on_libkqueue(const char *reason)
+{
+    if (emulated)
+        skip_test(reason);
 }
 
 void free_loop(void)
@@ -125,6 +134,9 @@ static void set_up(void)
     log_text[0] = '\0';
     descriptors_before = open_descriptors();
     remake_loop((rota_loop_options){0});
+#ifdef __linux__
+    emulated = strcmp(rota_loop_backend(loop), "kqueue") == 0;
+#endif
 }
 
 static void tear_down(void)
@@ -132,7 +144,8 @@ static void tear_down(void)
     fail_allocation(0);
     free_loop();
     ck_assert_msg(bytes_allocated() == 0, "%zu bytes leaked", bytes_allocated());
-    ck_assert_int_eq(open_descriptors(), descriptors_before);
+    if (!emulated)
+        ck_assert_int_eq(open_descriptors(), descriptors_before);
 }
 
 static TCase *new_case(const char *name)
@@ -155,6 +168,24 @@ static void run_case(const char *program, TCase *tcase, int *run, int *failed)
     srunner_free(runner);
 }
 
+/* Tried in a child, so that the tests inherit nothing that the attempt leaves behind. */
+static bool backend_works(const char *name)
+{
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        int error = rota_loop_new(&(rota_loop_options){.backend = name}, &loop);
+        if (error)
+            printf("SKIP: every test on %s: %s\n", name, rota_strerror(error));
+        fflush(stdout);
+        _exit(error ? EXIT_SKIPPED : EXIT_SUCCESS);
+    }
+    int status = 0;
+    /* After a crash the tests run, and fail. */
+    return child < 0 || waitpid(child, &status, 0) < 0 || !WIFEXITED(status) ||
+           WEXITSTATUS(status) != EXIT_SKIPPED;
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -167,19 +198,14 @@ int main(int argc, char **argv)
     for (size_t i = 0; (name = rota_backend_name(i)) != NULL; i++) {
         if (only && *only && strcasecmp(only, name) != 0)
             continue;
-        rota_loop *probe;
-        int error = rota_loop_new(&(rota_loop_options){.backend = name}, &probe);
-        if (error) {
-            printf("SKIP: every test on %s: %s\n", name, rota_strerror(error));
+        if (!backend_works(name))
             continue;
-        }
-        rota_loop_free(probe);
         backend_names[backend_count] = name;
         backend_cases[backend_count++] = new_case(name);
     }
     fflush(stdout);
     if (backend_count == 0)
-        return 77; /* Automake's "skipped" */
+        return EXIT_SKIPPED;
     plain_case = new_case("any backend");
     add_tests();
 
@@ -189,6 +215,7 @@ int main(int argc, char **argv)
         setenv("ROTA_BACKEND", backend_names[i], 1);
         run_case(argv[0], backend_cases[i], &run, &failed);
     }
+    setenv("ROTA_BACKEND", backend_names[0], 1);
     run_case(argv[0], plain_case, &run, &failed);
     printf("%d passed, %d failed, %d skipped\n", run - failed - *skipped, failed, *skipped);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -19,9 +19,12 @@ void add_plain_test(const TTest *test);
 
 /* Ends the test, saying that it was skipped and why. */
 _Noreturn void skip_test(const char *reason);
+/* The same, but only where kqueue is emulated on Linux. */
+void skip_on_libkqueue(const char *reason);
 
 /* A fresh loop. Afterwards it is freed, and the test fails if a block from its allocator or any
- * descriptor is left over. */
+ * descriptor is left over. libkqueue closes its own lazily, so there descriptors are not counted.
+ */
 extern rota_loop *loop;
 
 /* Replaces `loop` with one that has these options and the counting allocator. */
