@@ -245,7 +245,7 @@ START_TEST(a_detached_child_runs_on_and_is_still_reaped)
     rota_process process;
     ck_ok(spawn(SLEEPER, (rota_process_options){.detached = true}, &process));
     pid_t child = rota_process_id(process);
-    ck_assert_int_eq(getpgid(child), child);
+    WAIT_UNTIL(getpgid(child) == child);
     if (_i)
         ck_assert_int_eq(status_after(rota_process_cancel(process), &got), -ECANCELED);
     free_loop();
