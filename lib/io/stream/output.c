@@ -232,11 +232,13 @@ static void send_unless_blocked(rota_loop *loop, struct stream *stream, bool at_
 void rota__output_flush_all(rota_loop *loop, void *state)
 {
     struct stream_part *part = state;
+    /* A batch of one would only cost a turn, to collect its result. */
+    bool alone = part->first_dirty && !part->first_dirty->next_dirty;
     for (struct output *output; (output = part->first_dirty) != NULL;) {
         struct stream *stream = output->stream;
         part->first_dirty = output->next_dirty;
         /* Still marked while it is pumped, so that what a filter adds does not list it again. */
-        send_unless_blocked(loop, stream, false);
+        send_unless_blocked(loop, stream, alone);
         output->dirty = false;
         free_if_unused(loop, stream);
         rota__handle_release(loop, &stream->handle);
