@@ -45,7 +45,6 @@ struct rota_loop {
     uint32_t flush_wanted; /* a bit for each of `parts` */
     /* Each is set only while it has work to do now, and keeps the loop alive and awake. */
     loop_hook *phases[EXTRA_PHASES];
-    loop_hook *on_wake; /* runs in the poll phase after rota__loop_wake() */
     struct part *parts[MAX_KINDS];
     struct part *newest_part;
 

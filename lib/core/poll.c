@@ -129,11 +129,8 @@ int rota__run_poll(rota_loop *loop, int64_t max_wait)
         return found;
     if (found)
         rota__run_completions(loop);
-    if (UNLIKELY(signal_take(loop, SIGNAL_WAKE))) {
-        if (loop->on_wake)
-            loop->on_wake(loop);
+    if (UNLIKELY(signal_take(loop, SIGNAL_WAKE)))
         rota__parts_woken(loop);
-    }
     return 0;
 }
 

@@ -6,12 +6,11 @@
 #include "core/timer.h"
 #include "io/stream/output.h"
 
-enum {
-    SERVINGS_PER_SECOND = 100,
-    /* A crowd takes turns, rather than all getting a few bytes each time. */
-    SMALLEST_SHARE = 1024,
-    LARGEST_ALLOWANCE = 1 << 30,
-};
+#define SERVINGS_PER_SECOND 100.0
+#define LARGEST_ALLOWANCE 1e9
+
+/* A crowd takes turns, rather than all getting a few bytes each time. */
+enum { SMALLEST_SHARE = 1024 };
 
 struct waiter {
     struct waiter *next; /* in a ring; NULL when not waiting */
@@ -64,8 +63,7 @@ static void fill(struct bucket *bucket, int64_t now)
 
 static size_t whole_tokens(const struct bucket *bucket)
 {
-    return bucket->tokens < LARGEST_ALLOWANCE ? (size_t)LARGER(bucket->tokens, 0)
-                                              : LARGEST_ALLOWANCE;
+    return (size_t)SMALLER(LARGER(bucket->tokens, 0), LARGEST_ALLOWANCE);
 }
 
 static void set_alarm(const struct rate_limit *limit)

@@ -1,0 +1,171 @@
+/* PING, GET, SET and DEL, for redis-cli and redis-benchmark: kv PORT */
+#include "kv-table.h"
+#include "serve.h"
+
+#include <hiredis/hiredis.h>
+#include <strings.h>
+
+enum {
+    MAX_WORDS = 4096,
+    MAX_WORD_BYTES = 64 << 20,
+    /* The reader moves its whole buffer as it goes, so it is fed a little at a time. */
+    PIECE = 8192,
+};
+
+static int say(rota_stream client, const char *text)
+{
+    return rota_stream_write(client, text, strlen(text));
+}
+
+static int say_number(rota_stream client, char type, size_t number)
+{
+    char line[32];
+    return rota_stream_write(client, line, snprintf(line, sizeof line, "%c%zu\r\n", type, number));
+}
+
+static int say_text(rota_stream client, struct text text)
+{
+    say_number(client, '$', text.size);
+    rota_stream_write(client, text.bytes, text.size);
+    return say(client, "\r\n");
+}
+
+static bool is(struct text word, const char *name)
+{
+    return word.size == strlen(name) && strncasecmp(word.bytes, name, word.size) == 0;
+}
+
+/* Like a write, returns 0 while the client can take more. */
+static int execute(rota_stream client, const struct text *words, size_t count)
+{
+    if (count == 0)
+        return 0;
+    if (is(words[0], "GET") && count == 2) {
+        const struct entry *entry = *table_find(words[1]);
+        if (!entry)
+            return say(client, "$-1\r\n");
+        return say_text(client, (struct text){entry->bytes + entry->key_size, entry->value_size});
+    }
+    if (is(words[0], "SET") && count == 3)
+        return say(client, table_set(words[1], words[2]) ? "+OK\r\n" : "-ERR out of memory\r\n");
+    if (is(words[0], "DEL") && count >= 2) {
+        size_t deleted = 0;
+        for (size_t i = 1; i < count; i++)
+            deleted += table_delete(words[i]);
+        return say_number(client, ':', deleted);
+    }
+    if (is(words[0], "PING") && count <= 2)
+        return count == 2 ? say_text(client, words[1]) : say(client, "+PONG\r\n");
+    return say(client, "-ERR unknown command, or wrong number of arguments\r\n");
+}
+
+static int refuse(rota_stream client)
+{
+    say(client, "-ERR Protocol error\r\n");
+    rota_stream_close(client);
+    return -1;
+}
+
+static int execute_array(rota_stream client, const redisReply *array)
+{
+    static struct text words[MAX_WORDS];
+    if (array->type != REDIS_REPLY_ARRAY || array->elements > MAX_WORDS)
+        return refuse(client);
+    for (size_t i = 0; i < array->elements; i++) {
+        if (array->element[i]->type != REDIS_REPLY_STRING)
+            return refuse(client);
+        words[i] = (struct text){array->element[i]->str, array->element[i]->len};
+    }
+    return execute(client, words, array->elements);
+}
+
+/* Stops when the client falls behind, and goes on when its output has drained. */
+static void execute_buffered(rota_stream client, void *arg)
+{
+    redisReader *reader = arg;
+    for (int result = 0; result == 0;) {
+        void *array = NULL;
+        if (redisReaderGetReply(reader, &array) != REDIS_OK || reader->len > MAX_WORD_BYTES)
+            refuse(client);
+        result = array ? execute_array(client, array) : -1;
+        freeReplyObject(array);
+    }
+}
+
+/* A command may also be a line of words, as a person would type it. */
+static size_t execute_line(rota_stream client, const char *data, size_t size)
+{
+    static struct text words[PIECE / 2];
+    const char *end = memchr(data, '\n', size);
+    if (!end && size == PIECE)
+        refuse(client);
+    size_t count = 0;
+    for (const char *next = data; end && (next += strspn(next, " \t\r")) < end;) {
+        words[count] = (struct text){next, 1};
+        while (!strchr(" \t\r\n", next[words[count].size]))
+            words[count].size++;
+        next += words[count++].size;
+    }
+    execute(client, words, count);
+    return end ? (size_t)(end + 1 - data) : 0;
+}
+
+static size_t on_data(rota_stream client, const char *data, size_t size, void *arg)
+{
+    redisReader *reader = arg;
+    size = size < PIECE ? size : PIECE;
+    bool between_commands = reader->pos == reader->len && reader->ridx < 0;
+    if (between_commands && data[0] != '*')
+        return execute_line(client, data, size);
+    redisReaderFeed(reader, data, size);
+    execute_buffered(client, reader);
+    return size;
+}
+
+#if HIREDIS_MAJOR >= 1
+typedef size_t element_count;
+#else
+typedef int element_count;
+#endif
+
+static redisReplyObjectFunctions usual, bounded;
+
+/* The reader trusts its peer, and would allocate for whatever count a client claimed. */
+static void *create_bounded_array(const redisReadTask *task, element_count count)
+{
+    return count > MAX_WORDS || task->parent ? NULL : usual.createArray(task, count);
+}
+
+static void on_open(rota_stream client, void *arg)
+{
+    (void)arg;
+    redisReader *reader = redisReaderCreate();
+    if (!reader) {
+        rota_stream_abort(client);
+        return;
+    }
+    bounded = usual = *reader->fn;
+    bounded.createArray = create_bounded_array;
+    reader->fn = &bounded;
+    rota_stream_set_arg(client, reader);
+}
+
+static void on_close(rota_stream client, int status, size_t unsent, void *reader)
+{
+    (void)client, (void)status, (void)unsent;
+    if (reader)
+        redisReaderFree(reader);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2) {
+        fprintf(stderr, "usage: kv PORT\n");
+        return 2;
+    }
+    rota_listener_options options = {.stream = {.on_open = on_open,
+                                                .on_data = on_data,
+                                                .on_drain = execute_buffered,
+                                                .on_close = on_close}};
+    return serve("kv", argv[1], &options, NULL);
+}

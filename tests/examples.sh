@@ -1,0 +1,158 @@
+#!/bin/bash
+# The example servers, on each backend, against the clients that people really use.
+# shellcheck source=tests/tree/report.sh
+. "${srcdir:?run this with make check}/tests/tree/report.sh"
+export no_proxy='*'
+servers=()
+trap 'kill "${servers[@]}" 2>/dev/null; rm -rf "$scratch"' EXIT
+
+# start EXAMPLE ARGUMENT...: runs it on a free port. Sets $port and $pid.
+start() {
+    local example=$1 line
+    shift
+    for _ in 1 2 3 4 5 6 7 8; do
+        port=$((10000 + RANDOM % 20000))
+        mkfifo "$scratch/ready"
+        "examples/$example" "$port" "$@" >"$scratch/ready" 2>"$scratch/$example.errors" &
+        pid=$!
+        read -r -t 60 line <"$scratch/ready"
+        rm "$scratch/ready"
+        [ "$line" = ready ] && servers+=("$pid") && return
+        grep -q 'in use' "$scratch/$example.errors" || break
+    done
+    cat "$scratch/$example.errors"
+    exit 1
+}
+
+# needs PROGRAM...: skips, saying why, unless they are all there.
+needs() {
+    for program; do
+        command -v "$program" >/dev/null || { skip "there is no $program"; return 1; }
+    done
+}
+
+# prints EXPECTED COMMAND...
+prints() {
+    local expected=$1 actual
+    shift
+    actual=$("$@" 2>&1)
+    [ "$actual" = "$expected" ] || printf 'expected: %s\nactual: %s\n' "$expected" "$actual"
+}
+
+# gives FILE COMMAND...
+gives() {
+    local file=$1
+    shift
+    "$@" | cmp - "$file"
+}
+
+get() { curl -sS --max-time 60 "$@"; }
+
+# raw TEXT...: sends each with a pause between, and prints all until the server closes.
+raw() {
+    exec 3<>"/dev/tcp/127.0.0.1/$port"
+    for text; do
+        printf '%b' "$text" >&3
+        sleep 0.02
+    done
+    timeout 60 cat <&3 | tr -d '\r'
+}
+statuses() { raw "$@" | sed -n 's/^HTTP\/1.1 \([0-9]*\).*/\1/p' | xargs; }
+connections_made() { get -o /dev/null -o /dev/null -w '%{num_connects}' "$1" "$1"; }
+load() { wrk -t1 -c16 -d1s --timeout 30s "$1" | awk '/errors|Non-2xx/; /requests in/ { n = $1 } END { if (!n) print "none" }'; }
+
+test_http() {
+    local get='GET / HTTP/1.1\r\nHost: a\r\n\r\n' last='GET / HTTP/1.1\r\nconnection: Close\r\n\r\n'
+    start http --threads 2
+    local url=http://127.0.0.1:$port/any/path
+    check "http greets" prints "Hello from rota" get "$url"
+    check "http keeps a connection" prints 10 connections_made "$url"
+    check "http pipelines" prints "200 200 200" statuses "$get$get$last$get"
+    check "http waits for a whole request" prints "200 200" statuses 'GET / HT' "TP/1.1\r\n\r" "\n$last"
+    check "http closes after 1.0" prints 200 statuses "GET / HTTP/1.0\n\n$get"
+    check "http refuses a method" prints "200 405" statuses "${get}POST / HTTP/1.1\r\n\r\n$get"
+    check "http refuses a body" prints 400 statuses "GET / HTTP/1.1\r\nContent-Length: 27\r\n\r\n$get"
+    check "http refuses nonsense" prints 400 statuses 'hello\r\n'
+    check "http refuses a version" prints 505 statuses 'GET / HTTP/2.0\r\n\r\n'
+    check "http refuses a long request" prints 431 statuses "GET /$(printf '%20000s' '' | tr ' ' a)"
+    needs wrk && check "http takes wrk's load" load "$url"
+}
+
+test_shutdown() {
+    start http --file "$scratch/large"
+    exec 4<>"/dev/tcp/127.0.0.1/$port"
+    printf 'GET / HTTP/1.1\r\n\r\n' >&4
+    local line status
+    while read -r line <&4 && [ "$line" != $'\r' ]; do :; done
+    kill -TERM "$pid"
+    check "http finishes a response after SIGTERM" gives "$scratch/large" timeout 60 cat <&4
+    exec 4<&-
+    wait "$pid"
+    status=$?
+    unset 'servers[${#servers[@]}-1]'
+    check "http exits 0 after SIGTERM" test $status -eq 0
+}
+
+s_client() { printf 'HEAD / HTTP/1.0\r\n\r\n' | timeout 60 openssl s_client -connect "127.0.0.1:$port" -CAfile "$scratch/cert" -verify_return_error -ign_eof "$@" 2>&1; }
+resumes() { s_client -sess_out "$scratch/session" | grep -q '200 OK' && s_client -sess_in "$scratch/session" | grep -q '^Reused'; }
+
+test_tls() {
+    [ -f "$scratch/cert" ] || openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test \
+        -addext subjectAltName=IP:127.0.0.1 -out "$scratch/cert" -keyout "$scratch/key" 2>/dev/null
+    start http --file "$scratch/large" --cert "$scratch/cert" --key "$scratch/key"
+    check "http sends a file over TLS" gives "$scratch/large" get --cacert "$scratch/cert" "https://127.0.0.1:$port"
+    check "openssl resumes a session" resumes
+}
+
+fails() { ! "$@" 2>/dev/null; }
+
+test_proxy_and_fetch() {
+    start http
+    local greeter=http://127.0.0.1:$port
+    start http --file "$scratch/large"
+    start proxy 127.0.0.1 "$port"
+    local url=http://127.0.0.1:$port
+    check "proxy carries a large file" gives "$scratch/large" get "$url"
+    if needs examples/fetch; then
+        local urls=("$url")
+        for _ in {1..40}; do urls+=("$greeter"); done
+        { cat "$scratch/large"; yes 'Hello from rota' | head -n 40; cat "$scratch/large"; } >"$scratch/bodies"
+        check "fetch prints bodies in order" gives "$scratch/bodies" examples/fetch "${urls[@]}" "$url"
+        check "fetch reports a failure" fails examples/fetch "file://$scratch/missing"
+    fi
+    start proxy 127.0.0.1 "${greeter##*:}"
+    needs wrk && check "proxy takes wrk's load" load "http://127.0.0.1:$port"
+}
+
+cli() { timeout 60 redis-cli -h 127.0.0.1 -p "$port" "$@"; }
+converse() { printf '%s\n' "$@" | cli | xargs; }
+round_trip() { cli -x SET big <"$scratch/large" >/dev/null && cli GET big | head -c "$(wc -c <"$scratch/large")"; }
+benchmark() { timeout 60 redis-benchmark -h 127.0.0.1 -p "$port" -n 4000 -P 16 -r 1000 -t ping,set,get --csv 2>/dev/null | grep -c '^"[PSG]'; }
+
+test_kv() {
+    start kv
+    check "kv answers redis-cli" prints "PONG OK 1 OK 2 1" converse PING 'set a 1' 'GET a' 'SET a 2' 'get a' 'DEL a b' 'GET a'
+    check "kv keeps a large value" gives "$scratch/large" round_trip
+    check "kv takes redis-benchmark's load" prints 4 benchmark
+    check "kv refuses a huge count" prints $'+PONG\n-ERR Protocol error' raw 'ping\r\n*2000000000\r\n'
+}
+
+head -c 12000000 /dev/urandom >"$scratch/large"
+for backend in ${ROTA_BACKEND:-io_uring epoll kqueue}; do
+    export ROTA_BACKEND=$backend
+    case $(examples/echo no-port 2>&1) in
+    *'Not an address'*) ;;
+    *'No backend'*) continue ;;
+    *) skip "$backend does not work here" && continue ;;
+    esac
+    test_shutdown
+    needs curl && test_http
+    needs curl && test_proxy_and_fetch
+    if [ -f lib/librota-tls.la ]; then needs curl openssl && test_tls; else skip "built without OpenSSL"; fi
+    needs examples/kv redis-cli redis-benchmark && test_kv
+    check "the servers reported nothing" cat "$scratch"/*.errors
+    check "the servers are still running" kill "${servers[@]}"
+    wait
+    servers=()
+done
+finish
