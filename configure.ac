@@ -59,7 +59,8 @@ AS_CASE([$with_libkqueue],
         KQUEUE_LIBS=`$PKG_CONFIG --libs libkqueue` || KQUEUE_LIBS=-lkqueue
     ], [
         KQUEUE_CFLAGS="-isystem $with_libkqueue/include/kqueue"
-        KQUEUE_LIBS="-L$with_libkqueue/lib -Wl,-rpath,$with_libkqueue/lib -lkqueue"
+        KQUEUE_LIBS="-L$with_libkqueue/lib -lkqueue"
+        AC_SUBST([KQUEUE_RUNPATH], ["-R$with_libkqueue/lib"])
     ])
 AC_SUBST([KQUEUE_CFLAGS])
 AC_SUBST([KQUEUE_LIBS])
