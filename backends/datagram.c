@@ -154,7 +154,13 @@ int rota__datagram_send(const struct datagram_socket *socket, const struct parce
     struct envelope envelopes[PARCELS_PER_CALL];
     for (int i = 0; i < count; i++)
         address_message(socket, &parcels[i], &messages[i].msg_hdr, &envelopes[i]);
-    return send_messages(socket->fd, messages, count);
+    const struct msghdr *first = &messages[0].msg_hdr;
+    if (count != 1 || first->msg_control)
+        return send_messages(socket->fd, messages, count);
+    /* The kernel then has no header to copy in. */
+    int sent = checked(sendto(socket->fd, parcels->data, parcels->size, MSG_NOSIGNAL,
+                              first->msg_name, first->msg_namelen));
+    return sent < 0 ? sent : 1;
 }
 
 /* Receiving. */
@@ -238,7 +244,7 @@ int rota__datagram_receive(int fd, char *area, struct parcel *parcels)
     int count = receive_messages(fd, messages);
     int kept = 0;
     for (int i = 0; i < count; i++)
-        kept += read_message(&messages[i].msg_hdr, messages[i].msg_len, &parcels[kept]);
+        kept += read_message(&messages[i].msg_hdr, (unsigned)messages[i].msg_len, &parcels[kept]);
     return count < 0 ? count : kept;
 }
 

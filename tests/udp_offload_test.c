@@ -1,5 +1,6 @@
 /* How UDP output meets the kernel: batching, a refused offload and a full buffer. Loopback does few
- * of these by itself, so the suite stands in for sendmmsg(2). */
+ * of these by itself, so the suite stands in for sendmmsg(2), which all but a lone datagram go
+ * through. */
 #include "support/datagrams.h"
 
 #include <errno.h>

@@ -81,3 +81,36 @@ int rota_udp_address(rota_udp udp, rota_address *address);
 int rota_udp_fd(rota_udp udp);
 int rota_udp_unref(rota_udp udp);
 int rota_udp_ref(rota_udp udp);
+
+/* Names: rota_lookup_start(3) */
+
+typedef struct {
+    rota_loop *loop;
+    uint64_t id;
+} rota_lookup;
+
+/* Borrows the addresses, best first. There is at least one unless `status` is an error. */
+typedef void rota_lookup_fn(rota_loop *loop, int status, const rota_address *addresses,
+                            size_t count, void *arg);
+
+typedef struct {
+    /* Both are lists, separated by commas or spaces. Setting the servers sets the system's resolver
+     * configuration aside, search domains included. */
+    const char *servers;   /* up to 8 addresses, whose port is 53 unless given */
+    const char *search;    /* domains */
+    rota_duration timeout; /* for a server's first answer; each round waits longer */
+    int attempts;          /* rounds of asking every server */
+    bool no_hosts_file;
+    uint64_t reserved[8];
+} rota_lookup_options;
+
+/* `name` is "host" or "host:port". `family` is AF_INET, AF_INET6, or AF_UNSPEC for both. `fn` runs
+ * exactly once. */
+int rota_lookup_start(rota_loop *loop, const char *name, int family, rota_lookup_fn *fn, void *arg,
+                      rota_lookup *lookup);
+/* The callback then runs with -ECANCELED. */
+int rota_lookup_cancel(rota_lookup lookup);
+/* The value's `data` is an array of rota_address, and its result their number. */
+ROTA_MUST_USE rota_promise rota_lookup_async(rota_loop *loop, const char *name, int family);
+/* For all of the loop's look-ups, those of rota_connect() too. */
+int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options);
