@@ -66,6 +66,11 @@ START_TEST(large_and_mixed_messages_cross_both_transports)
     expect_on_backend("echo bulk --connections 2 --depth 2 --size 1+1M --transport tcp,unix");
 }
 
+START_TEST(a_server_can_have_threads)
+{
+    expect_on_backend("echo churn --connections 4 --threads 2");
+}
+
 START_TEST(other_workloads_run)
 {
     expect_on_backend("udp timers lateness posts files --timers 100");
@@ -160,6 +165,7 @@ void add_tests(void)
 {
     add_test(stream_workloads_run);
     add_test(large_and_mixed_messages_cross_both_transports);
+    add_test(a_server_can_have_threads);
     add_test(other_workloads_run);
     add_plain_test(a_servers_fault_is_reported);
     add_plain_test(latency_counts_from_when_a_request_was_due);

@@ -38,9 +38,16 @@ static void open_loop(void)
 int serve_main(int argc, char **argv)
 {
     static const struct job_handler handlers[] = {
-        {"echo", serve_echo},     {"pipeline", serve_pipeline}, {"fanout", serve_fanout},
-        {"timers", serve_timers}, {"lateness", serve_lateness}, {"udp", serve_udp},
-        {"posts", serve_posts},   {"files", serve_files},       {0},
+        {"echo", serve_echo},
+        {"pipeline", serve_pipeline},
+        {"fanout", serve_fanout},
+        {"timers", serve_timers},
+        {"lateness", serve_lateness},
+        {"udp", serve_udp},
+        {"posts", serve_posts},
+        {"files", serve_files},
+        {"threads"},
+        {0},
     };
     int version = rota_version();
     struct line name =
