@@ -1,5 +1,6 @@
 #include "support/threads.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -270,10 +271,10 @@ static void *post_close(void *arg)
     return NULL;
 }
 
-static void watch_writable(int fd, rota_watcher *watcher)
+static void watch(int fd, int events, rota_watcher *watcher)
 {
     const rota_watcher_options options = {.on_ready = count_readiness};
-    ck_ok(rota_watch(loop, fd, ROTA_WRITABLE, &options, NULL, watcher));
+    ck_ok(rota_watch(loop, fd, events, &options, NULL, watcher));
 }
 
 START_TEST(no_callback_follows_a_posted_close)
@@ -281,7 +282,7 @@ START_TEST(no_callback_follows_a_posted_close)
     int pair[2];
     struct producer producer = {0};
     ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
-    watch_writable(pair[0], &busy_watcher);
+    watch(pair[0], ROTA_WRITABLE, &busy_watcher);
     ck_ok(rota_sender_new(loop, &sender));
     start_producer(&producer, post_close, sender);
     ck_ok(rota_loop_run(loop));
@@ -299,6 +300,53 @@ static void *post_once(void *arg)
     rota_sender_release(producer->sender);
     return NULL;
 }
+
+static void *post_after_a_while(void *producer)
+{
+    sleep_ms(50);
+    return post_once(producer);
+}
+
+/* More descriptors are ready at once than any backend's queue of completions holds. */
+START_TEST(a_post_gets_through_an_overflow_of_completions)
+{
+    enum { WATCHERS = 3000 };
+    static rota_watcher watchers[WATCHERS];
+    static int fds[WATCHERS];
+    struct rlimit limit;
+    ck_ok(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = WATCHERS + 100;
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        skip_test("the limit on descriptors is too low");
+    int pair[2];
+    ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    for (int i = 0; i < WATCHERS; i++) {
+        fds[i] = dup(pair[0]);
+        watch(fds[i], ROTA_READABLE, &watchers[i]);
+    }
+    run_for_ms(5);
+    ck_assert_int_eq(write(pair[1], "x", 1), 1);
+    RUN_UNTIL(readiness_calls > 0);
+
+    struct producer producer = {0};
+    ck_ok(rota_sender_new(loop, &sender));
+    start_producer(&producer, post_once, rota_sender_retain(sender));
+    RUN_UNTIL(runs == 1);
+    ck_ok(join_producer(&producer));
+
+    /* The loop can still be woken from a sleep afterwards. */
+    for (int i = 0; i < WATCHERS; i++) {
+        rota_watcher_close(watchers[i]);
+        close(fds[i]);
+    }
+    start_producer(&producer, post_after_a_while, sender);
+    ck_ok(rota_loop_run(loop));
+    ck_ok(join_producer(&producer));
+    ck_assert_uint_eq(runs, 2);
+    close(pair[0]);
+    close(pair[1]);
+}
+END_TEST
 
 static bool posting_fails(void)
 {
@@ -355,6 +403,7 @@ void add_tests(void)
     add_test(a_sender_that_outlives_its_loop_gets_an_error);
     add_test(a_post_may_free_its_loop_while_others_are_posting);
     add_test(no_callback_follows_a_posted_close);
+    add_test(a_post_gets_through_an_overflow_of_completions);
     add_test(a_forked_child_gets_an_error_even_while_a_thread_was_posting);
     add_plain_test(posts_go_on_after_the_memory_of_a_burst_is_given_back);
 }

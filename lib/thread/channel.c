@@ -6,6 +6,7 @@
  */
 #include "thread/channel.h"
 
+#include "backends/cpu.h"
 #include "core/callback.h"
 #include "core/handle.h"
 #include "thread/inbox.h"
@@ -147,8 +148,11 @@ static inline int push(rota_sender *channel, struct call call)
     bool held = try_lock(channel);
     if (UNLIKELY(!held || !channel->noticed || channel->refusal || batch->count == batch->capacity))
         return push_slowly(channel, call, held);
-    batch->calls[batch->count++] = call;
+    struct call *slot = &batch->calls[batch->count++];
+    *slot = call;
     unlock(channel);
+    /* The loop read this array last, and the next exchange waits for every store before it. */
+    cpu_prefetch_to_write((uintptr_t)slot + 8 * CACHE_LINE);
     return 0;
 }
 
