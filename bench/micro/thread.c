@@ -36,19 +36,19 @@ static void *produce(void *arg)
 static void posts_from_threads(struct micro *run)
 {
     struct producer producers[MAX_PRODUCERS];
+    const struct producer *end = producers + run->arg;
     int64_t count = 0;
-    run->items = run->arg;
     micro_start(run);
-    for (struct producer *each = producers; each < producers + run->arg; each++) {
-        *each = (struct producer){.posts = run->iterations, .count = &count};
+    for (struct producer *each = producers; each < end; each++) {
+        *each = (struct producer){.posts = run->iterations / run->arg, .count = &count};
         MICRO_CHECK(rota_sender_new(run->loop, &each->sender) == 0);
         MICRO_CHECK(pthread_create(&each->thread, NULL, produce, each) == 0);
     }
     MICRO_CHECK(rota_loop_run(run->loop) == 0);
     micro_stop(run);
-    for (int64_t i = 0; i < run->arg; i++)
-        pthread_join(producers[i].thread, NULL);
-    MICRO_CHECK(count == run->iterations * run->items);
+    for (const struct producer *each = producers; each < end; each++)
+        pthread_join(each->thread, NULL);
+    MICRO_CHECK(count == run->iterations);
 }
 
 static void posts_to_self(struct micro *run)
@@ -146,7 +146,7 @@ static void awaited_jobs(struct micro *run)
 }
 
 MICRO_CASE(.workload = "post/threads", .run = posts_from_threads, .args = {PRODUCER_COUNTS},
-           .every_backend = true);
+           .iterations = THREADED_POSTS, .every_backend = true);
 MICRO_CASE(.workload = "post/self", .run = posts_to_self, .args = {BURST_SIZES},
            .every_backend = true);
 MICRO_CASE(.workload = "worker/round-trip", .run = round_trips, .args = {WINDOW_SIZES},

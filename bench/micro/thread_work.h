@@ -9,6 +9,11 @@
 /* Messages or jobs that are kept in flight. */
 #define WINDOW_SIZES 1, 64, 1000
 
-enum { MAX_PRODUCERS = 3, POOL_THREADS = 4 };
+enum {
+    MAX_PRODUCERS = 3,
+    /* Among all of them: enough that growing the queues is a small part of it. */
+    THREADED_POSTS = 18000000,
+    POOL_THREADS = 4,
+};
 
 #endif

@@ -103,13 +103,13 @@ static void posts_from_threads(struct micro *run)
     struct producer producers[MAX_PRODUCERS];
     uv_loop_t loop;
     int64_t count = 0;
-    int64_t threads = run->items = run->arg;
+    int64_t threads = run->arg;
     MICRO_CHECK(uv_loop_init(&loop) == 0);
     micro_start(run);
     for (int64_t i = 0; i < threads; i++) {
         open_mailbox(&loop, &mailboxes[i]);
-        producers[i] =
-            (struct producer){.mailbox = &mailboxes[i], .posts = run->iterations, .count = &count};
+        producers[i] = (struct producer){
+            .mailbox = &mailboxes[i], .posts = run->iterations / run->arg, .count = &count};
         MICRO_CHECK(uv_thread_create(&producers[i].thread, produce, &producers[i]) == 0);
     }
     uv_run(&loop, UV_RUN_DEFAULT);
@@ -117,7 +117,7 @@ static void posts_from_threads(struct micro *run)
     for (int64_t i = 0; i < threads; i++)
         uv_thread_join(&producers[i].thread);
     close_mailboxes(&loop, mailboxes, threads);
-    MICRO_CHECK(count == run->iterations * run->items);
+    MICRO_CHECK(count == run->iterations);
 }
 
 static void posts_to_self(struct micro *run)
@@ -226,7 +226,7 @@ static void jobs(struct micro *run)
 }
 
 MICRO_CASE(.workload = "post/threads", .rival = "libuv", .run = posts_from_threads,
-           .args = {PRODUCER_COUNTS});
+           .args = {PRODUCER_COUNTS}, .iterations = THREADED_POSTS);
 MICRO_CASE(.workload = "post/self", .rival = "libuv", .run = posts_to_self, .args = {BURST_SIZES});
 MICRO_CASE(.workload = "worker/round-trip", .rival = "libuv", .run = round_trips,
            .args = {WINDOW_SIZES});
