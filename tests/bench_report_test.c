@@ -95,6 +95,17 @@ START_TEST(the_verdict_names_the_better_backend)
     ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "within the noise."));
 }
 
+START_TEST(latency_on_a_busy_machine_decides_nothing)
+{
+    make_session();
+    scenario.rate = 1000;
+    results[URING].figures[METRIC_P50] = (struct figure){90, 89, 91};
+    results[EPOLL].figures[METRIC_P50] = (struct figure){30, 29, 31};
+    ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "Use epoll"));
+    results[URING].figures[METRIC_DISTURBED].median = 40;
+    ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "Use the default"));
+}
+
 START_TEST(names_stay_text_on_the_page)
 {
     make_session();
@@ -203,6 +214,7 @@ void add_tests(void)
     add_plain_test(results_are_judged_against_the_best_peer);
     add_plain_test(a_busy_client_with_an_idle_server_is_called_the_limit);
     add_plain_test(the_verdict_names_the_better_backend);
+    add_plain_test(latency_on_a_busy_machine_decides_nothing);
     add_plain_test(names_stay_text_on_the_page);
     add_plain_test(names_and_figures_survive_json);
     add_plain_test(only_a_real_loss_of_ours_is_a_regression);

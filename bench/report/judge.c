@@ -68,6 +68,11 @@ static bool client_limited(const struct scenario *scenario, const struct result 
            result->figures[METRIC_SERVER_BUSY].median < room;
 }
 
+static bool disturbed(const struct result *result)
+{
+    return result->figures[METRIC_DISTURBED].median > DISTURBED_PERCENT;
+}
+
 static bool within_noise(const struct session *session, struct figure a, struct figure b)
 {
     return session->rounds > 1 && figures_overlap(a, b);
@@ -124,7 +129,7 @@ static struct line remarks_cell(const struct scenario *scenario, const struct re
         standing.within_noise ? "within noise" : NULL,
         standing.client_limited ? "client was the limit" : NULL,
         behind ? "fell behind the rate" : NULL,
-        result->figures[METRIC_DISTURBED].median > DISTURBED_PERCENT ? "machine was busy" : NULL,
+        disturbed(result) ? "machine was busy" : NULL,
     };
     struct line line = {""};
     for (size_t i = 0; i < sizeof remarks / sizeof *remarks; i++)
@@ -201,6 +206,7 @@ static void tally_scenario(struct tally *tally, const struct session *session,
 {
     enum metric metric = scenario_headline(scenario);
     struct figure figures[2] = {{NAN}, {NAN}};
+    bool spoilt = false;
     size_t count = 0;
     for (size_t i = 0; i < scenario->result_count && count < 2; i++) {
         const struct result *result = &scenario->results[i];
@@ -210,11 +216,12 @@ static void tally_scenario(struct tally *tally, const struct session *session,
         if (!tally->names[1])
             tally->names[count] = result->contender->backend;
         figures[count++] = result->figures[metric];
+        spoilt |= disturbed(result) && metric != METRIC_CPU && metric != METRIC_MEMORY;
     }
     double ratio = figure_advantage(metric, figures[0], figures[1]);
     if (isnan(ratio))
         return;
-    if (within_noise(session, figures[0], figures[1])) {
+    if (spoilt || within_noise(session, figures[0], figures[1])) {
         tally->level++;
     } else {
         tally->ahead[ratio < 1]++;
