@@ -75,6 +75,8 @@ struct backend {
     const struct backend_calls *calls;
     const char *name;
     struct memory *memory;
+    uint64_t system_calls;
+    bool results_due; /* the next wait will do work, and will not sleep */
     int fd; /* readable when a wait would not sleep, provided that one has just found nothing */
 };
 

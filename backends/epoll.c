@@ -13,6 +13,7 @@ enum { WAKE_TAG = -1, TIMER_TAG = -2 };
 static int control(const struct poller *poller, int action, int fd, uint32_t events, int tag)
 {
     struct epoll_event event = {.events = events, .data.fd = tag};
+    ++*poller->system_calls;
     return checked(epoll_ctl(poller->fd, action, fd, &event));
 }
 
@@ -63,6 +64,7 @@ static int wake_by(struct poller *poller, int64_t deadline)
     if (deadline >= poller->timer_deadline)
         return 0;
     struct itimerspec setting = {.it_value = to_timespec(deadline)};
+    ++*poller->system_calls;
     if (timerfd_settime(poller->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL) < 0)
         return -errno;
     poller->timer_deadline = deadline;
@@ -73,6 +75,7 @@ static int epoll_collect(struct poller *poller, int64_t deadline, struct poller_
 {
     struct epoll_event raw[POLLER_BATCH];
     for (;;) {
+        ++*poller->system_calls;
         int error = deadline ? wake_by(poller, deadline) : 0;
         int count = error < 0
                         ? error

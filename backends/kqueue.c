@@ -16,6 +16,7 @@ static int apply(const struct poller *poller, int fd, int filter, int action)
 {
     struct kevent change;
     EV_SET(&change, fd, filter, action, 0, 0, 0);
+    ++*poller->system_calls;
     /* A change that is interrupted has been applied. */
     return kevent(poller->fd, &change, 1, NULL, 0, NULL) < 0 && errno != EINTR ? -errno : 0;
 }
@@ -84,6 +85,7 @@ static int kqueue_wait(struct poller *poller, int64_t deadline, struct poller_ev
     struct kevent raw[POLLER_BATCH];
     int64_t wait = deadline == NEVER ? NEVER : time_until(deadline);
     struct timespec timeout = to_timespec(SMALLER(wait, LONGEST_WAIT));
+    ++*poller->system_calls;
     int count = kevent(poller->fd, NULL, 0, raw, POLLER_BATCH, wait == NEVER ? NULL : &timeout);
     if (count < 0)
         return -errno;

@@ -69,6 +69,7 @@ static int readiness_open(const void *variant, struct memory *memory, struct bac
     self->base.memory = memory;
     self->calls = variant;
     self->poller = (struct poller){.fd = -1, .wake_fds = {-1, -1}, .timer_fd = -1};
+    self->poller.system_calls = &self->base.system_calls;
     int error = self->calls->open(&self->poller, step);
     if (error) {
         readiness_close(&self->base, false);
@@ -137,6 +138,7 @@ static int readiness_submit(struct backend *backend, struct operation *operation
 {
     switch (operation->type) {
     case OPERATION_SEND:
+        backend->system_calls++;
         return rota__attempt_send(CONTAINER_OF(operation, struct send_operation, base));
     case OPERATION_POLL:
         return start_waiting(readiness_of(backend), operation, operation->flags & OPERATION_EVENTS);
@@ -231,6 +233,7 @@ static int readiness_wait(struct backend *backend, int64_t deadline)
 static bool attempt(struct readiness *self, struct ready *ready, struct completion *completion)
 {
     struct operation *operation = ready->operation;
+    self->base.system_calls += operation->type != OPERATION_POLL;
     switch (operation->type) {
     case OPERATION_RECEIVE:
         /* One read only: if there is more, the next wait says so, and no call is wasted. */

@@ -11,6 +11,7 @@ struct poller {
     int wake_fds[2];        /* -1 when unused */
     int timer_fd;           /* likewise */
     int64_t timer_deadline; /* what that is set to, or NEVER */
+    uint64_t *system_calls;
 };
 
 struct poller_event {

@@ -192,6 +192,7 @@ static void enter(struct uring *self, unsigned flags, int64_t deadline)
         arg.ts = (uintptr_t)&timeout;
         deadline = wait;
     }
+    self->base.system_calls++;
     int result = io_uring_enter2(self->ring.ring_fd, io_uring_sq_ready(&self->ring), deadline != 0,
                                  flags, flags ? (sigset_t *)&arg : NULL, flags ? sizeof arg : 0);
     bool passing = result == -ETIME || result == -EINTR || result == -EAGAIN || result == -EBUSY;
@@ -314,8 +315,11 @@ static int uring_submit(struct backend *backend, struct operation *operation)
         return take_result_early(self, operation);
     /* A write through the ring would raise SIGPIPE, and may block whatever O_NONBLOCK says. */
     if (operation->type == OPERATION_SEND &&
-        operation->flags & (OPERATION_AT_ONCE | OPERATION_ANY_DESCRIPTOR))
+        operation->flags & (OPERATION_AT_ONCE | OPERATION_ANY_DESCRIPTOR)) {
+        backend->system_calls++;
         return rota__attempt_send(CONTAINER_OF(operation, struct send_operation, base));
+    }
+    backend->results_due |= operation->type == OPERATION_SEND;
     operation->state |= WANTED;
     if (operation->state & ARMED)
         outdate(self, operation);
@@ -378,7 +382,7 @@ static int uring_wait(struct backend *backend, int64_t deadline)
     for (int calls = 0; calls < MORE_CALLS_PER_WAIT && kernel_has_more(self); calls++)
         enter(self, self->wait_flags, 0);
 
-    self->grown = false;
+    self->grown = backend->results_due = false;
     self->batch_left = io_uring_cq_ready(&self->ring);
     return self->error ? self->error : self->batch_left || self->ended.first;
 }
@@ -401,6 +405,7 @@ static void set_bulk_credit(struct operation *operation, int credit)
 static bool read_after_poll(struct uring *self, struct completion *completion)
 {
     struct operation *operation = completion->operation;
+    self->base.system_calls++;
     rota__attempt_receive(operation, &self->inbox, SIZE_MAX, completion);
     int credit = operation->state >> BULK_SHIFT;
     set_bulk_credit(operation,

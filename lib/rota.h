@@ -94,6 +94,7 @@ typedef struct {
     bool no_nested_clamp; /* deeply nested timers keep delays under 4 ms */
     rota_duration spin;   /* poll for this long before sleeping */
     rota_allocator allocator;
+    const char *trace_file; /* see rota_trace_start(3); default: ROTA_TRACE */
     uint64_t reserved[8];
 } rota_loop_options;
 

@@ -51,6 +51,15 @@ static inline struct call queue_pop(struct queue *queue)
     return *queue_at(queue, queue->head++);
 }
 
+/* How many calls have not been cancelled, which clears their `fn`. */
+static inline size_t queue_live_calls(const struct queue *queue)
+{
+    size_t count = 0;
+    for (uint64_t position = queue->head; position != queue->tail; position++)
+        count += queue_at(queue, position)->fn != NULL;
+    return count;
+}
+
 static inline bool queue_make_room(struct queue *queue, struct memory *memory)
 {
     return LIKELY(!queue_is_full(queue)) || rota__queue_grow(queue, memory);

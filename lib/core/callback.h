@@ -1,4 +1,4 @@
-/* How the program's code is called: every callback is announced to the observer, if there is one,
+/* How the program's code is called: every callback is announced to the monitor, if that is on,
  * and followed by the drain. */
 #ifndef ROTA_CORE_CALLBACK_H
 #define ROTA_CORE_CALLBACK_H
@@ -7,23 +7,25 @@
 
 typedef void any_fn(void);
 
-struct observer {
-    void (*begin)(rota_loop *loop, const char *kind, any_fn *fn);
-    void (*end)(rota_loop *loop);
-    /* A phase begins, and the one before has ended; NULL when the turn has. */
-    void (*phase)(rota_loop *loop, const char *name);
-};
+/* For a loop that is monitored; see monitor.c. */
+void rota__monitor_begin(rota_loop *loop, const char *kind, any_fn *fn);
+void rota__monitor_end(rota_loop *loop);
+void rota__monitor_drain(rota_loop *loop, bool beginning);
+/* A phase begins, and the one before has ended; NULL when the turn has. */
+void rota__monitor_phase(rota_loop *loop, const char *name);
+/* The loop is about to sleep or return. */
+void rota__monitor_rest(rota_loop *loop);
 
 static inline void callback_begin(rota_loop *loop, const char *kind, any_fn *fn)
 {
-    if (UNLIKELY(loop->observer))
-        loop->observer->begin(loop, kind, fn);
+    if (UNLIKELY(loop->monitored))
+        rota__monitor_begin(loop, kind, fn);
 }
 
 static inline void callback_end(rota_loop *loop)
 {
-    if (UNLIKELY(loop->observer))
-        loop->observer->end(loop);
+    if (UNLIKELY(loop->monitored))
+        rota__monitor_end(loop);
 }
 
 /* Follows callback_end(), once the caller's state is fit for more callbacks to see. */

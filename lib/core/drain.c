@@ -35,7 +35,7 @@ static inline void run_all(rota_loop *loop, struct queue *queue, const char *kin
 {
     while (!queue_is_empty(queue)) {
         struct call call = queue_pop(queue);
-        if (LIKELY(!loop->observer)) {
+        if (LIKELY(!loop->monitored)) {
             call.fn(loop, call.arg);
             continue;
         }
@@ -48,6 +48,8 @@ static inline void run_all(rota_loop *loop, struct queue *queue, const char *kin
 void rota__drain(rota_loop *loop)
 {
     loop->called_back = true;
+    if (UNLIKELY(loop->monitored))
+        rota__monitor_drain(loop, true);
     do {
         run_all(loop, &loop->ticks, "tick");
         run_all(loop, &loop->microtasks, "microtask");
@@ -57,6 +59,8 @@ void rota__drain(rota_loop *loop)
             hook(loop);
         }
     } while (drain_is_due(loop));
+    if (UNLIKELY(loop->monitored))
+        rota__monitor_drain(loop, false);
 }
 
 void rota__drain_drop(rota_loop *loop)

@@ -23,6 +23,8 @@ struct handle {
     uint8_t flags;
 };
 
+struct listing;
+
 /* Any function may be NULL where the module has no use for it. */
 struct kind {
     const char *name;
@@ -51,6 +53,12 @@ struct kind {
      * forked child or on a new thread, this can come with operations unfinished. */
     void (*finish)(rota_loop *loop, struct handle *handle);
 
+    /* For statistics and listings. A kind with a name has its handles counted and listed, by
+     * `describe` if it has that; `tally` and `list` add what the module keeps in other ways. */
+    void (*describe)(rota_loop *loop, struct handle *handle, struct listing *listing);
+    void (*tally)(rota_loop *loop, void *state, rota_stats *stats);
+    void (*list)(rota_loop *loop, void *state, struct listing *listing);
+
     atomic_uint slot; /* in loop->parts, from its first use in the process; parts[0] stays NULL */
 };
 
@@ -78,6 +86,9 @@ void rota__handle_unref(rota_loop *loop, struct handle *handle);
 /* The whole of a public ref or unref call. */
 int rota__handle_set_ref(rota_loop *loop, struct kind *kind, uint64_t id, bool ref);
 
+/* For `tally`: adds a kind to the statistics. */
+void rota__stats_count(rota_stats *stats, const char *kind, size_t count);
+
 /* For the core. */
 void rota__run_pending(rota_loop *loop);
 void rota__run_closing(rota_loop *loop);
@@ -99,7 +110,7 @@ static inline void *part_state(const rota_loop *loop, struct kind *kind)
 
 static inline void rota__part_want_flush(rota_loop *loop, struct kind *kind)
 {
-    loop->flush_wanted |= UINT32_C(1) << atomic_load_explicit(&kind->slot, memory_order_relaxed);
+    loop->flush_wanted |= UINT64_C(1) << atomic_load_explicit(&kind->slot, memory_order_relaxed);
 }
 
 /* Finds even a closed handle, until it is freed. `loop` may be NULL. */

@@ -1,6 +1,7 @@
 /* Making and freeing a loop, and who may use it. */
 #include "core/loop.h"
 
+#include "backends/system.h"
 #include "base/options.h"
 #include "core/drain.h"
 #include "core/operation.h"
@@ -36,6 +37,7 @@ int rota__loop_claim(rota_loop *loop)
     if (!loop->has_thread) {
         loop->thread = pthread_self();
         loop->has_thread = true;
+        loop->meter.started = loop->meter.since = clock_now();
     }
     if (!pthread_equal(loop->thread, pthread_self()))
         return -EPERM;
@@ -91,8 +93,12 @@ int rota_loop_new(const rota_loop_options *options, rota_loop **result)
         return error;
     }
     loop->backend_name = loop->backend->name;
-    *result = loop;
-    return 0;
+    const char *trace_file = OR_DEFAULT(options->trace_file, rota__getenv("ROTA_TRACE"));
+    if (trace_file && *trace_file && (error = rota_trace_start(loop, trace_file, 0)) != 0)
+        rota_loop_free(loop);
+    else
+        *result = loop;
+    return error;
 }
 
 /* Waits for the kernel to let go of every operation, so that ports and peers are released by the

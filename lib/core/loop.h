@@ -7,12 +7,13 @@
 #include "base/clock.h"
 #include "base/queue.h"
 #include "base/wheel.h"
+#include "core/meter.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { MAX_KINDS = 32 };
+enum { MAX_KINDS = 64 };
 
 /* The phases that a higher layer supplies. */
 enum extra_phase { PHASE_TASKS, PHASE_FRAME, PHASE_IDLE, EXTRA_PHASES };
@@ -29,7 +30,10 @@ struct rota_loop {
     bool drain_per_phase;
     bool called_back;    /* in this turn */
     uint8_t timer_level; /* the nesting level of the running callback */
-    const struct observer *observer;
+    union {
+        bool monitored;
+        bool observer;
+    };
     struct queue ticks;
     struct queue microtasks;
     loop_hook *after_drain; /* runs once, when a drain next ends; it may queue more */
@@ -42,12 +46,13 @@ struct rota_loop {
     struct prepare_hook *prepare_hooks;
     struct handle_list pending;
     struct handle_list closing;
-    uint32_t flush_wanted; /* a bit for each of `parts` */
+    uint64_t flush_wanted; /* a bit for each of `parts` */
     /* Each is set only while it has work to do now, and keeps the loop alive and awake. */
     loop_hook *phases[EXTRA_PHASES];
     struct part *parts[MAX_KINDS];
     struct part *newest_part;
 
+    struct meter meter;
     rota_clock clock;
     int64_t virtual_now;
     int64_t spin;

@@ -44,6 +44,8 @@ void rota__run_completions(rota_loop *loop)
     struct backend *backend = loop->backend;
     struct completion completion;
     while (!loop_is_forked(loop) && backend->calls->next(backend, &completion)) {
+        if (completion.data && completion.result > 0)
+            loop->meter.bytes_received += (size_t)completion.result;
         if (completion.last)
             deactivate(loop, completion.operation);
         completion.operation->complete(loop, &completion);

@@ -1,5 +1,5 @@
 /* The poll phase: how long to wait, and how. */
-#include "core/drain.h"
+#include "core/callback.h"
 #include "core/operation.h"
 #include "core/phases.h"
 #include "core/timer.h"
@@ -12,7 +12,7 @@
 static void flush_output(rota_loop *loop)
 {
     while (loop->flush_wanted) {
-        struct part *part = loop->parts[__builtin_ctz(loop->flush_wanted)];
+        struct part *part = loop->parts[__builtin_ctzll(loop->flush_wanted)];
         loop->flush_wanted &= loop->flush_wanted - 1;
         part->kind->flush(loop, part->state);
     }
@@ -61,7 +61,7 @@ static int check_without_waiting(rota_loop *loop)
     return found ? found : signal_is_set(loop, SIGNAL_STOP | SIGNAL_WAKE);
 }
 
-static int sleep_until(rota_loop *loop, int64_t deadline)
+static int spin_then_sleep(rota_loop *loop, int64_t deadline)
 {
     if (UNLIKELY(loop->spin)) {
         int64_t end = time_after(clock_now(), loop->spin);
@@ -73,6 +73,21 @@ static int sleep_until(rota_loop *loop, int64_t deadline)
     }
     int found = loop->backend->calls->wait(loop->backend, fall_asleep(loop) ? deadline : 0);
     signal_take(loop, SIGNAL_ASLEEP);
+    return found;
+}
+
+static void begin_rest(rota_loop *loop)
+{
+    if (UNLIKELY(loop->monitored))
+        rota__monitor_rest(loop);
+    meter_sleep(&loop->meter);
+}
+
+static int sleep_until(rota_loop *loop, int64_t deadline)
+{
+    begin_rest(loop);
+    int found = spin_then_sleep(loop, deadline);
+    meter_wake(&loop->meter);
     return found;
 }
 
@@ -106,9 +121,13 @@ static int64_t timer_deadline(const rota_loop *loop)
 static int collect(rota_loop *loop, int64_t max_wait)
 {
     int64_t deadline = UNLIKELY(loop->memory.surplus) ? trim_when_due(loop) : NEVER;
-    if (max_wait <= 0 || !loop->alive || loop->failure || rota__loop_is_busy(loop))
+    if (max_wait <= 0 || !loop->alive || loop->failure || loop->backend->results_due ||
+        rota__loop_is_busy(loop)) {
+        meter_poll(&loop->meter);
         return loop->backend->calls->wait(loop->backend, 0);
+    }
     if (UNLIKELY(clock_may_jump(loop))) {
+        meter_poll(&loop->meter);
         int found = check_without_waiting(loop);
         if (found || jump(loop, max_wait))
             return found;
@@ -149,6 +168,8 @@ int rota_loop_timeout(rota_loop *loop)
     if (drain_is_due(loop) || rota__loop_is_busy(loop) || !fall_asleep(loop) ||
         check_without_waiting(loop) != 0)
         return 0;
+    if (!loop->meter.asleep)
+        begin_rest(loop);
     int64_t deadline = timer_deadline(loop);
     if (loop->memory.surplus && loop->next_trim)
         deadline = SMALLER(deadline, loop->next_trim);

@@ -7,8 +7,8 @@
 
 static inline void announce(rota_loop *loop, const char *phase)
 {
-    if (UNLIKELY(loop->observer))
-        loop->observer->phase(loop, phase);
+    if (UNLIKELY(loop->monitored))
+        rota__monitor_phase(loop, phase);
 }
 
 static inline void run_phase(rota_loop *loop, const char *name, loop_hook *phase)
@@ -31,6 +31,7 @@ static inline void run_extra_phase(rota_loop *loop, const char *name, enum extra
  */
 static int turn(rota_loop *loop, int64_t max_wait, bool stepping)
 {
+    loop->meter.turns++;
     if (loop->wheel.occupied_levels)
         run_phase(loop, "timers", rota__run_timers);
     if (loop->pending.first)
@@ -64,6 +65,8 @@ static int enter(rota_loop *loop)
     if (error)
         return error;
     signal_take(loop, SIGNAL_ASLEEP);
+    if (UNLIKELY(loop->meter.asleep))
+        meter_wake(&loop->meter);
     loop->running = true;
     loop->called_back = false;
     drain(loop);
@@ -74,6 +77,8 @@ static int enter(rota_loop *loop)
 static int leave(rota_loop *loop, int error)
 {
     rota__loop_flush(loop);
+    if (UNLIKELY(loop->monitored))
+        rota__monitor_rest(loop);
     signal_take(loop, SIGNAL_STOP);
     loop->running = false;
     if (!error)
@@ -93,6 +98,7 @@ int rota_loop_run(rota_loop *loop)
         return error;
     while (!error && !loop->failure && is_alive(loop) && !signal_is_set(loop, SIGNAL_STOP))
         error = turn(loop, NEVER, false);
+    meter_sleep(&loop->meter); /* until the next run is no lag */
     error = leave(loop, error);
     return SMALLER(error, 0);
 }

@@ -90,6 +90,7 @@ static bool account(rota_loop *loop, struct stream *stream, int result)
 {
     struct output *output = stream->output;
     if (LIKELY(result >= 0)) {
+        loop->meter.bytes_sent += (size_t)result;
         size_t from_queue = SMALLER((size_t)result, output->wire.size);
         rota__segments_consume(loop, &output->wire, from_queue, &output->sent);
         if (UNLIKELY(stream->extras)) {
@@ -133,6 +134,7 @@ static int send_front(rota_loop *loop, struct stream *stream, bool at_once)
         output->send.attempted = 0;
         if (front->span.size == 0)
             return 0;
+        loop->backend->system_calls++;
         if (front->kind == SEGMENT_DESCRIPTOR)
             return rota__attempt_send_fd(fd, &loan->byte, 1, loan->fd);
         size_t size = SMALLER(front->span.size, SMALLER(output->send.limit, FILE_BYTES_PER_SEND));

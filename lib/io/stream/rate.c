@@ -132,10 +132,12 @@ void rota__rate_read(rota_loop *loop, struct stream *stream)
     }
     struct inbox *inbox = loop_alloc(loop, sizeof *inbox);
     struct completion completion = {&stream->receive, .result = -ENOMEM};
+    loop->backend->system_calls++;
     if (inbox)
         rota__attempt_receive(&stream->receive, inbox, allowance, &completion);
-    if (completion.result > 0)
-        rota__rate_spend(stream, READING, (size_t)completion.result);
+    size_t size = (size_t)LARGER(completion.result, 0);
+    loop->meter.bytes_received += size;
+    rota__rate_spend(stream, READING, size);
     if (completion.result != -EAGAIN)
         rota__stream_take_input(loop, stream, &completion);
     loop_free(loop, inbox);
