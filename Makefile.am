@@ -34,7 +34,7 @@ lib_librota_la_SOURCES =
 lib_librota_la_CPPFLAGS = $(AM_CPPFLAGS)
 lib_librota_la_CFLAGS = $(LIBRARY_CFLAGS)
 lib_librota_la_LDFLAGS = $(LIBRARY_LDFLAGS)
-lib_librota_la_LIBADD = $(LIBURING_LIBS) $(KQUEUE_LIBS) $(KQUEUE_RUNPATH) $(CARES_LIBS)
+lib_librota_la_LIBADD = $(LIBURING_LIBS) $(KQUEUE_LIBS) $(CARES_LIBS)
 EXTRA_lib_librota_la_DEPENDENCIES = lib/librota.map
 TLS_LINK_FLAGS = $(LIBRARY_LDFLAGS)
 if HAVE_VERSION_SCRIPT

@@ -60,7 +60,8 @@ AS_CASE([$with_libkqueue],
     ], [
         KQUEUE_CFLAGS="-isystem $with_libkqueue/include/kqueue"
         KQUEUE_LIBS="-L$with_libkqueue/lib -lkqueue"
-        AC_SUBST([KQUEUE_RUNPATH], ["-R$with_libkqueue/lib"])
+        # For every program, since a static librota cannot carry it.
+        LIBS="$LIBS -Wl,-rpath,$with_libkqueue/lib"
     ])
 AC_SUBST([KQUEUE_CFLAGS])
 AC_SUBST([KQUEUE_LIBS])
