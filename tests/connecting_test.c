@@ -220,6 +220,19 @@ START_TEST(keepalive_is_off_until_it_is_turned_on)
 }
 END_TEST
 
+START_TEST(nodelay_is_on_for_a_connection_that_was_waiting_when_its_listener_was_adopted)
+{
+    rota_address_text address;
+    int listening = peer_listen(_i, &address);
+    far = peer_connect(address.text);
+    rota_listener_options options = {.stream = recording()};
+    ck_ok(rota_listener_adopt(loop, listening, &options, &near, NULL));
+    RUN_UNTIL(near.count[ON_OPEN]);
+    ck_assert(socket_option(IPPROTO_TCP, TCP_NODELAY));
+    close(far);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_loop_test(output_written_before_the_connection_is_made_is_sent_in_order, FAMILY_COUNT);
@@ -235,4 +248,6 @@ void add_tests(void)
     add_loop_test(both_ends_agree_on_the_addresses, KIND_COUNT);
     add_loop_test(nodelay_is_on_until_it_is_turned_off, KIND_COUNT);
     add_loop_test(keepalive_is_off_until_it_is_turned_on, TCP_FAMILY_COUNT);
+    add_loop_test(nodelay_is_on_for_a_connection_that_was_waiting_when_its_listener_was_adopted,
+                  TCP_FAMILY_COUNT);
 }

@@ -136,7 +136,72 @@ START_TEST(random_writes_pauses_and_partial_consumption_lose_nothing)
 }
 END_TEST
 
+/* Any call may now meet a stream that has ended, so results are not checked. */
+static void make_a_wild_move(void)
+{
+    int (*const calls[])(rota_stream) = {
+        rota_stream_pause,    rota_stream_resume, rota_stream_flush, rota_stream_resume,
+        rota_stream_shutdown, rota_stream_close,  rota_stream_abort};
+    struct end *end = &ends[below(2)];
+    size_t size = random_size(LARGEST_WRITE);
+    size_t move = below(6);
+    if (move < 3 && end->record.written + size > MOST_WRITTEN)
+        return;
+    rota_stream_options options = recording();
+    options.high_water = size;
+    options.idle_timeout = rota_seconds(1000 * (int64_t)below(2));
+    if (move == 0)
+        write_pattern(&end->record, size);
+    else if (move == 1)
+        end->loans += write_pattern_ref(&end->record, size) >= 0;
+    else if (move == 2)
+        end->loans += write_pattern_file(&end->record, file, size) >= 0;
+    else if (move == 3)
+        rota_stream_set_options(end->record.stream, &options);
+    else
+        calls[below(below(8) ? 4 : 7)](end->record.stream);
+}
+
+static void sometimes_move_wildly(struct record *record, enum event event)
+{
+    (void)record, (void)event;
+    if (below(2))
+        make_a_wild_move();
+}
+
+static size_t consume_a_random_part(struct record *record, const char *data, size_t size)
+{
+    return consume_pattern(record, data, below(2) ? size : random_size(size));
+}
+
+START_TEST(however_streams_end_each_loan_returns_and_no_wrong_byte_arrives)
+{
+    random_state[2] = (unsigned short)(_i + 1);
+    file = pattern_file(MOST_WRITTEN);
+    open_ends(_i % FAMILY_COUNT);
+    for (int i = 0; i < 2; i++) {
+        ends[i].record.consume = consume_a_random_part;
+        ends[i].record.react = sometimes_move_wildly;
+    }
+    for (size_t moves = below(MOVES); moves > 0; moves--) {
+        make_a_wild_move();
+        if (below(3) == 0)
+            ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
+    }
+    free_loop();
+    for (int i = 0; i < 2; i++) {
+        const struct record *record = &ends[i].record;
+        ck_assert_int_eq(record->count[ON_CLOSE], 1);
+        ck_assert_int_eq(record->count[ON_RELEASE], ends[i].loans);
+        ck_assert(record->status != 0 || record->unsent == 0);
+        ck_assert_uint_le(ends[!i].record.consumed + record->unsent, record->written);
+    }
+    close(file);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_loop_test(random_writes_pauses_and_partial_consumption_lose_nothing, SEEDS);
+    add_loop_test(however_streams_end_each_loan_returns_and_no_wrong_byte_arrives, SEEDS);
 }

@@ -123,7 +123,8 @@ int rota_listener_adopt(rota_loop *loop, int fd, const rota_listener_options *op
         return error;
     }
     listener->was_blocking = was_blocking;
-    rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1); /* where it is TCP */
+    /* This fails unless it is TCP. */
+    listener->has_old_backlog = rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0;
     if (result)
         *result = (rota_listener){loop, handle_id(&listener->handle)};
     return 0;

@@ -7,11 +7,10 @@
 #include "core/timer.h"
 #include "io/address.h"
 
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #define RETRY_DELAY (50 * MILLISECOND)
-
-enum { DEFAULT_MAX_CONNECTIONS = 1 << 20 };
 
 static bool can_admit(const struct listener *listener)
 {
@@ -80,8 +79,18 @@ int rota__listener_admit(rota_loop *loop, struct listener *listener, int fd, str
     return 0;
 }
 
+/* Only connections made after the listener got TCP_NODELAY inherit it. */
+static void catch_up_nodelay(struct listener *listener, int fd)
+{
+    listener->has_old_backlog = rota__socket_option(fd, IPPROTO_TCP, TCP_NODELAY) == 0;
+    if (listener->has_old_backlog)
+        rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
 static void take_connection(rota_loop *loop, struct listener *listener, int fd)
 {
+    if (UNLIKELY(listener->has_old_backlog))
+        catch_up_nodelay(listener, fd);
     if (listener->hook) {
         listener->hook->accepted(loop, listener->hook, fd);
         after_callback(loop);

@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+enum { DEFAULT_MAX_CONNECTIONS = 1 << 20 };
+
 /* Takes a listener's connections in place of its own callbacks. */
 struct listener_hook {
     /* `fd` is the hook's now. This runs where a callback would, and a drain follows. */
@@ -30,6 +32,7 @@ struct listener {
     bool backing_off;
     bool held; /* by its hook */
     bool was_blocking;
+    bool has_old_backlog; /* connections from before it was adopted may still be queued */
     /* The socket file that it made, and removes. */
     dev_t file_device;
     ino_t file_inode;

@@ -244,7 +244,9 @@ static void finish_stream(rota_loop *loop, struct handle *handle)
     int status = stream->status;
     size_t unsent = output_queued(stream);
     /* A peer must not mistake output that was cut short for the whole. */
-    close_descriptor(loop, stream, unsent > 0 || status == -ECONNABORTED);
+    bool refused =
+        (status == -ENOMEM || status == -ENOBUFS) && !(stream->state & STREAM_OUTPUT_DONE);
+    close_descriptor(loop, stream, unsent > 0 || refused || status == -ECONNABORTED);
     if (stream->output)
         rota__output_destroy(loop, stream);
     for (struct stream_hook *hook; stream->extras && (hook = stream->extras->hooks) != NULL;) {
