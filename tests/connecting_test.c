@@ -233,6 +233,37 @@ START_TEST(nodelay_is_on_for_a_connection_that_was_waiting_when_its_listener_was
 }
 END_TEST
 
+START_TEST(a_connection_to_a_full_backlog_waits_for_room)
+{
+#ifndef __linux__
+    skip_test("other kernels refuse a connection to a full backlog");
+#endif
+    rota_address_text address;
+    int listening = peer_listen(OVER_UNIX, &address);
+    ck_ok(listen(listening, 0));
+    far = peer_connect(address.text);
+    rota_stream_options options = recording();
+    ck_ok(rota_connect(loop, address.text, &options, &near, &near.stream));
+    settle();
+    close(peer_accept(listening));
+    RUN_UNTIL(near.count[ON_OPEN] || near.count[ON_CLOSE]);
+    ck_ok(near.status);
+    close(far);
+    close(listening);
+}
+END_TEST
+
+START_TEST(a_stream_that_will_be_refused_can_still_be_written_to_at_once)
+{
+    rota_stream_options options = recording();
+    ck_ok(rota_connect(loop, refusing_address(_i).text, &options, &near, &near.stream));
+    ck_ok(write_pattern_ref(&near, 5));
+    EXPECT_CLOSE(near, -ECONNREFUSED);
+    ck_assert_uint_eq(near.unsent, 5);
+    ck_assert_int_eq(near.release_status, -ECONNREFUSED);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_loop_test(output_written_before_the_connection_is_made_is_sent_in_order, FAMILY_COUNT);
@@ -250,4 +281,6 @@ void add_tests(void)
     add_loop_test(keepalive_is_off_until_it_is_turned_on, TCP_FAMILY_COUNT);
     add_loop_test(nodelay_is_on_for_a_connection_that_was_waiting_when_its_listener_was_adopted,
                   TCP_FAMILY_COUNT);
+    add_test(a_connection_to_a_full_backlog_waits_for_room);
+    add_loop_test(a_stream_that_will_be_refused_can_still_be_written_to_at_once, FAMILY_COUNT);
 }

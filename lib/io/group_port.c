@@ -78,7 +78,7 @@ static int send_parcel(rota_worker to, struct parcel *parcel)
 
 static size_t seat_limit(const struct port *port)
 {
-    return OR_DEFAULT(port->options.max_connections, 1 << 20);
+    return OR_DEFAULT(port->options.max_connections, DEFAULT_MAX_CONNECTIONS);
 }
 
 /* On a member's thread. */
