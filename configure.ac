@@ -40,6 +40,8 @@ AC_CACHE_CHECK([whether the linker takes version scripts], [rota_cv_version_scri
 ])
 AM_CONDITIONAL([HAVE_VERSION_SCRIPT], [test $rota_cv_version_script = yes])
 
+AC_SEARCH_LIBS([dladdr], [dl])
+
 # Backends.
 
 AS_CASE([$host_os], [linux*], [on_linux=yes], [on_linux=no])

@@ -6,7 +6,7 @@ build_packages="gcc libc6-dev make autoconf automake libtool pkgconf liburing-de
     libssl-dev libjansson-dev"
 # shellcheck disable=SC2034
 check_packages="check g++ mandoc libseccomp-dev libhiredis-dev libcurl4-openssl-dev
-    libbenchmark-dev openssl curl"
+    libbenchmark-dev openssl curl wrk redis-tools"
 
 on_debian() {
     command -v apt-get >/dev/null && command -v dpkg-query >/dev/null
