@@ -37,15 +37,15 @@ static int send_messages(int fd, struct mmsghdr *messages, int count)
     return sendmsg(fd, &messages->msg_hdr, 0) < 0 ? -errno : 1;
 }
 
-static int receive_messages(int fd, struct mmsghdr *messages)
+static int receive_messages(int fd, struct mmsghdr *messages, int most)
 {
-    for (int count = 0; count < PARCELS_PER_CALL; count++) {
+    for (int count = 0; count < most; count++) {
         int size = checked(recvmsg(fd, &messages[count].msg_hdr, 0));
         if (size < 0)
             return count ? count : size;
         messages[count].msg_len = (unsigned)size;
     }
-    return PARCELS_PER_CALL;
+    return most;
 }
 
 #else
@@ -55,9 +55,13 @@ static int send_messages(int fd, struct mmsghdr *messages, int count)
     return checked(sendmmsg(fd, messages, (unsigned)count, MSG_NOSIGNAL));
 }
 
-static int receive_messages(int fd, struct mmsghdr *messages)
+static int receive_messages(int fd, struct mmsghdr *messages, int most)
 {
-    return checked(recvmmsg(fd, messages, PARCELS_PER_CALL, MSG_DONTWAIT, NULL));
+    if (most > 1)
+        return checked(recvmmsg(fd, messages, (unsigned)most, MSG_DONTWAIT, NULL));
+    int size = checked(recvmsg(fd, &messages->msg_hdr, 0));
+    messages->msg_len = (unsigned)size;
+    return size < 0 ? size : 1;
 }
 
 #endif
@@ -227,11 +231,11 @@ static bool read_message(struct msghdr *message, unsigned size, struct parcel *p
     return message->msg_namelen > 0 && endpoint_read(&parcel->route.peer, message->msg_name);
 }
 
-int rota__datagram_receive(int fd, char *area, struct parcel *parcels)
+int rota__datagram_receive(int fd, char *area, struct parcel *parcels, int most)
 {
     struct mmsghdr messages[PARCELS_PER_CALL];
     struct envelope envelopes[PARCELS_PER_CALL];
-    for (size_t i = 0; i < PARCELS_PER_CALL; i++) {
+    for (int i = 0; i < most; i++) {
         struct envelope *envelope = &envelopes[i];
         envelope->vector = (struct iovec){area + i * RECEIVE_SLOT_SIZE, RECEIVE_SLOT_SIZE};
         messages[i].msg_hdr = (struct msghdr){.msg_name = &envelope->name,
@@ -241,7 +245,7 @@ int rota__datagram_receive(int fd, char *area, struct parcel *parcels)
                                               .msg_control = envelope->control,
                                               .msg_controllen = sizeof envelope->control};
     }
-    int count = receive_messages(fd, messages);
+    int count = receive_messages(fd, messages, most);
     int kept = 0;
     for (int i = 0; i < count; i++)
         kept += read_message(&messages[i].msg_hdr, (unsigned)messages[i].msg_len, &parcels[kept]);

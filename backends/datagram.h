@@ -60,9 +60,9 @@ int rota__datagram_set_membership(int fd, const struct endpoint *group, const ch
 /* Returns how many were sent, or why the first was not. Of `local`, the port is ignored. */
 int rota__datagram_send(const struct datagram_socket *socket, const struct parcel *parcels,
                         int count);
-/* Fills up to PARCELS_PER_CALL parcels, whose bytes are in `area`, and returns how many; 0 once
- * input has been shut down. `local` has no port, and may be none. */
-int rota__datagram_receive(int fd, char *area, struct parcel *parcels);
+/* Fills up to `most` parcels, at most PARCELS_PER_CALL, whose bytes are in `area`, and returns how
+ * many; 0 once input has been shut down. `local` has no port, and may be none. */
+int rota__datagram_receive(int fd, char *area, struct parcel *parcels, int most);
 /* For a socket that polls as hung up and yields nothing. */
 bool rota__datagram_input_is_shut(int fd);
 

@@ -290,6 +290,25 @@ START_TEST(a_socket_that_is_never_empty_yields_the_turn)
 }
 END_TEST
 
+START_TEST(a_burst_after_lone_datagrams_is_soon_read_in_batches)
+{
+    open_pair(OVER_IPV4);
+    for (int i = 1; i <= 3; i++) {
+        send_burst(1, 10);
+        RUN_UNTIL(server.received == i);
+    }
+    for (size_t size = 1; size <= 100; size++)
+        send_burst(1, size);
+    int turns = 0;
+    while (server.received < 103) {
+        int before = server.received;
+        ck_assert_int_eq(rota_loop_step(loop, rota_ms(5)), 1);
+        turns += server.received > before;
+    }
+    ck_assert_int_le(turns, 20);
+}
+END_TEST
+
 START_TEST(the_queue_signals_its_high_water_mark_and_holds_its_limit)
 {
     station_bind(&server, "127.0.0.1:0", DEFAULTS);
@@ -522,6 +541,7 @@ void add_tests(void)
     add_test(a_pause_holds_within_a_batch_and_loses_nothing);
     add_test(closing_from_a_callback_stops_input_and_sends_the_queue);
     add_test(a_socket_that_is_never_empty_yields_the_turn);
+    add_test(a_burst_after_lone_datagrams_is_soon_read_in_batches);
     add_loop_test(the_queue_signals_its_high_water_mark_and_holds_its_limit, 2);
     add_loop_test(a_group_is_heard_only_between_join_and_leave, 2);
     add_test(an_ipv6_group_can_be_joined_and_left);

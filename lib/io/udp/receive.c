@@ -6,6 +6,12 @@
 /* A socket is not read again in a turn that has had this many datagrams from it. */
 enum { DATAGRAMS_PER_TURN = 256 };
 
+/* In an exchange of lone datagrams, asking for a batch wastes a failed read each time. So a batch
+ * of one is followed by some reads of one, but only while turns are quick enough that a burst would
+ * not be kept waiting. */
+enum { LONE_READS = 15 };
+#define QUICK_TURN (100 * MICROSECOND)
+
 /* Delivers for as long as the program listens. Returns whether the parcel is used up. */
 static bool deliver(rota_loop *loop, struct udp *udp, struct parcel *parcel, size_t *count)
 {
@@ -64,6 +70,16 @@ static COLD void note_nothing(rota_loop *loop, struct udp *udp, int result, bool
     }
 }
 
+static int batch_size(struct udp *udp)
+{
+    int64_t before = udp->last_read;
+    udp->last_read = clock_now();
+    if (!udp->lone_reads || udp->last_read - before > QUICK_TURN)
+        return PARCELS_PER_CALL;
+    udp->lone_reads--;
+    return 1;
+}
+
 void rota__udp_receive(rota_loop *loop, struct udp *udp, bool hung_up)
 {
     struct udp_state *state = part_state(loop, &rota__udp_kind);
@@ -71,7 +87,10 @@ void rota__udp_receive(rota_loop *loop, struct udp *udp, bool hung_up)
     size_t delivered = 0;
     while (delivered < DATAGRAMS_PER_TURN && udp_is_listening(udp) && loop_is_usable(loop)) {
         struct parcel parcels[PARCELS_PER_CALL];
-        int count = rota__datagram_receive(udp->socket.fd, state->area, parcels);
+        int most = batch_size(udp);
+        int count = rota__datagram_receive(udp->socket.fd, state->area, parcels, most);
+        if (most > 1)
+            udp->lone_reads = count == 1 && !delivered ? LONE_READS : 0;
         if (count <= 0) {
             note_nothing(loop, udp, count, hung_up);
             return;

@@ -28,6 +28,8 @@ struct udp {
     struct udp *next_dirty;
     struct run *held; /* received, and overtaken by a pause */
 
+    int64_t last_read;
+    uint8_t lone_reads; /* left before a whole batch is next asked for */
     bool dirty;
     bool blocked; /* the kernel's buffer is full */
     bool owes_drain;
