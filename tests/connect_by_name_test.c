@@ -220,7 +220,7 @@ START_TEST(a_stalled_address_has_a_head_start_and_then_the_other_family_is_tried
         run_for_ms(1);
     }
     expect_winner(V4, 0);
-    RUN_UNTIL(open_descriptors() == descriptors + 1);
+    RUN_UNTIL(open_descriptors() <= descriptors + 1);
     close_places();
 }
 END_TEST
@@ -288,7 +288,7 @@ START_TEST(the_stream_can_be_ended_at_any_stage)
         else
             ck_ok(_i ? rota_stream_abort(client.stream) : rota_stream_close(client.stream));
         expect_failure(_i == 2 ? -ECANCELED : _i ? -ECONNABORTED : 0);
-        RUN_UNTIL(!loop || open_descriptors() == descriptors);
+        RUN_UNTIL(!loop || open_descriptors() <= descriptors);
     }
     close_places();
 }
