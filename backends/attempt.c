@@ -23,6 +23,11 @@ enum { MAX_BYTES_PER_SEND = 1 << 30 };
 #define MSG_CMSG_CLOEXEC 0
 #endif
 
+/* Lets a header share a packet with its file. */
+#ifndef MSG_MORE
+#define MSG_MORE 0
+#endif
+
 union fd_message {
     struct cmsghdr alignment;
     char bytes[sizeof(struct cmsghdr) + 16 + MAX_FDS_PER_MESSAGE * sizeof(int)];
@@ -112,7 +117,8 @@ int rota__gather(struct send_operation *send, struct iovec *vectors)
     int count = 0;
     size_t total = 0;
     size_t limit = SMALLER(send->limit, MAX_BYTES_PER_SEND);
-    for (const struct span *span = send->spans; span && span->data; span = span->next) {
+    const struct span *span = send->spans;
+    for (; span && span->data; span = span->next) {
         size_t size = SMALLER(span->size, limit - total);
         vectors[count++] = (struct iovec){(void *)span->data, size};
         total += size;
@@ -120,6 +126,7 @@ int rota__gather(struct send_operation *send, struct iovec *vectors)
             break;
     }
     send->attempted = total;
+    send->more = span && !span->data && span->size > 0;
     return count;
 }
 
@@ -165,9 +172,9 @@ static int write_guarded(const struct send_operation *send, const struct iovec *
 
 int rota__attempt_send(struct send_operation *operation)
 {
-    const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     struct iovec vectors[MAX_SPANS_PER_SEND];
     int count = rota__gather(operation, vectors);
+    int flags = MSG_DONTWAIT | MSG_NOSIGNAL | (operation->more ? MSG_MORE : 0);
     if (UNLIKELY(operation->base.flags & OPERATION_ANY_DESCRIPTOR))
         return write_guarded(operation, vectors, count);
     if (count == 1)

@@ -68,6 +68,7 @@ struct send_operation {
     const struct span *spans;
     size_t limit;
     size_t attempted; /* set by the backend: a smaller result means that the socket is full */
+    bool more;        /* likewise: it stopped short of something that is to be sent next */
 };
 
 /* Each backend's state begins with this. */

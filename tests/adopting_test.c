@@ -103,7 +103,6 @@ END_TEST
 
 START_TEST(a_reader_that_leaves_ends_a_blocked_pipe)
 {
-    skip_on_libkqueue("libkqueue reports a broken pipe as the socket error EIO");
     adopt_writer(pipe_end(1));
     ck_assert_int_eq(write_pattern(&near, MIB), 1);
     settle();

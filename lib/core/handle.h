@@ -54,8 +54,9 @@ struct kind {
     void (*finish)(rota_loop *loop, struct handle *handle);
 
     /* For statistics and listings. A kind with a name has its handles counted and listed, by
-     * `describe` if it has that; `tally` and `list` add what the module keeps in other ways. */
-    void (*describe)(rota_loop *loop, struct handle *handle, struct listing *listing);
+     * `describe` while they are open; `tally` and `list` add what the module keeps in other ways.
+     */
+    void (*describe)(struct handle *handle, struct listing *listing);
     void (*tally)(rota_loop *loop, void *state, rota_stats *stats);
     void (*list)(rota_loop *loop, void *state, struct listing *listing);
 

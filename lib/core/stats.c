@@ -75,7 +75,7 @@ static void list_timers(const rota_loop *loop, struct listing *listing)
     }
 }
 
-static void list_handles(rota_loop *loop, const struct part *part, struct listing *listing)
+static void list_handles(const struct part *part, struct listing *listing)
 {
     const struct kind *kind = part->kind;
     struct handle *handle;
@@ -83,8 +83,8 @@ static void list_handles(rota_loop *loop, const struct part *part, struct listin
         if (handle->flags & HANDLE_UNREF)
             continue;
         /* Describing may take system calls. */
-        if (kind->describe && listing->count < listing->capacity)
-            kind->describe(loop, handle, listing);
+        if (kind->describe && !handle_is_closed(handle) && listing->count < listing->capacity)
+            kind->describe(handle, listing);
         else
             rota__listing_add(listing, kind->name, NULL, "%s",
                               handle_is_closed(handle) ? "closing" : "");
@@ -101,7 +101,7 @@ int64_t rota_loop_list_alive(rota_loop *loop, rota_culprit *list, size_t capacit
     rota__listing_add_queue(&listing, "immediate", &loop->immediates);
     for (struct part *part = loop->newest_part; part; part = part->older) {
         if (part->kind->name)
-            list_handles(loop, part, &listing);
+            list_handles(part, &listing);
         if (part->kind->list)
             part->kind->list(loop, part->state, &listing);
     }

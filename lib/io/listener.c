@@ -4,6 +4,7 @@
 #include "backends/system.h"
 #include "base/options.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/timer.h"
 #include "io/address.h"
 
@@ -170,12 +171,25 @@ static void finish_listener(rota_loop *loop, struct handle *handle)
     CALL_BACK(loop, "listener close", listener->on_close, loop, listener->status, listener->arg);
 }
 
+static void describe_listener(struct handle *handle, struct listing *listing)
+{
+    const struct listener *listener = (struct listener *)handle;
+    const rota_stream_options *options = &listener->config->options;
+    rota_address address = {0};
+    rota__address_of_socket(listener->accept.fd, false, &address);
+    rota__listing_add(listing, "listener",
+                      options->on_open ? (any_fn *)options->on_open : (any_fn *)options->on_data,
+                      "on %s, with %zu connections", rota_address_format(&address).text,
+                      listener->connections);
+}
+
 struct kind rota__listener_kind = {
     .name = "listener",
     .handle_size = sizeof(struct listener),
     .pending = admit_waiting,
     .abort = abort_listener,
     .finish = finish_listener,
+    .describe = describe_listener,
 };
 
 int rota__listener_new(rota_loop *loop, int fd, const rota_listener_options *options, void *arg,

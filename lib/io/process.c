@@ -4,6 +4,7 @@
 #include "backends/system.h"
 #include "base/options.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "io/notifier.h"
 #include "io/process_stdio.h"
 
@@ -77,11 +78,18 @@ static void finish_process(rota_loop *loop, struct handle *handle)
     CALL_BACK(loop, "process exit", process->on_exit, loop, process->status, process->arg);
 }
 
+static void describe_process(struct handle *handle, struct listing *listing)
+{
+    const struct process *process = (struct process *)handle;
+    rota__listing_add(listing, "process", (any_fn *)process->on_exit, "%d", (int)process->id);
+}
+
 static struct kind process_kind = {
     .name = "process",
     .handle_size = sizeof(struct process),
     .abort = abort_process,
     .finish = finish_process,
+    .describe = describe_process,
 };
 
 static void exited(rota_loop *loop, const struct completion *completion)

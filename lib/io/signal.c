@@ -2,6 +2,7 @@
 #include "async/promised.h"
 #include "base/options.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/handle.h"
 #include "io/signal_handler.h"
 
@@ -67,6 +68,12 @@ static void leave(rota_loop *loop, void *state)
     rota__signal_leave(state);
 }
 
+static void describe_watcher(struct handle *handle, struct listing *listing)
+{
+    const struct signal_watcher *watcher = (struct signal_watcher *)handle;
+    rota__listing_add(listing, "signal", (any_fn *)watcher->on_signal, "%d", watcher->number);
+}
+
 static struct kind signal_kind = {
     .name = "signal",
     .handle_size = sizeof(struct signal_watcher),
@@ -76,6 +83,7 @@ static struct kind signal_kind = {
     .woken = report_signals,
     .abort = abort_watcher,
     .finish = finish_watcher,
+    .describe = describe_watcher,
 };
 
 int rota_signal_watch(rota_loop *loop, int number, const rota_signal_options *options, void *arg,

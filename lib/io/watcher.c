@@ -2,6 +2,7 @@
 #include "backends/system.h"
 #include "base/options.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/operation.h"
 
 #include <fcntl.h>
@@ -46,11 +47,19 @@ static void finish_watcher(rota_loop *loop, struct handle *handle)
 
 static struct kind poll_kind = {.handle_size = sizeof(struct watch_poll)};
 
+static void describe_watcher(struct handle *handle, struct listing *listing)
+{
+    const struct watcher *watcher = (struct watcher *)handle;
+    rota__listing_add(listing, "watcher", (any_fn *)watcher->on_ready, "on fd %d",
+                      watcher->poll->operation.fd);
+}
+
 static struct kind watcher_kind = {
     .name = "watcher",
     .handle_size = sizeof(struct watcher),
     .abort = abort_watcher,
     .finish = finish_watcher,
+    .describe = describe_watcher,
 };
 
 static void polled(rota_loop *loop, const struct completion *completion)

@@ -1,6 +1,7 @@
 /* The program's own jobs. */
 #include "async/promised.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/handle.h"
 #include "thread/pool.h"
 
@@ -20,10 +21,17 @@ static void finish_job(rota_loop *loop, struct handle *handle)
     CALL_BACK(loop, "job", job->done, loop, -ECANCELED, job->arg);
 }
 
+static void describe_job(struct handle *handle, struct listing *listing)
+{
+    const struct program_job *job = (struct program_job *)handle;
+    rota__listing_add(listing, "job", (any_fn *)job->work, "on the pool");
+}
+
 static struct kind job_kind = {
     .name = "job",
     .handle_size = sizeof(struct program_job),
     .finish = finish_job,
+    .describe = describe_job,
 };
 
 static int run_work(struct job *inner)

@@ -1,5 +1,6 @@
 #include "io/file/request.h"
 
+#include "core/culprit.h"
 #include "core/operation.h"
 #include "io/file/order.h"
 
@@ -276,6 +277,12 @@ static void close_files(rota_loop *loop, void *state)
     rota__memory_free(&loop->memory, files->order.queues);
 }
 
+static void describe_request(struct handle *handle, struct listing *listing)
+{
+    const struct file_request *request = (struct file_request *)handle;
+    rota__listing_add(listing, "file request", request->caller.fn, "(%s)", request->task->name);
+}
+
 static struct kind request_kind = {
     .name = "file request",
     .handle_size = sizeof(struct file_request),
@@ -285,6 +292,7 @@ static struct kind request_kind = {
     .pending = proceed,
     .abort = abort_request,
     .finish = finish_request,
+    .describe = describe_request,
 };
 
 static int copy_paths(rota_loop *loop, struct file_request *request)

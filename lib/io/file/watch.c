@@ -1,6 +1,7 @@
 /* File watchers. A loop has one notifier for them all, and a table from its keys to watchers. */
 #include "base/options.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "io/notifier.h"
 
 #include <stdio.h>
@@ -115,6 +116,13 @@ static void finish_watcher(rota_loop *loop, struct handle *handle)
     CALL_BACK(loop, "file watcher close", watcher->on_close, loop, watcher->status, watcher->arg);
 }
 
+static void describe_watcher(struct handle *handle, struct listing *listing)
+{
+    const struct file_watcher *watcher = (struct file_watcher *)handle;
+    rota__listing_add(listing, "file watcher", (any_fn *)watcher->on_change, "on %s",
+                      watcher->path);
+}
+
 static struct kind watcher_kind = {
     .name = "file watcher",
     .handle_size = sizeof(struct file_watcher),
@@ -122,6 +130,7 @@ static struct kind watcher_kind = {
     .close = close_table,
     .abort = abort_watcher,
     .finish = finish_watcher,
+    .describe = describe_watcher,
 };
 
 /* Moves the watch to whatever the path names now. Returns `events`, with what that shows. */

@@ -5,8 +5,6 @@
 
 static const char *condition(const struct stream *stream)
 {
-    if (stream_is_closed(stream))
-        return "closing";
     if (stream->state & STREAM_OPENING)
         return stream->state & STREAM_CONNECTING ? "connecting" : "shaking hands";
     if (stream->state & STREAM_END_TOLD)
@@ -14,16 +12,17 @@ static const char *condition(const struct stream *stream)
     return stream->state & STREAM_PAUSED ? "paused" : "open";
 }
 
-void rota__stream_describe(rota_loop *loop, struct handle *handle, struct listing *listing)
+void rota__stream_describe(struct handle *handle, struct listing *listing)
 {
-    (void)loop;
     const struct stream *stream = (struct stream *)handle;
     const rota_stream_options *options = &stream->config->options;
     rota_address peer;
     bool has_peer = rota__address_of_socket(stream->receive.fd, true, &peer) == 0;
-    rota__listing_add(listing, "stream", options->on_data ? (any_fn *)options->on_data : (any_fn *)options->on_close,
+    rota__listing_add(listing, "stream",
+                      options->on_data ? (any_fn *)options->on_data : (any_fn *)options->on_close,
                       "on fd %d, %s, %zu bytes queued%s%s", stream->receive.fd, condition(stream),
-                      output_queued(stream), has_peer ? ", to " : "", has_peer ? rota_address_format(&peer).text : "");
+                      output_queued(stream), has_peer ? ", to " : "",
+                      has_peer ? rota_address_format(&peer).text : "");
 }
 
 void rota__stream_tally(rota_loop *loop, void *state, rota_stats *stats)

@@ -145,6 +145,8 @@ static int send_front(rota_loop *loop, struct stream *stream, bool at_once)
             return result;
         at_once = true;
     }
+    /* A header's result is needed now, for its file to follow it closely. */
+    at_once = at_once || (front->span.next && !front->span.next->data);
     return send_spans(loop, stream, &output->wire.first->span, at_once);
 }
 
@@ -259,7 +261,8 @@ static void on_sent(rota_loop *loop, const struct completion *completion)
 static void on_writable(rota_loop *loop, const struct completion *completion)
 {
     struct stream *stream = CONTAINER_OF(completion->operation, struct output, writable)->stream;
-    int error = completion->result < 0 ? completion->result : -completion->socket_error;
+    int socket_error = stream_is_socket(stream) ? completion->socket_error : 0;
+    int error = completion->result < 0 ? completion->result : -socket_error;
     if (error && error != -ECANCELED)
         rota__stream_fail(loop, stream, error);
     else if (output_is_blocked(stream))

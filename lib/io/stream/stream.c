@@ -282,6 +282,8 @@ struct kind rota__stream_kind = {
     .pending = tell_pending,
     .abort = abort_stream,
     .finish = finish_stream,
+    .describe = rota__stream_describe,
+    .tally = rota__stream_tally,
 };
 
 int rota_stream_close(rota_stream handle)

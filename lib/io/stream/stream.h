@@ -195,6 +195,11 @@ static inline void stream_note_traffic(rota_loop *loop, struct stream *stream)
         stream->extras->last_traffic = loop_now(loop);
 }
 
+/* describe.c */
+
+void rota__stream_describe(struct handle *handle, struct listing *listing);
+void rota__stream_tally(rota_loop *loop, void *state, rota_stats *stats);
+
 /* fds.c */
 
 /* Takes the descriptors that came with received bytes. */
