@@ -116,6 +116,29 @@ START_TEST(bytes_calls_and_queues_are_counted)
     close(peer);
 }
 
+static void count_datagram(rota_udp udp, const rota_datagram *datagram, void *count)
+{
+    (void)udp, (void)datagram;
+    ++*(int *)count;
+}
+
+START_TEST(datagrams_are_counted_and_their_socket_is_listed)
+{
+    int count = 0;
+    rota_udp udp;
+    rota_address self;
+    rota_udp_options options = {.on_datagram = count_datagram};
+    ck_ok(rota_udp_bind(loop, "127.0.0.1:0", &options, &count, &udp));
+    ck_ok(rota_udp_address(udp, &self));
+    for (int i = 0; i < 3; i++)
+        ck_ok(rota_udp_send(udp, "ping", 4, &self));
+    RUN_UNTIL(count == 3);
+    ck_assert(read_stats().bytes_sent == 12 && read_stats().bytes_received == 12);
+    rota_culprit listed;
+    ck_assert_int_eq(rota_loop_list_alive(loop, &listed, 1), 1);
+    ck_assert_ptr_nonnull(strstr(listed.text, rota_address_format(&self).text));
+}
+
 START_TEST(live_things_are_counted_by_kind)
 {
     int peer;
@@ -253,6 +276,7 @@ void add_tests(void)
     add_test(time_is_split_into_work_and_sleep);
     add_test(a_slow_turn_among_quick_ones_shows);
     add_test(bytes_calls_and_queues_are_counted);
+    add_test(datagrams_are_counted_and_their_socket_is_listed);
     add_test(live_things_are_counted_by_kind);
     add_test(the_listing_names_exactly_what_keeps_the_loop_alive);
     add_loop_test(a_slow_callback_is_named, 6);

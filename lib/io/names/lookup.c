@@ -1,6 +1,7 @@
 /* A look-up's life, and the names that need no resolver. */
 #include "async/promised.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "io/names/names.h"
 
 #include <string.h>
@@ -55,6 +56,12 @@ static void finish_lookup(rota_loop *loop, struct handle *handle)
     loop_free(loop, ((struct lookup *)handle)->addresses);
 }
 
+static void describe_lookup(struct handle *handle, struct listing *listing)
+{
+    const struct lookup *lookup = (struct lookup *)handle;
+    rota__listing_add(listing, "lookup", (any_fn *)lookup->fn, "of %s", lookup->name.host);
+}
+
 struct kind rota__lookup_kind = {
     .name = "lookup",
     .handle_size = sizeof(struct lookup),
@@ -65,6 +72,7 @@ struct kind rota__lookup_kind = {
     .pending = tell_news,
     .abort = abort_lookup,
     .finish = finish_lookup,
+    .describe = describe_lookup,
 };
 
 /* Starting. */

@@ -89,6 +89,9 @@ void rota__udp_receive(rota_loop *loop, struct udp *udp, bool hung_up)
         struct parcel parcels[PARCELS_PER_CALL];
         int most = batch_size(udp);
         int count = rota__datagram_receive(udp->socket.fd, state->area, parcels, most);
+        loop->backend->system_calls++;
+        for (int i = 0; i < count; i++)
+            loop->meter.bytes_received += parcels[i].size;
         if (most > 1)
             udp->lone_reads = count == 1 && !delivered ? LONE_READS : 0;
         if (count <= 0) {

@@ -95,6 +95,9 @@ void rota__udp_transmit(rota_loop *loop, struct udp *udp)
     while (udp->first && sent != -EAGAIN) {
         struct parcel parcels[PARCELS_PER_CALL];
         sent = rota__datagram_send(&udp->socket, parcels, gather(udp, parcels));
+        loop->backend->system_calls++;
+        for (int i = 0; i < sent; i++)
+            loop->meter.bytes_sent += parcels[i].size;
         if (sent >= 0)
             note_sent(loop, udp, parcels, sent);
         else if (sent != -EAGAIN && sent != -EINTR)

@@ -2,6 +2,7 @@
 #include "backends/system.h"
 #include "base/options.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/timer.h"
 #include "io/address.h"
 #include "io/udp/udp.h"
@@ -154,6 +155,15 @@ static void trim_state(rota_loop *loop, void *state)
     self->area_busy = false;
 }
 
+static void describe_udp(struct handle *handle, struct listing *listing)
+{
+    const struct udp *udp = (struct udp *)handle;
+    rota_address local;
+    rota__udp_address(&udp->local, &local);
+    rota__listing_add(listing, "udp", (any_fn *)udp->options.on_datagram, "on %s",
+                      rota_address_format(&local).text);
+}
+
 struct kind rota__udp_kind = {
     .name = "udp",
     .handle_size = sizeof(struct udp),
@@ -166,6 +176,7 @@ struct kind rota__udp_kind = {
     .pending = tell_news,
     .abort = abort_udp,
     .finish = finish_udp,
+    .describe = describe_udp,
 };
 
 /* Addresses. */
