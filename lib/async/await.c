@@ -7,8 +7,8 @@ static void run_functions(struct context *context)
     struct fibre *fibre = CONTAINER_OF(context, struct fibre, context);
     while (fibre->promise) {
         rota_value value = fibre->fn(fibre->loop, fibre->arg);
-        fibre->promise->value = value;
-        fibre->promise = NULL;
+        value_move(&fibre->promise->value, &value);
+        fibre->returned = true;
         context_leave(context, false);
     }
     context_leave(context, true);
@@ -23,8 +23,12 @@ static ALWAYS_INLINE void proceed(rota_loop *loop, struct promise *promise, bool
     promises->running = fibre;
     fibre->in_drain = in_drain;
     context_enter(&fibre->context);
+    fibre = promises->running; /* it may have passed control to another */
     promises->running = outer;
-    if (UNLIKELY(!fibre->promise)) {
+    if (UNLIKELY(fibre->returned)) {
+        promise = fibre->promise;
+        fibre->promise = NULL;
+        fibre->returned = false;
         rota__fibre_give_back(fibre);
         promise_resolve(loop, promise);
     }
@@ -32,7 +36,7 @@ static ALWAYS_INLINE void proceed(rota_loop *loop, struct promise *promise, bool
 
 static void resume(rota_loop *loop, void *arg)
 {
-    proceed(loop, promise_begin_step(loop, arg), true);
+    proceed(loop, promise_begin_step(arg), true);
 }
 
 /* `handle` is NULL if nobody wants the promise. */
@@ -45,7 +49,7 @@ static int start(rota_loop *loop, rota_async_fn *fn, void *arg, rota_promise *ha
         return promise_refusal(loop);
     int error = rota__fibre_take(loop, run_functions, &promise->fibre);
     if (error) {
-        promise_discard(loop, promise);
+        promise_free(loop, promise);
         return error;
     }
     promise->step = resume;
@@ -88,12 +92,22 @@ static COLD int64_t refuse(rota_promise handle, rota_value *value)
     return error;
 }
 
-/* Whether the drain would do nothing but come straight back here. */
-static inline bool is_next_step(const rota_loop *loop, const struct fibre *fibre)
+/* If the drain would only go on to resume an async function, this one included, does so directly.
+ */
+static ALWAYS_INLINE void suspend(rota_loop *loop, struct fibre *fibre)
 {
-    const struct queue *queue = &loop->microtasks;
-    return fibre->promise->flags & PROMISE_QUEUED && queue->tail - queue->head == 1 &&
-           fibre->in_drain && !loop->observer;
+    struct queue *queue = &loop->microtasks;
+    if (!fibre->in_drain || queue_is_empty(queue) || queue_at(queue, queue->head)->fn != resume ||
+        UNLIKELY(loop->observer) || !context_can_pass(&fibre->context)) {
+        context_leave(&fibre->context, false);
+        return;
+    }
+    struct fibre *next = promise_begin_step(queue_pop(queue).arg)->fibre;
+    if (next == fibre)
+        return;
+    promises_of(loop)->running = next;
+    next->in_drain = true;
+    context_pass(&fibre->context, &next->context);
 }
 
 int64_t rota_await(rota_promise handle, rota_value *value)
@@ -105,10 +119,7 @@ int64_t rota_await(rota_promise handle, rota_value *value)
 
     struct promise *promise = fibre->promise;
     promise_wait_for(loop, promise, handle);
-    if (is_next_step(loop, fibre))
-        promise_begin_step(loop, queue_pop(&loop->microtasks).arg);
-    else
-        context_leave(&fibre->context, false);
+    suspend(loop, fibre);
 
     int64_t result = promise->value.result;
     if (value)

@@ -7,20 +7,39 @@ static inline void release_arg(rota_loop *loop, const struct promise *promise)
         promise->handler.release(loop, promise->handler.arg);
 }
 
+/* Goes on down a chain for as long as the drain would have nothing else to run in between. */
 static void run_handler(rota_loop *loop, void *arg)
 {
-    struct promise *promise = promise_begin_step(loop, arg);
-    rota_then_fn *fn =
-        promise->value.result < 0 ? promise->handler.on_error : promise->handler.on_value;
-    if (fn)
-        promise->value = fn(loop, promise->value, promise->handler.arg);
-    release_arg(loop, promise);
-    promise_resolve(loop, promise);
+    struct promise *promise = promise_begin_step(arg);
+    for (;;) {
+        rota_then_fn *fn =
+            promise->value.result < 0 ? promise->handler.on_error : promise->handler.on_value;
+        rota_value value = fn ? fn(loop, promise->value, promise->handler.arg) : promise->value;
+        release_arg(loop, promise);
+        struct promise *heir = promise_sole_heir(promise);
+        if (!promise_is_wanted(promise) && value.result >= 0 && !value.destroy) {
+            promise_free(loop, promise);
+            return;
+        }
+        if (!heir || UNLIKELY(value.destroy == rota__value_drop_promise)) {
+            value_move(&promise->value, &value);
+            promise_resolve(loop, promise);
+            return;
+        }
+        value_move(&heir->value, &value);
+        heir->source = NULL;
+        promise_free(loop, promise);
+        if (heir->step != run_handler || !drain_is_clear(loop)) {
+            promise_queue(loop, heir);
+            return;
+        }
+        promise = heir;
+    }
 }
 
 static void restore_outcome(rota_loop *loop, void *arg)
 {
-    struct promise *promise = promise_begin_step(loop, arg);
+    struct promise *promise = promise_begin_step(arg);
     if (promise->value.result < 0) {
         value_destroy(&promise->saved);
     } else {
@@ -34,7 +53,7 @@ static void restore_outcome(rota_loop *loop, void *arg)
  * that. */
 static void run_finally(rota_loop *loop, void *arg)
 {
-    struct promise *promise = promise_begin_step(loop, arg);
+    struct promise *promise = promise_begin_step(arg);
     rota_value result = promise->handler.on_either(loop, promise->handler.arg);
     release_arg(loop, promise);
     struct promise *restorer = result.result < 0 ? NULL : promise_new(loop, 0);
@@ -71,8 +90,8 @@ static COLD rota_promise fail_to_chain(rota_promise source, void *arg, rota_fn *
 }
 
 /* The caller fills in the handlers. */
-static inline struct promise *add_link(rota_promise source, rota_fn *step, void *arg,
-                                       rota_fn *release)
+static ALWAYS_INLINE struct promise *add_link(rota_promise source, rota_fn *step, void *arg,
+                                              rota_fn *release)
 {
     struct promise *promise = promise_new(source.loop, PROMISE_OWNED);
     if (UNLIKELY(!promise))

@@ -14,7 +14,7 @@ static void dismiss_inputs(rota_loop *loop, struct promise *combined)
         if (input->source)
             rota__promise_unsubscribe(input);
         if (!(input->flags & PROMISE_QUEUED))
-            promise_discard(loop, input);
+            promise_free(loop, input);
     }
     combined->flags &= ~(uint32_t)PROMISE_COMBINED;
 }
@@ -39,11 +39,11 @@ static void settle_early(rota_loop *loop, struct promise *combined, rota_value o
 
 static void collect(rota_loop *loop, void *arg)
 {
-    struct promise *input = promise_begin_step(loop, arg);
+    struct promise *input = promise_begin_step(arg);
     struct promise *combined = input->input.combined;
     if (!combined) {
         value_destroy(&input->value);
-        promise_discard(loop, input);
+        promise_free(loop, input);
         return;
     }
     combined->flags |= input->flags & PROMISE_CANCELLING;
@@ -85,7 +85,7 @@ static struct promise *make_combined(rota_loop *loop, size_t count, uint8_t rule
         return combined;
     dismiss_inputs(loop, combined);
     value_destroy(&combined->value);
-    promise_discard(loop, combined);
+    promise_free(loop, combined);
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #ifndef ROTA_ASYNC_CONTEXT_H
 #define ROTA_ASYNC_CONTEXT_H
 
+#include "async/inline.h"
 #include "base/compiler.h"
 
 #include <stdbool.h>
@@ -71,8 +72,6 @@ int rota__context_init(struct context *context, void *bottom, size_t size,
                        void (*main)(struct context *context));
 /* The context has been left, and will not be entered again. */
 void rota__context_destroy(struct context *context);
-
-#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 #if defined(SWITCH_X86_64)
 static ALWAYS_INLINE void switch_registers(struct registers *from, struct registers *to)
@@ -188,6 +187,28 @@ static ALWAYS_INLINE void context_leave(struct context *context, bool for_good)
     (void)for_good;
     context_switch(context, false);
     context_arrive(context);
+}
+
+/* Leaves one context and enters another in its place, with a single switch and no mispredicted
+ * returns. Only where context_can_pass(). */
+static ALWAYS_INLINE void context_pass(struct context *from, struct context *to)
+{
+    to->outside = from->outside;
+#if defined(SWITCH_X86_64) || defined(SWITCH_AARCH64)
+    switch_registers(&from->inside, &to->inside);
+#endif
+}
+
+static inline bool context_can_pass(const struct context *context)
+{
+    (void)context;
+#if defined(WITH_ASAN) || defined(WITH_TSAN)
+    return false;
+#elif defined(SWITCH_PORTABLE)
+    return !context->portable;
+#else
+    return true;
+#endif
 }
 
 #endif

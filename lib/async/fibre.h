@@ -11,6 +11,7 @@ struct fibre {
     struct promise *promise; /* of its function; NULL when it has none */
     rota_async_fn *fn;
     void *arg;
+    bool returned;
     bool in_drain; /* it was entered by a microtask */
     struct fibre *next_idle;
     void *mapping;

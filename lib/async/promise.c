@@ -23,7 +23,7 @@ static void requeue_steps(rota_loop *loop, void *state)
 
 static bool is_pending(const struct promise *promise)
 {
-    return !(promise->flags & (PROMISE_SETTLED | PROMISE_ALIAS));
+    return !(promise->flags & (PROMISE_SETTLED | PROMISE_ALIAS | PROMISE_SPARE));
 }
 
 /* Comes after every close callback, whose arg may lie on the stack of an async function. */
@@ -51,11 +51,22 @@ static void close_promises(rota_loop *loop, void *state)
     rota__slab_destroy(&promises->slab);
 }
 
+/* A few spares could pin many chunks of a burst that is over. */
+static void drop_spares(rota_loop *loop, void *state)
+{
+    struct promises *promises = state;
+    for (struct promise *spare; (spare = promises->spares) != NULL; promises->spare_count--) {
+        promises->spares = spare->next;
+        rota__promise_deallocate(loop, spare);
+    }
+}
+
 struct kind rota__promise_kind = {
     .state_size = sizeof(struct promises),
     .open = open_promises,
     .cancel = requeue_steps,
     .close = close_promises,
+    .trim = drop_spares,
 };
 
 int rota__promises_open(rota_loop *loop)
@@ -64,12 +75,37 @@ int rota__promises_open(rota_loop *loop)
     return error ? error : rota__part_open(loop, &rota__promise_kind, NULL);
 }
 
-/* The destructor runs last, since it may call anything. */
-static void free_with_value(rota_loop *loop, const struct promise *promise)
+struct promise *rota__promise_allocate(rota_loop *loop)
 {
+    if (!has_promises(loop) && rota__promises_open(loop) != 0)
+        return NULL;
+    if (!drain_has_room(&loop->microtasks) && !rota__queue_grow(&loop->microtasks, &loop->memory))
+        return NULL;
+    uint32_t index;
+    struct promise *promise = slab_alloc(&promises_of(loop)->slab, &index);
+    if (promise) {
+        loop->microtasks.reserved++;
+        promise->index = index;
+    }
+    return promise;
+}
+
+void rota__promise_deallocate(rota_loop *loop, const struct promise *promise)
+{
+    loop->microtasks.reserved--;
+    slab_free(&promises_of(loop)->slab, promise->index);
+}
+
+/* The destructor runs last, since it may call anything. */
+static void free_with_value(rota_loop *loop, struct promise *promise)
+{
+    if (LIKELY(!promise->value.destroy)) {
+        promise_free(loop, promise);
+        return;
+    }
     rota_value value = promise->value;
     promise_free(loop, promise);
-    value_destroy(&value);
+    value.destroy(&value);
 }
 
 void rota__promise_release(rota_loop *loop, struct promise *promise)
@@ -94,7 +130,7 @@ static inline void deliver(rota_loop *loop, struct promise *source, struct promi
     }
 }
 
-static COLD void settle_unobserved(rota_loop *loop, struct promise *promise)
+static NEVER_INLINE void settle_unobserved(rota_loop *loop, struct promise *promise)
 {
     if (promise->value.result < 0 && !(promise->flags & PROMISE_HANDLED))
         rota__promise_watch_rejection(loop, promise);
@@ -102,7 +138,7 @@ static COLD void settle_unobserved(rota_loop *loop, struct promise *promise)
         free_with_value(loop, promise);
 }
 
-static __attribute__((noinline)) void deliver_to_all(rota_loop *loop, struct promise *promise)
+static NEVER_INLINE void deliver_to_all(rota_loop *loop, struct promise *promise)
 {
     struct promise *reaction = promise->reactions;
     promise->reactions = NULL;
@@ -116,7 +152,6 @@ static __attribute__((noinline)) void deliver_to_all(rota_loop *loop, struct pro
 void rota__promise_settle(rota_loop *loop, struct promise *promise)
 {
     struct promise *reaction = promise->reactions;
-    loop->microtasks.reserved--;
     promise->flags |= PROMISE_SETTLED;
     if (!reaction) {
         if (!promise->holds || promise->value.result < 0)
@@ -164,12 +199,12 @@ void rota__promise_unsubscribe(struct promise *promise)
 
 static void forward(rota_loop *loop, void *arg)
 {
-    rota__promise_settle(loop, promise_begin_step(loop, arg));
+    rota__promise_settle(loop, promise_begin_step(arg));
 }
 
 static void subscribe_to_target(rota_loop *loop, void *arg)
 {
-    struct promise *promise = promise_begin_step(loop, arg);
+    struct promise *promise = promise_begin_step(arg);
     promise->step = forward;
     rota__promise_subscribe(loop, promise, promise->target);
 }

@@ -5,8 +5,8 @@
  * delivered to its `value` and its `step` is queued as a microtask. The step settles it, or makes
  * it wait for something else.
  *
- * A pending promise that is not in the microtask queue has room reserved there, so settling cannot
- * fail. It is freed once it has settled and nothing holds it.
+ * Every promise has room reserved in the microtask queue, so settling cannot fail. It is freed once
+ * it has settled and nothing holds it.
  */
 #ifndef ROTA_ASYNC_PROMISE_H
 #define ROTA_ASYNC_PROMISE_H
@@ -27,7 +27,11 @@ enum {
     PROMISE_RESOLVER = 1 << 7,
     PROMISE_OPERATION = 1 << 8,
     PROMISE_COMBINED = 1 << 9,
+    PROMISE_SPARE = 1 << 10,
 };
+
+/* Up to this many freed promises are kept ready, with their room in the queue. */
+enum { MOST_SPARES = 2048 };
 
 struct promise {
     uint32_t generation;
@@ -76,6 +80,8 @@ struct promise {
 /* A loop's state. */
 struct promises {
     struct slab slab;
+    struct promise *spares; /* linked by `next` */
+    size_t spare_count;
     struct fibre *running; /* the async function that may await */
     struct promise *first_unhandled;
     struct promise *last_unhandled;
@@ -85,8 +91,11 @@ struct promises {
 
 extern HIDDEN struct kind rota__promise_kind;
 
-/* Checks the loop, and gets it ready for promise_new(). */
+/* Checks the loop, and gives it its state. */
 int rota__promises_open(rota_loop *loop);
+/* Behind promise_new() and promise_free(), when there are no spares or too many. */
+struct promise *rota__promise_allocate(rota_loop *loop);
+void rota__promise_deallocate(rota_loop *loop, const struct promise *promise);
 
 /* Gives a pending promise the outcome that is in its `value`. It may be freed. */
 void rota__promise_settle(rota_loop *loop, struct promise *promise);
@@ -136,18 +145,20 @@ static inline rota_promise promise_handle(rota_loop *loop, const struct promise 
 
 /* A pending promise, held by its handle if `flags` has PROMISE_OWNED. NULL on failure, which
  * promise_refusal() then names. */
-static inline struct promise *promise_new(rota_loop *loop, uint32_t flags)
+static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags)
 {
-    if (!has_promises(loop) && rota__promises_open(loop) != 0)
+    struct promises *promises = has_promises(loop) ? promises_of(loop) : NULL;
+    struct promise *promise = LIKELY(promises) ? promises->spares : NULL;
+    if (LIKELY(promise)) {
+        UNPOISON(promise, sizeof *promise);
+        promises->spares = promise->next;
+        promises->spare_count--;
+        if (UNLIKELY(++promises->slab.generation == 0))
+            promises->slab.generation = 1;
+        promise->generation = promises->slab.generation;
+    } else if (!(promise = rota__promise_allocate(loop))) {
         return NULL;
-    if (!queue_make_room(&loop->microtasks, &loop->memory))
-        return NULL;
-    uint32_t index;
-    struct promise *promise = slab_alloc(&promises_of(loop)->slab, &index);
-    if (UNLIKELY(!promise))
-        return NULL;
-    loop->microtasks.reserved++;
-    promise->index = index;
+    }
     promise->flags = flags;
     promise->holds = flags & PROMISE_OWNED;
     promise->reactions = NULL;
@@ -160,27 +171,30 @@ static inline int promise_refusal(const rota_loop *loop)
     return loop_is_usable(loop) ? -ENOMEM : rota__loop_refusal(loop);
 }
 
-static inline void promise_free(rota_loop *loop, const struct promise *promise)
+/* It is not queued, and nothing refers to it. */
+static ALWAYS_INLINE void promise_free(rota_loop *loop, struct promise *promise)
 {
-    slab_free(&promises_of(loop)->slab, promise->index);
-}
-
-/* Frees a pending promise that is not queued, and that nothing refers to. */
-static inline void promise_discard(rota_loop *loop, const struct promise *promise)
-{
-    loop->microtasks.reserved--;
-    promise_free(loop, promise);
+    struct promises *promises = promises_of(loop);
+    if (UNLIKELY(promises->spare_count == MOST_SPARES)) {
+        rota__promise_deallocate(loop, promise);
+        return;
+    }
+    promise->flags = PROMISE_SPARE;
+    promise->next = promises->spares;
+    promises->spares = promise;
+    promises->spare_count++;
+    POISON(&promise->previous, sizeof *promise - offsetof(struct promise, previous));
 }
 
 /* NULL unless the id names a promise that has `flag`. */
-static inline struct promise *promise_find(const rota_loop *loop, uint64_t id, uint32_t flag)
+static ALWAYS_INLINE struct promise *promise_find(const rota_loop *loop, uint64_t id, uint32_t flag)
 {
     struct promise *promise = has_promises(loop) ? slab_find(&promises_of(loop)->slab, id) : NULL;
     return LIKELY(promise && promise->flags & flag) ? promise : NULL;
 }
 
 /* Consumes a handle, whose hold passes to the caller. NULL if it names no promise of `loop`. */
-static inline struct promise *promise_take(rota_loop *loop, rota_promise handle)
+static ALWAYS_INLINE struct promise *promise_take(rota_loop *loop, rota_promise handle)
 {
     struct promise *promise =
         LIKELY(handle.loop == loop) ? promise_find(loop, handle.id, PROMISE_OWNED) : NULL;
@@ -200,16 +214,14 @@ static inline bool promise_is_wanted(const struct promise *promise)
 static inline void promise_queue(rota_loop *loop, struct promise *promise)
 {
     promise->flags |= PROMISE_QUEUED;
-    loop->microtasks.reserved--;
     queue_push(&loop->microtasks, promise->step, promise);
 }
 
-/* Every step begins with this, which takes back the room that the step has just left. */
-static inline struct promise *promise_begin_step(rota_loop *loop, void *arg)
+/* Every step begins with this. */
+static inline struct promise *promise_begin_step(void *arg)
 {
     struct promise *promise = arg;
     promise->flags &= ~(uint32_t)PROMISE_QUEUED;
-    loop->microtasks.reserved++;
     return promise;
 }
 
@@ -220,14 +232,47 @@ static inline void promise_deliver_error(rota_loop *loop, struct promise *promis
     promise_queue(loop, promise);
 }
 
+/* Whether `source` has settled and its outcome can simply move, since only one hold is left. */
+static inline bool promise_is_ready(const struct promise *source)
+{
+    uint32_t flags = source->flags & (PROMISE_SETTLED | PROMISE_CANCELLING);
+    return flags == PROMISE_SETTLED && source->holds == 1;
+}
+
 /* Consumes `handle` and waits for it. A bad one counts as a rejection. */
-static inline void promise_wait_for(rota_loop *loop, struct promise *promise, rota_promise handle)
+static ALWAYS_INLINE void promise_wait_for(rota_loop *loop, struct promise *promise,
+                                           rota_promise handle)
 {
     struct promise *source = promise_take(loop, handle);
-    if (LIKELY(source))
-        rota__promise_subscribe(loop, promise, source);
-    else
+    if (UNLIKELY(!source)) {
         promise_deliver_error(loop, promise, rota__promise_error(loop, handle));
+    } else if (promise_is_ready(source)) {
+        promise->value = source->value;
+        promise_free(loop, source);
+        promise_queue(loop, promise);
+    } else if (LIKELY(!(source->flags & PROMISE_SETTLED) && !source->reactions &&
+                      !(promise->flags & PROMISE_CANCELLING))) {
+        source->holds--;
+        source->flags |= PROMISE_HANDLED;
+        source->reactions = promise->next = promise->previous = promise;
+        promise->source = source;
+    } else {
+        rota__promise_subscribe(loop, promise, source);
+    }
+}
+
+/* The one reaction that wants the outcome of a pending promise, if it is as simple as that. */
+static inline struct promise *promise_sole_heir(const struct promise *promise)
+{
+    struct promise *heir = promise->reactions;
+    bool sole = heir && heir->next == heir && !promise->holds;
+    return LIKELY(sole && !(promise->flags & PROMISE_CANCELLING)) ? heir : NULL;
+}
+
+/* Whether a step that is queued now from inside a step would run next, and unobserved. */
+static inline bool drain_is_clear(const rota_loop *loop)
+{
+    return queue_is_empty(&loop->microtasks) && LIKELY(!loop->observer);
 }
 
 /* Settles with its `value`, or adopts the promise that is there. */

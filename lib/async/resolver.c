@@ -24,7 +24,7 @@ int rota_promise_resolve(rota_resolver resolver, rota_value value)
         return error;
     }
     promise->flags &= ~(uint32_t)PROMISE_RESOLVER;
-    promise->value = value;
+    value_move(&promise->value, &value);
     promise_resolve(resolver.loop, promise);
     return 0;
 }
@@ -53,8 +53,11 @@ rota_promise rota_promise_of(rota_loop *loop, rota_value value)
         value_destroy(&value);
         return failed_promise(loop, error);
     }
-    promise->value = value;
-    rota__promise_settle(loop, promise);
+    value_move(&promise->value, &value);
+    if (LIKELY(value.result >= 0))
+        promise->flags |= PROMISE_SETTLED;
+    else
+        rota__promise_settle(loop, promise);
     return promise_handle(loop, promise);
 }
 
@@ -94,7 +97,7 @@ void rota__promised_finish(rota_loop *loop, struct promise *promise, rota_value 
         value_destroy(&value);
     } else {
         promise->flags &= ~(uint32_t)PROMISE_OPERATION;
-        promise->value = value;
+        value_move(&promise->value, &value);
         promise_resolve(loop, promise);
     }
 }
@@ -147,7 +150,7 @@ rota_promise rota_promise_dup(rota_promise handle)
 struct promise *rota__promise_take_alias(rota_loop *loop, struct promise *alias)
 {
     struct promise *target = alias->target;
-    promise_discard(loop, alias);
+    promise_free(loop, alias);
     return target;
 }
 
@@ -169,7 +172,10 @@ int rota_promise_drop(rota_promise handle)
         int error = rota__promise_error(handle.loop, handle);
         return is_failed(handle) ? drop_failed(handle.loop, error) : error;
     }
-    rota__promise_release(handle.loop, promise);
+    if (promise->flags & PROMISE_SETTLED)
+        rota__promise_release(handle.loop, promise);
+    else
+        promise->holds--;
     return 0;
 }
 

@@ -19,7 +19,7 @@ rota_promise rota_sleep(rota_loop *loop, rota_duration delay)
 
 static void finish_in_time(rota_loop *loop, void *arg)
 {
-    struct promise *promise = promise_begin_step(loop, arg);
+    struct promise *promise = promise_begin_step(arg);
     rota_timer_cancel(promise->timer);
     rota__promise_settle(loop, promise);
 }
@@ -49,7 +49,7 @@ rota_promise rota_timeout(rota_promise source, rota_duration limit)
         promise ? rota_timer_start(loop, limit, time_out, promise, &promise->timer) : -ENOMEM;
     if (error) {
         if (promise)
-            promise_discard(loop, promise);
+            promise_free(loop, promise);
         rota__promise_abandon(source);
         return rota__rejected(loop, error);
     }

@@ -6,7 +6,7 @@ static COLD int enqueue_slowly(rota_loop *loop, struct queue *queue, rota_fn *fn
 {
     if (!fn)
         return -EINVAL;
-    if (!queue_make_room(queue, &loop->memory))
+    if (!rota__queue_grow(queue, &loop->memory))
         return -ENOMEM;
     queue_push(queue, fn, arg);
     return 0;
@@ -14,7 +14,7 @@ static COLD int enqueue_slowly(rota_loop *loop, struct queue *queue, rota_fn *fn
 
 static inline int enqueue(rota_loop *loop, struct queue *queue, rota_fn *fn, void *arg)
 {
-    if (UNLIKELY(!fn || queue_is_full(queue)))
+    if (UNLIKELY(!fn || !drain_has_room(queue)))
         return enqueue_slowly(loop, queue, fn, arg);
     queue_push(queue, fn, arg);
     return 0;
