@@ -1,6 +1,7 @@
 /* Async functions. While one awaits, its own promise is the reaction that will resume it. */
 #include "async/fibre.h"
 #include "async/promise.h"
+#include "core/callback.h"
 
 static void run_functions(struct context *context)
 {
@@ -22,7 +23,9 @@ static ALWAYS_INLINE void proceed(rota_loop *loop, struct promise *promise, bool
     struct fibre *fibre = promise->fibre;
     promises->running = fibre;
     fibre->in_drain = in_drain;
+    callback_begin(loop, "async function", (any_fn *)fibre->fn);
     context_enter(&fibre->context);
+    callback_end(loop);
     fibre = promises->running; /* it may have passed control to another */
     promises->running = outer;
     if (UNLIKELY(fibre->returned)) {
@@ -98,7 +101,7 @@ static ALWAYS_INLINE void suspend(rota_loop *loop, struct fibre *fibre)
 {
     struct queue *queue = &loop->microtasks;
     if (!fibre->in_drain || queue_is_empty(queue) || queue_at(queue, queue->head)->fn != resume ||
-        UNLIKELY(loop->observer) || !context_can_pass(&fibre->context)) {
+        UNLIKELY(loop->monitored) || !context_can_pass(&fibre->context)) {
         context_leave(&fibre->context, false);
         return;
     }

@@ -1,10 +1,17 @@
 /* then, catch and finally. */
 #include "async/promise.h"
+#include "core/callback.h"
 
 static inline void release_arg(rota_loop *loop, const struct promise *promise)
 {
     if (promise->handler.release)
         promise->handler.release(loop, promise->handler.arg);
+}
+
+static rota_value pass_on(rota_loop *loop, rota_value value, void *arg)
+{
+    (void)loop, (void)arg;
+    return value;
 }
 
 /* Goes on down a chain for as long as the drain would have nothing else to run in between. */
@@ -14,7 +21,10 @@ static void run_handler(rota_loop *loop, void *arg)
     for (;;) {
         rota_then_fn *fn =
             promise->value.result < 0 ? promise->handler.on_error : promise->handler.on_value;
-        rota_value value = fn ? fn(loop, promise->value, promise->handler.arg) : promise->value;
+        fn = fn ? fn : pass_on;
+        callback_begin(loop, "promise handler", (any_fn *)fn);
+        rota_value value = fn(loop, promise->value, promise->handler.arg);
+        callback_end(loop);
         release_arg(loop, promise);
         struct promise *heir = promise_sole_heir(promise);
         if (!promise_is_wanted(promise) && value.result >= 0 && !value.destroy) {
@@ -54,7 +64,9 @@ static void restore_outcome(rota_loop *loop, void *arg)
 static void run_finally(rota_loop *loop, void *arg)
 {
     struct promise *promise = promise_begin_step(arg);
+    callback_begin(loop, "promise handler", (any_fn *)promise->handler.on_either);
     rota_value result = promise->handler.on_either(loop, promise->handler.arg);
+    callback_end(loop);
     release_arg(loop, promise);
     struct promise *restorer = result.result < 0 ? NULL : promise_new(loop, 0);
     if (!restorer) {

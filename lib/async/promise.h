@@ -272,7 +272,7 @@ static inline struct promise *promise_sole_heir(const struct promise *promise)
 /* Whether a step that is queued now from inside a step would run next, and unobserved. */
 static inline bool drain_is_clear(const rota_loop *loop)
 {
-    return queue_is_empty(&loop->microtasks) && LIKELY(!loop->observer);
+    return queue_is_empty(&loop->microtasks) && LIKELY(!loop->monitored);
 }
 
 /* Settles with its `value`, or adopts the promise that is there. */
