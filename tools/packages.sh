@@ -4,9 +4,10 @@
 # shellcheck disable=SC2034 # for those who source this
 build_packages="gcc libc6-dev make autoconf automake libtool pkgconf liburing-dev libc-ares-dev
     libssl-dev libjansson-dev"
-# shellcheck disable=SC2034
-check_packages="check g++ mandoc libseccomp-dev libhiredis-dev libcurl4-openssl-dev
-    libbenchmark-dev openssl curl wrk redis-tools"
+check_packages="check g++ mandoc libseccomp-dev libhiredis-dev libbenchmark-dev openssl curl wrk
+    redis-tools"
+# libcurl's flavours conflict, and any will do.
+command -v curl-config >/dev/null || check_packages="$check_packages libcurl4-openssl-dev"
 
 on_debian() {
     command -v apt-get >/dev/null && command -v dpkg-query >/dev/null
@@ -37,5 +38,5 @@ install_packages() {
     as_root apt-get update -qq || echo "apt-get update failed; trying the lists at hand." >&2
     # shellcheck disable=SC2086 # a list of names
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        -o DPkg::Lock::Timeout=300 $missing
+        --no-remove -o DPkg::Lock::Timeout=300 $missing
 }
