@@ -14,10 +14,11 @@ build_with_tests
 # An emulated program cannot start another that is built for aarch64.
 all=()
 for suite in $(suites); do
-    case ${suite#tests/} in
-    bench_run_test) skip "$suite starts other programs of this build" ;;
-    *) all+=("$suite") ;;
-    esac
+    if grep -sqE 'examples/[a-z]|bench/rota-bench' "$top/$suite.c"; then
+        skip "$suite starts other programs of this build"
+    else
+        all+=("$suite")
+    fi
 done
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu CK_TIMEOUT_MULTIPLIER=4
 run_suites qemu-aarch64 "${all[@]}"
