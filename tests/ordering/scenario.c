@@ -48,6 +48,8 @@ static rota_loop *loop;
 static struct named_promise *promises;
 static struct named_handle *handles;
 static struct settled_list *settled_lists;
+/* Once the scenario is over, freeing the loop unwinds whatever never settled, in silence. */
+static bool over;
 
 static rota_value run(struct form *body, rota_value received);
 static rota_value evaluate(struct form *form);
@@ -151,7 +153,8 @@ static void show(const char *label, const rota_value *value)
 static void on_unhandled(rota_loop *unused, const rota_value *value, void *arg)
 {
     (void)unused, (void)arg;
-    show("unhandled", value);
+    if (!over)
+        show("unhandled", value);
 }
 
 /* Callbacks */
@@ -391,9 +394,6 @@ static void execute(struct form *form, const rota_value *received)
         check("drop", rota_promise_drop(make_promise(form)));
     }
 }
-
-/* Once the scenario is over, freeing the loop unwinds whatever never settled, in silence. */
-static bool over;
 
 static rota_value run(struct form *body, rota_value received)
 {
