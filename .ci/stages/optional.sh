@@ -8,6 +8,8 @@ quick=(--enable-werror --disable-static 'CC=ccache gcc' CFLAGS=-O0)
 # One directory serves them all, so only what a library affects is built again.
 for library in "${libraries[@]}"; do
     configure_in optional -C "${quick[@]}" 'CXX=ccache g++' CXXFLAGS=-O0 "--without-$library"
+    # Make does not notice that a program's flags have changed.
+    find . -name '*.o' ! -path '*/.libs/*' -delete
     build_with_tests
 done
 
