@@ -30,10 +30,7 @@ struct rota_loop {
     bool drain_per_phase;
     bool called_back;    /* in this turn */
     uint8_t timer_level; /* the nesting level of the running callback */
-    union {
-        bool monitored;
-        bool observer;
-    };
+    bool monitored;
     struct queue ticks;
     struct queue microtasks;
     loop_hook *after_drain; /* runs once, when a drain next ends; it may queue more */
