@@ -12,13 +12,26 @@
 /* macOS refuses a timeout over 100,000,000 s, and FreeBSD may cut one to a day. */
 #define LONGEST_WAIT (86400 * SECOND)
 
-static int apply(const struct poller *poller, int fd, int filter, int action)
+static int submit(const struct poller *poller, const struct kevent *change)
+{
+    ++*poller->system_calls;
+    /* A change that is interrupted has been applied. */
+    return kevent(poller->fd, change, 1, NULL, 0, NULL) < 0 && errno != EINTR ? -errno : 0;
+}
+
+static int apply(const struct poller *poller, int fd, short filter, unsigned short action)
 {
     struct kevent change;
     EV_SET(&change, fd, filter, action, 0, 0, 0);
-    ++*poller->system_calls;
-    /* A change that is interrupted has been applied. */
-    return kevent(poller->fd, &change, 1, NULL, 0, NULL) < 0 && errno != EINTR ? -errno : 0;
+    int error = submit(poller, &change);
+#ifdef __APPLE__
+    /* Most devices, /dev/null among them, are taken only if no count of bytes is expected. */
+    if (error == -EINVAL && action == EV_ADD) {
+        EV_SET(&change, fd, filter, action, NOTE_LOWAT, 1, 0);
+        error = submit(poller, &change);
+    }
+#endif
+    return error;
 }
 
 static int kqueue_open(struct poller *poller, const char **step)
@@ -53,13 +66,17 @@ static int kqueue_change(struct poller *poller, int fd, int current, int wanted)
 {
     int added = wanted & ~current;
     int removed = current & ~wanted;
-    int error = !current && (wanted & OPERATION_ANY_DESCRIPTOR) ? check_kind(fd, wanted) : 0;
+    bool is_unknown = !current && (wanted & OPERATION_ANY_DESCRIPTOR);
+    int error = is_unknown ? check_kind(fd, wanted) : 0;
     if (!error && (added & ROTA_READABLE))
         error = apply(poller, fd, EVFILT_READ, EV_ADD);
     if (!error && (added & ROTA_WRITABLE)) {
         error = apply(poller, fd, EVFILT_WRITE, EV_ADD);
         if (error && (added & ROTA_READABLE))
             apply(poller, fd, EVFILT_READ, EV_DELETE);
+        /* FreeBSD's and NetBSD's answers for a pipe with no reader, where no write will wait. */
+        if (is_unknown && (error == -EPIPE || error == -EBADF))
+            return -EPERM;
     }
     if (!error && (removed & ROTA_READABLE))
         apply(poller, fd, EVFILT_READ, EV_DELETE);
