@@ -40,11 +40,19 @@ int rota__set_blocking(int fd, bool blocking)
     return was_blocking;
 }
 
-int rota__descriptor_prepare(int fd)
+/* macOS and NetBSD send a pipe's SIGPIPE to the whole process, so no thread can hold it back. */
+static void forbid_sigpipe(int fd)
 {
 #ifdef F_SETNOSIGPIPE
     fcntl(fd, F_SETNOSIGPIPE, 1);
+#else
+    (void)fd;
 #endif
+}
+
+int rota__descriptor_prepare(int fd)
+{
+    forbid_sigpipe(fd);
     /* The standard streams are meant to be inherited. */
     if (fd > STDERR_FILENO && fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
         return -errno;
@@ -53,12 +61,19 @@ int rota__descriptor_prepare(int fd)
 
 #ifdef __APPLE__
 
+static void set_flags(int fd)
+{
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    rota__set_blocking(fd, false);
+}
+
 static int prepared(int fd)
 {
-    int error = fd < 0 ? -errno : rota__descriptor_prepare(fd);
-    if (error < 0 && fd >= 0)
-        close(fd);
-    return error < 0 ? error : fd;
+    if (fd < 0)
+        return -errno;
+    set_flags(fd);
+    forbid_sigpipe(fd);
+    return fd;
 }
 
 int rota__socket(int family, int type)
@@ -75,8 +90,9 @@ int rota__pipe(int fds[2])
 {
     if (pipe(fds) < 0)
         return -errno;
-    rota__descriptor_prepare(fds[0]);
-    rota__descriptor_prepare(fds[1]);
+    /* SIGPIPE is left alone: an end may go to a child, which counts on it. */
+    set_flags(fds[0]);
+    set_flags(fds[1]);
     return 0;
 }
 
