@@ -28,9 +28,12 @@ enum { MAX_BYTES_PER_SEND = 1 << 30 };
 #define MSG_MORE 0
 #endif
 
+/* The most that a kernel passes at once. macOS opens even those that there is no room to report. */
+enum { KERNEL_FDS_PER_MESSAGE = 512 };
+
 union fd_message {
     struct cmsghdr alignment;
-    char bytes[sizeof(struct cmsghdr) + 16 + MAX_FDS_PER_MESSAGE * sizeof(int)];
+    char bytes[sizeof(struct cmsghdr) + 16 + KERNEL_FDS_PER_MESSAGE * sizeof(int)];
 };
 
 static int io_result(ssize_t result)
@@ -72,6 +75,22 @@ int rota__attempt_accept(const struct operation *operation)
     return fd < 0 && rota__accept_may_retry(fd) ? -EAGAIN : fd;
 }
 
+/* Returns false if some did not fit, and have been closed. */
+static bool take_fds(struct cmsghdr *part, struct inbox *inbox, size_t *fd_count)
+{
+    size_t count = SMALLER((part->cmsg_len - CMSG_LEN(0)) / sizeof(int), KERNEL_FDS_PER_MESSAGE);
+    bool fit = *fd_count + count <= MAX_FDS_PER_MESSAGE;
+    for (size_t i = 0; i < count; i++) {
+        int fd;
+        memcpy(&fd, CMSG_DATA(part) + i * sizeof fd, sizeof fd);
+        if (*fd_count < MAX_FDS_PER_MESSAGE)
+            inbox->fds[(*fd_count)++] = fd;
+        else
+            close(fd);
+    }
+    return fit;
+}
+
 static int receive_with_fds(int fd, struct inbox *inbox, size_t size, size_t *fd_count)
 {
     union fd_message control;
@@ -79,21 +98,18 @@ static int receive_with_fds(int fd, struct inbox *inbox, size_t size, size_t *fd
     struct msghdr message = {.msg_iov = &vector,
                              .msg_iovlen = 1,
                              .msg_control = &control,
-                             .msg_controllen = CMSG_LEN(sizeof inbox->fds)};
+                             .msg_controllen = sizeof control};
     int result = io_result(recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
     if (result < 0)
         return result;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
-        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-            continue;
-        size_t count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-        count = SMALLER(count, MAX_FDS_PER_MESSAGE - *fd_count);
-        memcpy(inbox->fds + *fd_count, CMSG_DATA(part), count * sizeof(int));
-        *fd_count += count;
+        if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS &&
+            !take_fds(part, inbox, fd_count))
+            result = -EMFILE;
     }
     for (size_t i = 0; MSG_CMSG_CLOEXEC == 0 && i < *fd_count; i++)
         fcntl(inbox->fds[i], F_SETFD, FD_CLOEXEC);
-    /* The kernel has dropped what did not fit, in the message or in the process. */
+    /* The kernel has dropped what did not fit in the process. */
     return message.msg_flags & MSG_CTRUNC ? -EMFILE : result;
 }
 
