@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
@@ -22,7 +23,7 @@ extern char **environ;
 #define HAS_CLOSEFROM_ACTION 1
 #endif
 
-/* The posix_spawn family returns positive errnos, and so do these three. */
+/* The posix_spawn family returns positive errnos, and so do these four. */
 
 static int add_stream(posix_spawn_file_actions_t *actions, int source, int target)
 {
@@ -71,6 +72,18 @@ static int set_attributes(posix_spawnattr_t *attributes, const struct spawn *spa
     return posix_spawnattr_setflags(attributes, (short)flags);
 }
 
+/* macOS's posix_spawnp looks for the program again once it has started, from this process's
+ * directory, and so can report a running child as missing. */
+static int launch(pid_t *child, const posix_spawn_file_actions_t *actions,
+                  const posix_spawnattr_t *attributes, const struct spawn *spawn)
+{
+    char *const *argv = (char *const *)spawn->argv;
+    char *const *environment = spawn->environment ? (char *const *)spawn->environment : environ;
+    if (strchr(argv[0], '/'))
+        return posix_spawn(child, argv[0], actions, attributes, argv, environment);
+    return posix_spawnp(child, argv[0], actions, attributes, argv, environment);
+}
+
 int rota__spawn(const struct spawn *spawn, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
@@ -80,13 +93,11 @@ int rota__spawn(const struct spawn *spawn, pid_t *child)
         return -error;
     error = posix_spawnattr_init(&attributes);
     if (!error) {
-        char *const *environment = spawn->environment ? (char *const *)spawn->environment : environ;
         error = set_attributes(&attributes, spawn);
         if (!error)
             error = add_actions(&actions, spawn);
         if (!error)
-            error = posix_spawnp(child, spawn->argv[0], &actions, &attributes,
-                                 (char *const *)spawn->argv, environment);
+            error = launch(child, &actions, &attributes, spawn);
         posix_spawnattr_destroy(&attributes);
     }
     posix_spawn_file_actions_destroy(&actions);
