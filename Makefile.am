@@ -55,6 +55,7 @@ include parts/net.am
 include parts/system.am
 include parts/plumbing.am
 include parts/tls.am
+include parts/review.am
 include parts/examples.am
 include parts/observe.am
 include parts/faults.am

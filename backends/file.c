@@ -14,6 +14,8 @@
 #define st_ctim st_ctimespec
 #endif
 
+_Static_assert(sizeof(off_t) == sizeof(int64_t), "no offset is cut short");
+
 static int get_status(const struct file_operation *file)
 {
     struct stat status;
@@ -46,13 +48,24 @@ static int sync_to_disk(int fd)
     return checked(fsync(fd));
 }
 
+static int open_file(const struct file_operation *file)
+{
+    int flags = file->flags | FILE_OPEN_FLAGS;
+    int fd = checked(open(file->path, flags, file->mode));
+    /* A file server holds a lease on it, which only a blocking open waits for. */
+    struct stat status;
+    if (fd == -EAGAIN && stat(file->path, &status) == 0 && S_ISREG(status.st_mode))
+        return checked(open(file->path, flags & ~O_NONBLOCK, file->mode));
+    return fd;
+}
+
 static int make_call(const struct file_operation *file)
 {
     int fd = file->base.fd;
     bool positioned = file->offset != ROTA_FILE_POSITION;
     switch (file->call) {
     case FILE_OPEN:
-        return checked(open(file->path, file->flags | FILE_OPEN_FLAGS, file->mode));
+        return open_file(file);
     case FILE_CLOSE:
         /* The descriptor has gone even if the call was interrupted. */
         return close(fd) < 0 && errno != EINTR ? -errno : 0;

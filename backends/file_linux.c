@@ -100,7 +100,8 @@ int rota__file_attempt(const struct file_operation *file)
 {
     switch (file->call) {
     case FILE_OPEN:
-        return open_cached(file->path, file->flags | FILE_OPEN_FLAGS);
+        /* On a 32-bit system it is the C library that adds O_LARGEFILE, and this goes round it. */
+        return open_cached(file->path, file->flags | FILE_OPEN_FLAGS | O_LARGEFILE);
     case FILE_CLOSE:
         return attempt_close(file);
     case FILE_READ:
