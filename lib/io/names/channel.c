@@ -3,14 +3,17 @@
 #include "backends/system.h"
 #include "base/options.h"
 
+#include <limits.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Before 1.22, c-ares waits 75 s for a dead server whatever resolv.conf says, and its writes can
- * raise SIGPIPE. */
+/* Before 1.22, c-ares waits 75 s for a dead server whatever resolv.conf says. */
 #define OLD_CARES (ARES_VERSION < 0x011600)
+/* Its own writes can raise SIGPIPE, depending on how it was built. From 1.34, taking its system
+ * calls over in this way would stop it sorting addresses. */
+#define OWN_SOCKET_CALLS (ARES_VERSION < 0x012200)
 
 enum {
     DEFAULT_TIMEOUT_MS = OLD_CARES ? 2000 : 0,
@@ -191,6 +194,11 @@ static int create(struct channel *channel, const struct name_settings *settings,
                (options.ndomains ? ARES_OPT_DOMAINS : 0);
     if (settings->server_count || source == FROM_HOSTS_FILE)
         mask |= ARES_OPT_RESOLVCONF | ARES_OPT_DOMAINS | (options.ndomains ? 0 : ARES_OPT_FLAGS);
+#ifdef ARES_OPT_MAXTIMEOUTMS
+    /* From 1.32, a timeout is otherwise cut to 5 s. */
+    options.maxtimeout = INT_MAX;
+    mask |= settings->timeout_ms ? ARES_OPT_MAXTIMEOUTMS : 0;
+#endif
     return ares_init_options(&channel->ares, &options, mask);
 }
 
@@ -210,7 +218,7 @@ int rota__channel_open(rota_loop *loop, struct channel *channel,
         status = set_servers(channel->ares, settings);
     if (status != ARES_SUCCESS)
         rota__channel_close(channel);
-    else if (OLD_CARES)
+    else if (OWN_SOCKET_CALLS)
         ares_set_socket_functions(channel->ares, &socket_calls, channel);
     return rota__channel_error(channel, status);
 }
