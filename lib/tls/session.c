@@ -83,7 +83,7 @@ static bool set_up_client(struct session *session)
     /* An address may not be sent as a server name. */
     if (numeric)
         return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), session->name) == 1;
-    return SSL_set1_host(ssl, session->name) == 1 &&
+    return X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), session->name, 0) == 1 &&
            SSL_set_tlsext_host_name(ssl, session->name) == 1;
 }
 
