@@ -86,6 +86,7 @@ struct promise *rota__promise_allocate(rota_loop *loop)
     if (promise) {
         loop->microtasks.reserved++;
         promise->index = index;
+        promises_of(loop)->newest = promise;
     }
     return promise;
 }
@@ -93,6 +94,7 @@ struct promise *rota__promise_allocate(rota_loop *loop)
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise)
 {
     loop->microtasks.reserved--;
+    promises_of(loop)->newest = NULL;
     slab_free(&promises_of(loop)->slab, promise->index);
 }
 

@@ -82,7 +82,8 @@ struct promises {
     struct slab slab;
     struct promise *spares; /* linked by `next` */
     size_t spare_count;
-    struct fibre *running; /* the async function that may await */
+    struct promise *newest; /* or NULL; most handles are used next, and this spares the look-up */
+    struct fibre *running;  /* the async function that may await */
     struct promise *first_unhandled;
     struct promise *last_unhandled;
     rota_unhandled_fn *on_unhandled;
@@ -156,6 +157,7 @@ static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags
         if (UNLIKELY(++promises->slab.generation == 0))
             promises->slab.generation = 1;
         promise->generation = promises->slab.generation;
+        promises->newest = promise;
     } else if (!(promise = rota__promise_allocate(loop))) {
         return NULL;
     }
@@ -189,7 +191,11 @@ static ALWAYS_INLINE void promise_free(rota_loop *loop, struct promise *promise)
 /* NULL unless the id names a promise that has `flag`. */
 static ALWAYS_INLINE struct promise *promise_find(const rota_loop *loop, uint64_t id, uint32_t flag)
 {
-    struct promise *promise = has_promises(loop) ? slab_find(&promises_of(loop)->slab, id) : NULL;
+    if (!has_promises(loop))
+        return NULL;
+    struct promise *promise = promises_of(loop)->newest;
+    if (!promise || promise->index != (uint32_t)id || promise->generation != id >> 32)
+        promise = slab_find(&promises_of(loop)->slab, id);
     return LIKELY(promise && promise->flags & flag) ? promise : NULL;
 }
 
