@@ -96,7 +96,7 @@ static bool set_up(struct session *session)
     BIO_set_data(bio, session);
     BIO_set_init(bio, 1);
     SSL_set_bio(ssl, bio, bio);
-    /* With these, whatever the context says, a write is whole and never has to wait for a read. */
+    /* With these, whatever the context says, a write is whole and no handshake begins again. */
     SSL_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
     SSL_clear_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ASYNC);
     SSL_set_mode(ssl, SSL_MODE_AUTO_RETRY | SSL_MODE_RELEASE_BUFFERS);
@@ -173,6 +173,10 @@ static int deliver_records(struct session *session)
                       reason != SSL_ERROR_ZERO_RETURN;
         /* Before the program's code can disturb the error queue. */
         int error = failed ? failure(session) : 0;
+        bool was_mid_message = session->mid_message;
+        session->mid_message = reason == SSL_ERROR_WANT_READ && SSL_in_init(session->ssl);
+        if (was_mid_message && !session->mid_message && !error)
+            rota__filter_resume(session->link);
         rota__filter_deliver(session->link, plain, size);
         if (error)
             return error;
@@ -203,12 +207,16 @@ static int send_records(void *state, const char *data, size_t size)
 {
     struct session *session = state;
     size_t written;
+    if (session->mid_message)
+        return -EAGAIN;
     return SSL_write_ex(session->ssl, data, size, &written) ? 0 : failure(session);
 }
 
 static int say_goodbye(void *state)
 {
     struct session *session = state;
+    if (session->mid_message)
+        return -EAGAIN;
     return SSL_shutdown(session->ssl) < 0 ? failure(session) : 0;
 }
 

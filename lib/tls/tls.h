@@ -47,6 +47,7 @@ struct session {
     size_t input_size;
     int emit_error;
     bool handshaking;
+    bool mid_message; /* OpenSSL has part of a ticket, and writes nothing until it has the rest */
     const char *cause;
     char alpn[MAX_ALPN]; /* the protocol agreed, as a string */
     char name[];         /* that a client verifies */

@@ -18,6 +18,17 @@ static bool succeeded(rota_loop *loop, struct stream *stream, int error)
     return false;
 }
 
+/* A filter that needs input before it can send is waited for as in a handshake. */
+static bool was_taken(rota_loop *loop, struct stream *stream, int error)
+{
+    if (error != -EAGAIN)
+        return succeeded(loop, stream, error);
+    stream->state |= STREAM_HANDSHAKING;
+    rota__stream_await_open(loop, stream, stream->config->options.filter->handshake_timeout.ns);
+    rota__stream_update_reading(loop, stream);
+    return false;
+}
+
 int rota__stream_add_filter(rota_loop *loop, struct stream *stream, rota_filter *filter,
                             const char *host)
 {
@@ -84,16 +95,15 @@ void rota__stream_filter_output(rota_loop *loop, struct stream *stream)
             return;
         struct span front = plain->first->span;
         size_t size = SMALLER(front.size, BATCH_BYTES);
-        if (size && !succeeded(loop, stream, calls_of(stream)->send(session, front.data, size)))
+        if (size && !was_taken(loop, stream, calls_of(stream)->send(session, front.data, size)))
             return;
         /* A loan's release follows its bytes along the wire. */
         rota__segments_consume(loop, plain, size, &output->wire);
         taken += size;
     }
-    if (!plain->first && stream->state & STREAM_SHUTTING) {
+    if (!plain->first && stream->state & STREAM_SHUTTING &&
+        was_taken(loop, stream, calls_of(stream)->shutdown(session)))
         stream->state |= STREAM_FILTER_SHUT;
-        succeeded(loop, stream, calls_of(stream)->shutdown(session));
-    }
 }
 
 size_t rota__stream_filter_through(rota_loop *loop, struct stream *stream, const char *data,
@@ -104,7 +114,7 @@ size_t rota__stream_filter_through(rota_loop *loop, struct stream *stream, const
            !(stream->state & (STREAM_HANDSHAKING | STREAM_DEAD))) {
         size_t piece = SMALLER(size - done, BATCH_BYTES);
         int error = calls_of(stream)->send(stream->extras->filter_session, data + done, piece);
-        if (!succeeded(loop, stream, error))
+        if (!was_taken(loop, stream, error))
             break;
         done += piece;
         rota__output_send_now(loop, stream);
@@ -124,13 +134,24 @@ int rota__filter_emit(struct filter_link link, const char *data, size_t size)
     return output && rota__segments_copy(link.loop, &output->wire, data, size) ? 0 : -ENOMEM;
 }
 
-void rota__filter_ready(struct filter_link link)
+static void stop_waiting(struct filter_link link, uint32_t news)
 {
     struct stream *stream = link.stream;
-    stream->state = (stream->state & ~STREAM_HANDSHAKING) | STREAM_OPEN_DUE;
+    stream->state = (stream->state & ~STREAM_HANDSHAKING) | news;
     rota__stream_watch_deadlines(link.loop, stream);
     rota__output_resume(link.loop, stream);
     rota__stream_tell(link.loop, stream);
+}
+
+void rota__filter_ready(struct filter_link link)
+{
+    stop_waiting(link, STREAM_OPEN_DUE);
+}
+
+void rota__filter_resume(struct filter_link link)
+{
+    if (link.stream->state & STREAM_HANDSHAKING)
+        stop_waiting(link, STREAM_OFFER_DUE);
 }
 
 void rota__filter_deliver(struct filter_link link, const char *data, size_t size)

@@ -34,7 +34,8 @@ struct filter_calls {
     /* Takes all of these bytes from the socket; a size of 0 is its end. */
     int (*receive)(void *session, const char *data, size_t size);
     /* Takes all of these bytes from the program, and emits them. Only after rota__filter_ready(),
-     * and possibly from within that or rota__filter_deliver(). The same goes for `shutdown`. */
+     * and possibly from within that or rota__filter_deliver(). With -EAGAIN it takes none, and
+     * the stream waits for rota__filter_resume(). The same goes for `shutdown`. */
     int (*send)(void *session, const char *data, size_t size);
     int (*shutdown)(void *session);
     /* After the stream's close callback. */
@@ -45,8 +46,9 @@ struct filter_calls {
 
 /* Queues a copy for the socket. */
 int rota__filter_emit(struct filter_link link, const char *data, size_t size);
-/* These three run the program's callbacks, and are for `start` and `receive` only. */
+/* These four run the program's callbacks, and are for `start` and `receive` only. */
 void rota__filter_ready(struct filter_link link);
+void rota__filter_resume(struct filter_link link);
 /* The stream keeps whatever the program does not take now. */
 void rota__filter_deliver(struct filter_link link, const char *data, size_t size);
 /* Input has ended: cleanly with 0, else with an error that follows the bytes delivered so far. */
