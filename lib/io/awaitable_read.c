@@ -19,6 +19,7 @@ struct reader {
     struct stream *stream;
     struct promise *promise; /* NULL unless a read is waiting */
     struct read read;
+    bool offered; /* until then, on_data may be running with the kept bytes in hand */
     bool ended;
 };
 
@@ -91,7 +92,7 @@ static size_t serve(rota_loop *loop, struct reader *reader, const char *data, si
 static void catch_up(rota_loop *loop, struct reader *reader)
 {
     struct stream *stream = reader->stream;
-    if (may_read(loop, reader)) {
+    if ((reader->offered || reader->read.most == 0) && may_read(loop, reader)) {
         struct span kept = stream_kept(stream);
         rota__stream_consume(loop, stream, serve(loop, reader, kept.data, kept.size));
     }
@@ -102,6 +103,7 @@ static void catch_up(rota_loop *loop, struct reader *reader)
 static size_t on_data(rota_loop *loop, struct stream_hook *hook, const char *data, size_t size)
 {
     struct reader *reader = CONTAINER_OF(hook, struct reader, hook);
+    reader->offered = true;
     bool reading = may_read(loop, reader);
     size_t used = reading ? serve(loop, reader, data, size) : 0;
     if (UNLIKELY(!used) && (!reading || !reader->promise))
@@ -113,7 +115,7 @@ static size_t on_data(rota_loop *loop, struct stream_hook *hook, const char *dat
 static bool on_end(rota_loop *loop, struct stream_hook *hook)
 {
     struct reader *reader = CONTAINER_OF(hook, struct reader, hook);
-    reader->ended = true;
+    reader->offered = reader->ended = true;
     catch_up(loop, reader);
     return false;
 }
