@@ -16,6 +16,7 @@ enum {
 
 struct pool {
     struct fibre *idle;
+    size_t count;
     size_t idle_count;
     size_t least_idle; /* since the last trim */
     size_t stack_size;
@@ -28,6 +29,7 @@ static void destroy_idle(struct pool *pool, size_t count)
         struct fibre *fibre = pool->idle;
         pool->idle = fibre->next_idle;
         pool->idle_count--;
+        pool->count--;
         context_enter(&fibre->context);
         rota__context_destroy(&fibre->context);
         rota__stack_unmap(fibre->mapping, fibre->mapped);
@@ -57,7 +59,15 @@ static void close_pool(rota_loop *loop, void *state)
     destroy_idle(pool, pool->idle_count);
 }
 
+static void tally_pool(rota_loop *loop, void *state, rota_stats *stats)
+{
+    (void)loop;
+    const struct pool *pool = state;
+    rota__stats_count(stats, "async function", pool->count - pool->idle_count);
+}
+
 static struct kind pool_kind = {
+    .tally = tally_pool,
     .state_size = sizeof(struct pool),
     .open = open_pool,
     .trim = trim_pool,
@@ -96,6 +106,7 @@ static int make_fibre(rota_loop *loop, struct pool *pool, void (*main)(struct co
         rota__stack_unmap(mapping, mapped);
         return error;
     }
+    pool->count++;
     fibre->loop = loop;
     fibre->mapping = mapping;
     fibre->mapped = mapped;
@@ -121,7 +132,7 @@ int rota__fibre_take(rota_loop *loop, void (*main)(struct context *context), str
 void rota__fibre_give_back(struct fibre *fibre)
 {
     /* The pool may have closed before the last functions of a loop that is being freed unwind. */
-    struct pool closed = {0};
+    struct pool closed = {.count = 1};
     rota_loop *loop = fibre->loop;
     struct pool *pool = loop->freeing ? &closed : part_state(loop, &pool_kind);
     fibre->next_idle = pool->idle;

@@ -3,6 +3,7 @@
 
 #include "async/requests.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/handle.h"
 #include "core/phases.h"
 #include "core/timer.h"
@@ -87,7 +88,21 @@ static void close_frames(rota_loop *loop, void *state)
     rota__memory_free(&loop->memory, ((struct frames *)state)->requests.calls);
 }
 
+static void tally_frames(rota_loop *loop, void *state, rota_stats *stats)
+{
+    (void)loop;
+    rota__stats_count(stats, "frame", queue_live_calls(&((struct frames *)state)->requests));
+}
+
+static void list_frames(rota_loop *loop, void *state, struct listing *listing)
+{
+    (void)loop;
+    rota__listing_add_queue(listing, "frame", &((struct frames *)state)->requests);
+}
+
 static struct kind frame_kind = {
+    .tally = tally_frames,
+    .list = list_frames,
     .state_size = sizeof(struct frames),
     .open = open_frames,
     .trim = trim_frames,

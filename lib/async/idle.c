@@ -1,6 +1,7 @@
 /* Idle callbacks. An idle period begins after a turn in which no callback ran. */
 #include "async/requests.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/handle.h"
 #include "core/phases.h"
 #include "core/timer.h"
@@ -117,7 +118,28 @@ static void close_idlers(rota_loop *loop, void *state)
     rota__memory_free(&loop->memory, idlers->requests.calls);
 }
 
+static void tally_idlers(rota_loop *loop, void *state, rota_stats *stats)
+{
+    (void)loop;
+    const struct idlers *idlers = state;
+    rota__stats_count(stats, "idle callback", queue_live_calls(&idlers->requests));
+}
+
+static void list_idlers(rota_loop *loop, void *state, struct listing *listing)
+{
+    (void)loop;
+    const struct queue *requests = &((struct idlers *)state)->requests;
+    for (uint64_t position = requests->head; position != requests->tail; position++) {
+        const struct call *call = queue_at(requests, position);
+        if (call->fn)
+            rota__listing_add(listing, "idle callback",
+                              (any_fn *)((struct idle_request *)call->arg)->fn, "%s", "");
+    }
+}
+
 static struct kind idle_kind = {
+    .tally = tally_idlers,
+    .list = list_idlers,
     .state_size = sizeof(struct idlers),
     .open = open_idlers,
     .trim = trim_idlers,

@@ -61,7 +61,15 @@ static void drop_spares(rota_loop *loop, void *state)
     }
 }
 
+static void tally_promises(rota_loop *loop, void *state, rota_stats *stats)
+{
+    (void)loop;
+    const struct promises *promises = state;
+    rota__stats_count(stats, "promise", promises->slab.live - promises->spare_count);
+}
+
 struct kind rota__promise_kind = {
+    .tally = tally_promises,
     .state_size = sizeof(struct promises),
     .open = open_promises,
     .cancel = requeue_steps,

@@ -3,6 +3,7 @@
 #include "async/promised.h"
 #include "async/requests.h"
 #include "core/callback.h"
+#include "core/culprit.h"
 #include "core/handle.h"
 #include "core/phases.h"
 
@@ -29,7 +30,27 @@ static void close_tasks(rota_loop *loop, void *state)
         rota__memory_free(&loop->memory, tasks->lanes[lane].calls);
 }
 
+static void tally_tasks(rota_loop *loop, void *state, rota_stats *stats)
+{
+    (void)loop;
+    const struct tasks *tasks = state;
+    size_t count = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        count += queue_live_calls(&tasks->lanes[lane]);
+    rota__stats_count(stats, "task", count);
+}
+
+static void list_tasks(rota_loop *loop, void *state, struct listing *listing)
+{
+    (void)loop;
+    const struct tasks *tasks = state;
+    for (size_t lane = 0; lane < LANES; lane++)
+        rota__listing_add_queue(listing, "task", &tasks->lanes[lane]);
+}
+
 static struct kind task_kind = {
+    .tally = tally_tasks,
+    .list = list_tasks,
     .state_size = sizeof(struct tasks),
     .trim = trim_tasks,
     .close = close_tasks,
