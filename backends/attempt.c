@@ -1,6 +1,6 @@
 #include "backends/attempt.h"
 
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "base/compiler.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* The epoll poller. */
+#include "backends/os/system.h"
 #include "backends/readiness.h"
-#include "backends/system.h"
 #include "base/clock.h"
 
 #include <sys/epoll.h>

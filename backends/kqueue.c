@@ -1,6 +1,6 @@
 /* The kqueue poller, for the BSDs and macOS. */
+#include "backends/os/system.h"
 #include "backends/readiness.h"
-#include "backends/system.h"
 #include "base/clock.h"
 #include "base/compiler.h"
 

@@ -1,6 +1,6 @@
 /* Choosing a backend at run time. */
 #include "backends/backend.h"
-#include "backends/system.h"
+#include "backends/os/system.h"
 
 #include <stdio.h>
 #include <strings.h>

@@ -7,7 +7,7 @@
 #include "backends/uring.h"
 
 #include "backends/attempt.h"
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "base/clock.h"
 #include "base/compiler.h"
 

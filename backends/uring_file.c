@@ -1,6 +1,6 @@
 /* File operations as io_uring requests. */
-#include "backends/file.h"
-#include "backends/system.h"
+#include "backends/os/file.h"
+#include "backends/os/system.h"
 #include "backends/uring.h"
 #include "base/compiler.h"
 

@@ -1,6 +1,6 @@
 #include "async/fibre.h"
 
-#include "backends/stack.h"
+#include "backends/os/stack.h"
 #include "core/handle.h"
 
 enum {

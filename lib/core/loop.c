@@ -1,7 +1,7 @@
 /* Making and freeing a loop, and who may use it. */
 #include "core/loop.h"
 
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "base/options.h"
 #include "core/drain.h"
 #include "core/operation.h"

@@ -1,6 +1,6 @@
 #include "io/address.h"
 
-#include "backends/system.h"
+#include "backends/os/system.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>

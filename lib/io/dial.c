@@ -1,6 +1,6 @@
 #include "io/dial.h"
 
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "core/timer.h"
 #include "io/address.h"
 

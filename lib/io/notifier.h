@@ -2,7 +2,7 @@
 #ifndef ROTA_IO_NOTIFIER_H
 #define ROTA_IO_NOTIFIER_H
 
-#include "backends/notify.h"
+#include "backends/os/notify.h"
 #include "core/operation.h"
 
 /* `notifier` may be the error that came in its place. On failure it is closed. */

@@ -6,7 +6,7 @@
  */
 #include "thread/channel.h"
 
-#include "backends/cpu.h"
+#include "backends/os/cpu.h"
 #include "core/callback.h"
 #include "core/handle.h"
 #include "thread/inbox.h"

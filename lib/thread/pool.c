@@ -7,7 +7,7 @@
  */
 #include "thread/pool.h"
 
-#include "backends/cpu.h"
+#include "backends/os/cpu.h"
 #include "base/options.h"
 #include "core/handle.h"
 

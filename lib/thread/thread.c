@@ -1,6 +1,6 @@
 #include "thread/thread.h"
 
-#include "backends/cpu.h"
+#include "backends/os/cpu.h"
 #include "base/clock.h"
 #include "base/compiler.h"
 

@@ -24,7 +24,7 @@ on_sources() {
     directories=$1
     shift
     # shellcheck disable=SC2086 # a list of patterns
-    (cd "$srcdir" && find $directories -name '*.[ch]' ! -path 'lib/parts/*' -exec "$@" {} +)
+    (cd "$srcdir" && find $directories -name '*.[ch]' -exec "$@" {} +)
 }
 
 # Prints "FILE HEADER" for each of the project's own includes.

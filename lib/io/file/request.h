@@ -6,7 +6,7 @@
 #ifndef ROTA_IO_FILE_REQUEST_H
 #define ROTA_IO_FILE_REQUEST_H
 
-#include "backends/file.h"
+#include "backends/os/file.h"
 #include "core/callback.h"
 #include "core/handle.h"
 #include "thread/pool.h"

@@ -1,6 +1,6 @@
 #include "io/names/channel.h"
 
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "base/options.h"
 
 #include <limits.h>

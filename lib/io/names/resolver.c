@@ -1,7 +1,7 @@
 /* The resolver, on c-ares. The hosts file is read first and apart from the servers, so that a name
  * which it gives in one family is not looked up elsewhere in the other. Queries wait in a line, and
  * are sent at the loop's flush. */
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "core/timer.h"
 #include "io/names/channel.h"
 

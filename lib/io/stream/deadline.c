@@ -1,6 +1,6 @@
 /* A stream's deadlines. Traffic only moves a timestamp; the stream's one alarm rings at the
  * earliest moment that a deadline could pass, and is set again if none has. */
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "core/timer.h"
 #include "io/stream/output.h"
 

@@ -1,5 +1,5 @@
 /* A stream's descriptor: adopting one, and asking about or adjusting it. */
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "io/address.h"
 #include "io/stream/stream.h"
 

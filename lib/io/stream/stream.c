@@ -1,7 +1,7 @@
 /* A stream's life, from opening to its close callback. */
 #include "io/stream/stream.h"
 
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "core/callback.h"
 #include "core/timer.h"
 #include "io/stream/filter.h"

@@ -1,5 +1,5 @@
 /* A UDP socket's life: opening, polling and closing. */
-#include "backends/system.h"
+#include "backends/os/system.h"
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"

@@ -2,7 +2,7 @@
 #ifndef ROTA_IO_UDP_UDP_H
 #define ROTA_IO_UDP_UDP_H
 
-#include "backends/datagram.h"
+#include "backends/os/datagram.h"
 #include "core/operation.h"
 
 /* A parcel with its own bytes, which shrinks from the front as they go. */

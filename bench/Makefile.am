@@ -1,0 +1,121 @@
+# rota-bench and its peers.
+
+EXTRA_DIST += bench/peers/node.js bench/services
+
+if ON_LINUX
+bin_PROGRAMS += bench/rota-bench
+noinst_LTLIBRARIES += bench/libcommon.la bench/libbench.la
+
+bench_libcommon_la_SOURCES = bench/common/clock.h bench/common/drills.c bench/common/endpoint.c \
+	bench/common/endpoint.h bench/common/job.c bench/common/job.h bench/common/pattern.c \
+	bench/common/pattern.h
+
+bench_libbench_la_SOURCES = bench/axes.c bench/axes.h bench/child.c bench/child.h \
+	bench/contenders.c bench/machine.c bench/machine.h bench/measure.c bench/options.c \
+	bench/options.h bench/plan.c bench/scenario.c bench/session.h bench/stats.c bench/stats.h \
+	bench/text.c bench/text.h bench/trial.c bench/workloads.c bench/workloads.h \
+	bench/load/datagrams.c bench/load/dial.c bench/load/load.h bench/load/own.c \
+	bench/load/streams.c \
+	bench/report/chart.c bench/report/compare.c bench/report/html.c bench/report/json.c \
+	bench/report/judge.c bench/report/progress.c bench/report/report.h bench/report/table.c
+bench_libbench_la_LIBADD = bench/libcommon.la $(JANSSON_LIBS) -lm
+
+bench_rota_bench_SOURCES = bench/main.c bench/serve/serve.c bench/serve/serve.h \
+	bench/serve/files.c bench/serve/posts.c bench/serve/streams.c bench/serve/timers.c \
+	bench/serve/udp.c
+bench_rota_bench_LDADD = bench/libbench.la lib/librota.la
+
+if ENABLE_PEERS
+noinst_LTLIBRARIES += bench/peers/libpeer.la
+bench_peers_libpeer_la_SOURCES = bench/peers/backlog.c bench/peers/backlog.h bench/peers/peer.c \
+	bench/peers/peer.h
+bench_peers_libpeer_la_LIBADD = bench/libcommon.la
+
+noinst_PROGRAMS += bench/peers/libev-peer bench/peers/libuv-peer bench/peers/libevent-peer \
+	bench/peers/raw-epoll-peer
+bench_peers_libev_peer_SOURCES = bench/peers/libev.c
+# libev's macros alias its watcher types.
+bench_peers_libev_peer_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
+bench_peers_libev_peer_LDADD = bench/peers/libpeer.la $(LIBEV_LIBS)
+bench_peers_libuv_peer_SOURCES = bench/peers/libuv.c bench/peers/libuv-net.c bench/peers/libuv.h
+bench_peers_libuv_peer_CPPFLAGS = $(AM_CPPFLAGS) $(LIBUV_CFLAGS)
+bench_peers_libuv_peer_LDADD = bench/peers/libpeer.la $(LIBUV_LIBS)
+bench_peers_libevent_peer_SOURCES = bench/peers/libevent.c
+bench_peers_libevent_peer_CPPFLAGS = $(AM_CPPFLAGS) $(LIBEVENT_CFLAGS)
+bench_peers_libevent_peer_LDADD = bench/peers/libpeer.la $(LIBEVENT_LIBS)
+bench_peers_raw_epoll_peer_SOURCES = bench/peers/raw-epoll.c
+bench_peers_raw_epoll_peer_LDADD = bench/peers/libpeer.la
+
+if HAVE_LIBURING
+noinst_PROGRAMS += bench/peers/raw-io_uring-peer
+bench_peers_raw_io_uring_peer_SOURCES = bench/peers/raw-io_uring.c
+bench_peers_raw_io_uring_peer_LDADD = bench/peers/libpeer.la $(LIBURING_LIBS)
+endif
+
+noinst_SCRIPTS = bench/peers/node-peer
+CLEANFILES += bench/peers/node-peer
+bench/peers/node-peer: bench/peers/node.js
+	$(AM_V_GEN)$(MKDIR_P) bench/peers && $(INSTALL_SCRIPT) $(srcdir)/bench/peers/node.js $@
+endif
+endif
+
+# The microbenchmarks.
+
+EXTRA_DIST += bench/peers/micro/async.js bench/peers/micro/drain.js
+if HAVE_BENCHMARK
+noinst_PROGRAMS += bench/rota-micro
+bench_rota_micro_SOURCES = \
+	bench/micro/address.c \
+	bench/micro/async.c \
+	bench/micro/drain.c \
+	bench/micro/frame.c \
+	bench/micro/frame.h \
+	bench/micro/group.c \
+	bench/micro/loop.c \
+	bench/micro/micro.h \
+	bench/micro/names.c \
+	bench/micro/ready_work.h \
+	bench/micro/script.c \
+	bench/micro/shim.cc \
+	bench/micro/system.c \
+	bench/micro/system.h \
+	bench/micro/table.c \
+	bench/micro/thread.c \
+	bench/micro/thread_work.h \
+	bench/micro/timer.c \
+	bench/micro/timer_work.c \
+	bench/micro/timer_work.h \
+	bench/micro/udp.c \
+	bench/micro/udp_work.h \
+	bench/micro/watcher.c \
+	tests/support/name_server.c
+bench_rota_micro_CPPFLAGS = $(AM_CPPFLAGS) $(LIBUV_CFLAGS) $(LIBEVENT_CFLAGS) \
+	-DSOURCE_DIRECTORY='"$(abs_top_srcdir)"'
+bench_rota_micro_CXXFLAGS = -Wall -Wextra $(WERROR_CFLAGS)
+# libevent goes before libev, which exports some of the same names.
+bench_rota_micro_LDADD = lib/librota.la $(BENCHMARK_LIBS) $(LIBUV_LIBS) \
+	$(LIBEVENT_LIBS) $(LIBEV_LIBS)
+if ENABLE_PEERS
+bench_rota_micro_SOURCES += \
+	bench/peers/micro/async_node.c \
+	bench/peers/micro/core_libev.c \
+	bench/peers/micro/core_libevent.c \
+	bench/peers/micro/core_libuv.c \
+	bench/peers/micro/drain_node.c \
+	bench/peers/micro/system_libuv.c \
+	bench/peers/micro/thread_libuv.c \
+	bench/peers/micro/udp_libuv.c
+endif
+
+bench-micro: bench/rota-micro$(EXEEXT)
+	bench/rota-micro $(MICRO_FLAGS)
+else
+bench-micro:
+	@echo 'Skipping the microbenchmarks, which need Google Benchmark and a C++ compiler.'
+endif
+
+# One after the other, even under make -j.
+bench: all
+	$(MAKE) $(AM_MAKEFLAGS) bench-micro
+	bench/rota-bench $(BENCH_FLAGS)
+.PHONY: bench bench-micro

@@ -1,0 +1,22 @@
+noinst_PROGRAMS += examples/echo examples/echo-await examples/http examples/order examples/proxy
+examples_echo_LDADD = lib/librota.la
+examples_echo_await_LDADD = lib/librota.la
+examples_order_LDADD = lib/librota.la
+examples_proxy_LDADD = lib/librota.la
+examples_http_SOURCES = examples/http.c examples/http-request.h
+examples_proxy_SOURCES = examples/proxy.c examples/serve.h
+examples_http_CPPFLAGS = $(AM_CPPFLAGS)
+examples_http_LDADD = lib/librota.la
+if HAVE_OPENSSL
+examples_http_CPPFLAGS += -DWITH_TLS
+examples_http_LDADD += lib/librota-tls.la
+endif
+if HAVE_HIREDIS
+noinst_PROGRAMS += examples/kv
+examples_kv_SOURCES = examples/kv.c examples/kv-table.h examples/serve.h
+examples_kv_LDADD = lib/librota.la $(HIREDIS_LIBS)
+endif
+if HAVE_LIBCURL
+noinst_PROGRAMS += examples/fetch
+examples_fetch_LDADD = lib/librota.la $(LIBCURL_LIBS)
+endif

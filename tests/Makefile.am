@@ -1,0 +1,159 @@
+# A suite is tests/AREA/NAME_test.c, listed in SUITES. It links with LDADD unless it says otherwise.
+
+LDADD = tests/libsupport.la lib/librota.la $(CHECK_LIBS)
+SUITES =
+check_PROGRAMS += $(SUITES)
+TESTS += $(SUITES)
+AM_TESTS_ENVIRONMENT = export ECHO_PROGRAM='$(abs_builddir)/examples/echo';
+
+if HAVE_CHECK
+check_LTLIBRARIES += tests/libsupport.la
+tests_libsupport_la_SOURCES = \
+	tests/support/allocator.c \
+	tests/support/core.c \
+	tests/support/core.h \
+	tests/support/datagrams.c \
+	tests/support/datagrams.h \
+	tests/support/files.c \
+	tests/support/files.h \
+	tests/support/harness.c \
+	tests/support/harness.h \
+	tests/support/name_server.c \
+	tests/support/name_server.h \
+	tests/support/names.h \
+	tests/support/outcome.c \
+	tests/support/outcome.h \
+	tests/support/recorder.c \
+	tests/support/recorder.h \
+	tests/support/sockets.c \
+	tests/support/sockets.h \
+	tests/support/threads.c \
+	tests/support/threads.h
+
+SUITES += \
+	tests/async/awaitable_test \
+	tests/async/browser_test \
+	tests/async/promise_test \
+	tests/core/clock_test \
+	tests/core/loop_test \
+	tests/core/memory_test \
+	tests/core/observe_test \
+	tests/core/ownership_test \
+	tests/core/phase_test \
+	tests/core/timer_test \
+	tests/core/value_test \
+	tests/core/watcher_test \
+	tests/net/connect_by_name_test \
+	tests/net/lookup_test \
+	tests/net/udp_offload_test \
+	tests/net/udp_test \
+	tests/stream/activation_test \
+	tests/stream/adopting_test \
+	tests/stream/backpressure_test \
+	tests/stream/connecting_test \
+	tests/stream/deadlines_test \
+	tests/stream/echo_test \
+	tests/stream/ending_test \
+	tests/stream/lifetime_test \
+	tests/stream/listener_test \
+	tests/stream/load_test \
+	tests/stream/memory_test \
+	tests/stream/pipe_test \
+	tests/stream/property_test \
+	tests/stream/rate_test \
+	tests/stream/reading_test \
+	tests/stream/writing_test \
+	tests/system/async_test \
+	tests/system/file_lifetime_test \
+	tests/system/file_test \
+	tests/system/file_watch_test \
+	tests/system/portability_test \
+	tests/system/process_test \
+	tests/system/signal_test \
+	tests/thread/group_test \
+	tests/thread/job_test \
+	tests/thread/post_test \
+	tests/thread/worker_test
+tests_system_process_test_LDADD = $(LDADD) $(SECCOMP_LIBS)
+
+# The suites that start threads, which CI also runs under ThreadSanitizer.
+THREADED_TESTS = \
+	tests/async/awaitable_test \
+	tests/core/ownership_test \
+	tests/stream/lifetime_test \
+	tests/system/async_test \
+	tests/system/file_lifetime_test \
+	tests/system/file_test \
+	tests/system/process_test \
+	tests/system/signal_test \
+	tests/thread/group_test \
+	tests/thread/job_test \
+	tests/thread/post_test \
+	tests/thread/worker_test
+
+if HAVE_JANSSON
+SUITES += tests/core/trace_test
+tests_core_trace_test_LDADD = $(LDADD) $(JANSSON_LIBS)
+endif
+
+if HAVE_OPENSSL
+check_LTLIBRARIES += tests/libtlspair.la
+tests_libtlspair_la_SOURCES = \
+	tests/support/certificates.c \
+	tests/support/certificates.h \
+	tests/support/tls_pair.c \
+	tests/support/tls_pair.h
+SUITES += tests/tls/handshake_test tests/tls/stream_test tests/tls/ticket_test
+TLS_TEST_LIBS = tests/libtlspair.la lib/librota-tls.la $(LDADD) $(OPENSSL_LIBS)
+tests_tls_handshake_test_LDADD = $(TLS_TEST_LIBS)
+tests_tls_stream_test_LDADD = $(TLS_TEST_LIBS)
+tests_tls_ticket_test_LDADD = $(TLS_TEST_LIBS)
+endif
+
+if ON_LINUX
+SUITES += tests/core/linux_test
+THREADED_TESTS += tests/core/linux_test
+tests_core_linux_test_LDADD = $(LDADD) $(SECCOMP_LIBS)
+
+SUITES += tests/bench/options_test tests/bench/report_test tests/bench/run_test
+check_PROGRAMS += tests/bench/mock_server
+tests_bench_options_test_LDADD = bench/libbench.la $(LDADD)
+tests_bench_report_test_LDADD = bench/libbench.la $(LDADD)
+tests_bench_run_test_LDADD = bench/libbench.la $(LDADD)
+EXTRA_tests_bench_run_test_DEPENDENCIES = bench/rota-bench tests/bench/mock_server
+tests_bench_mock_server_LDADD = bench/libcommon.la
+endif
+endif
+
+# The examples, against real clients.
+
+TESTS += tests/examples.sh
+EXTRA_DIST += tests/examples.sh
+
+# Callback order, against Node's.
+
+noinst_PROGRAMS += tests/scenario
+tests_scenario_LDADD = lib/librota.la
+tests_scenario_SOURCES = tests/ordering/form.c tests/ordering/form.h tests/ordering/scenario.c
+
+TESTS += tests/ordering/cases.sh
+EXTRA_DIST += tests/ordering/README.md tests/ordering/cases tests/ordering/cases.sh \
+	tests/ordering/compare tests/ordering/generate.js tests/ordering/generated.sh \
+	tests/ordering/oracle.js
+
+FIRST_SEED = 1
+SEED_COUNT = 1000
+check-ordering: tests/scenario$(EXEEXT)
+	$(srcdir)/tests/ordering/generated.sh tests/scenario$(EXEEXT) $(FIRST_SEED) $(SEED_COUNT)
+.PHONY: check-ordering
+
+# Checks of the tree itself.
+
+TREE_TESTS = tests/tree/agreement.sh tests/tree/headers.sh tests/tree/layers.sh \
+	tests/tree/manual-examples.sh tests/tree/manual-lint.sh
+TESTS += $(TREE_TESTS)
+EXTRA_DIST += $(TREE_TESTS) tests/tree/report.sh
+AM_TESTS_ENVIRONMENT += export CC='$(CC)' CXX='$(CXX)' NM='$(NM)' VERSION='$(VERSION)' \
+	MAN_PAGES='$(dist_man_MANS)' PUBLIC_HEADERS='$(include_HEADERS)' \
+	EXAMPLE_CFLAGS='$(CPPFLAGS) $(DEPENDENCY_CFLAGS) $(WERROR_CFLAGS)' \
+	LIBRARY_OBJECTS='$(lib_librota_la_OBJECTS) $(lib_librota_tls_la_OBJECTS)';

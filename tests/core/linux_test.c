@@ -1,0 +1,272 @@
+/* Linux at its least helpful: denied system calls, tight limits and a wall clock that jumps. */
+#include "config.h"
+
+#include "tests/support/core.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <time.h>
+#ifdef HAVE_SECCOMP
+#include <seccomp.h>
+#endif
+
+enum { NOBODY = 65534, HOUR = 3600 };
+
+static const char *denied_call;
+static int denial;
+
+static void deny(void)
+{
+#ifdef HAVE_SECCOMP
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int number = seccomp_syscall_resolve_name(denied_call);
+    if (!filter || seccomp_rule_add(filter, SCMP_ACT_ERRNO(denial), number, 0) != 0 ||
+        seccomp_load(filter) != 0)
+        skip_test("seccomp is not available");
+    seccomp_release(filter);
+#else
+    skip_test("built without libseccomp");
+#endif
+}
+
+/* It hears a descriptor, and sleeps until a timer that is no whole number of milliseconds. */
+static void expect_working_loop(void)
+{
+    struct probe probe;
+    open_probe(&probe, ROTA_READABLE);
+    probe.then = take_byte;
+    make_readable(&probe);
+    int64_t start = monotonic_ns();
+    ck_assert_int_le(turns_until_timer(rota_us(1500)), 5);
+    ck_assert_int_ge(monotonic_ns() - start, 3 * MS / 2);
+    ck_assert_int_eq(probe.calls, 1);
+    close_probe(&probe);
+}
+
+static void fall_back(void)
+{
+    free_loop();
+    deny();
+    int descriptors = open_descriptors();
+    rota_loop_options forced = {.backend = "io_uring", .allocator = counting_allocator};
+    ck_assert_int_eq(rota_loop_new(&forced, &loop), -denial);
+    ck_assert_int_eq(open_descriptors(), descriptors);
+    ck_assert_uint_eq(bytes_allocated(), 0);
+
+    remake_loop((rota_loop_options){0});
+    ck_assert_str_eq(rota_loop_backend(loop), "epoll");
+    const char *reason = rota_loop_fallback_reason(loop);
+    ck_assert_msg(reason && strstr(reason, denied_call) && strstr(reason, strerror(denial)), "%s",
+                  reason);
+    expect_working_loop();
+}
+
+static void choose_freely(void)
+{
+    unsetenv("ROTA_BACKEND");
+    remake_loop((rota_loop_options){0});
+}
+
+START_TEST(a_denied_ring_falls_back_with_a_reason_unless_it_was_asked_for)
+{
+    const char *const calls[] = {"io_uring_setup", "io_uring_enter", "io_uring_register"};
+    choose_freely();
+    if (strcmp(rota_loop_backend(loop), "io_uring") != 0)
+        skip_test("io_uring is not available");
+    for (int i = 0; i < 2 * COUNT_OF(calls); i++) {
+        denied_call = calls[i / 2];
+        denial = i % 2 ? ENOSYS : EPERM;
+        run_in_child(fall_back);
+    }
+}
+END_TEST
+
+static void work_when_denied(void)
+{
+    deny();
+    remake_loop((rota_loop_options){0});
+    expect_working_loop();
+}
+
+START_TEST(timers_keep_time_without_epoll_pwait2)
+{
+    skip_on_libkqueue("the emulation's system calls are its own");
+    denied_call = "epoll_pwait2";
+    denial = _i ? ENOSYS : EPERM;
+    run_in_child(work_when_denied);
+}
+END_TEST
+
+static void make_loops_with_little_locked_memory(void)
+{
+    rota_loop *loops[32];
+    free_loop();
+    ck_ok(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){65536, 65536}));
+    if (getuid() == 0 && setuid(NOBODY) != 0)
+        skip_test("root is exempt from the limit, and cannot be given up here");
+    for (int i = 0; i < COUNT_OF(loops); i++) {
+        ck_ok(rota_loop_new(NULL, &loops[i]));
+        loop = loops[i];
+        expect_working_loop();
+    }
+    for (int i = 0; i < COUNT_OF(loops); i++)
+        rota_loop_free(loops[i]);
+}
+
+START_TEST(many_loops_work_under_a_small_memlock_limit)
+{
+    choose_freely();
+    run_in_child(make_loops_with_little_locked_memory);
+}
+END_TEST
+
+static int thread_count(void)
+{
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks)
+        skip_test("/proc is not mounted");
+    while (readdir(tasks))
+        count++;
+    closedir(tasks);
+    return count;
+}
+
+START_TEST(idle_loops_start_no_threads)
+{
+    rota_loop *loops[100];
+    skip_on_libkqueue("libkqueue has a thread of its own");
+    int before = thread_count();
+    for (int i = 0; i < COUNT_OF(loops); i++) {
+        ck_ok(rota_loop_new(NULL, &loops[i]));
+        ck_ok(rota_timer_start(loops[i], rota_seconds(HOUR), must_not_run, NULL, NULL));
+        ck_assert_int_eq(rota_loop_step(loops[i], rota_us(10)), 1);
+    }
+    ck_assert_int_eq(thread_count(), before);
+    for (int i = 0; i < COUNT_OF(loops); i++)
+        rota_loop_free(loops[i]);
+}
+END_TEST
+
+/* Whether, at some moment in two seconds, no task on the machine is counted as waiting for I/O. */
+static bool iowait_clears(void)
+{
+    for (int sample = 0; sample < 200; sample++) {
+        char line[256];
+        bool clear = false;
+        sleep_ms(10);
+        FILE *stat = fopen("/proc/stat", "r");
+        while (stat && fgets(line, sizeof line, stat))
+            clear |= strcmp(line, "procs_blocked 0\n") == 0;
+        if (stat)
+            fclose(stat);
+        if (clear)
+            return true;
+    }
+    return false;
+}
+
+static void *sample_then_stop(void *cleared)
+{
+    sleep_ms(50);
+    *(bool *)cleared = iowait_clears();
+    rota_loop_stop(loop);
+    return NULL;
+}
+
+static bool ring_can_avoid_iowait(void)
+{
+    struct utsname system;
+    char *rest;
+    ck_ok(uname(&system));
+    long major = strtol(system.release, &rest, 10);
+    return major * 1000 + strtol(rest + 1, NULL, 10) >= 6015;
+}
+
+START_TEST(an_idle_loop_is_not_counted_as_iowait)
+{
+    struct probe probe;
+    pthread_t sampler;
+    bool cleared = false;
+    if (strcmp(rota_loop_backend(loop), "io_uring") == 0 && !ring_can_avoid_iowait())
+        skip_test("io_uring has NO_IOWAIT only from Linux 6.15");
+    open_probe(&probe, ROTA_READABLE);
+    ck_ok(pthread_create(&sampler, NULL, sample_then_stop, &cleared));
+    ck_ok(rota_loop_run(loop));
+    ck_ok(pthread_join(sampler, NULL));
+    if (!cleared && !iowait_clears())
+        skip_test("something else on the machine is waiting for I/O");
+    ck_assert(cleared);
+    close_probe(&probe);
+}
+END_TEST
+
+static _Atomic time_t wall_clock_shift;
+
+/* Stands in for the C library's, in the library too. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int result = (int)syscall(SYS_clock_gettime, clock, now);
+    if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)
+        now->tv_sec += wall_clock_shift;
+    return result;
+}
+
+static void shift_wall_clock(rota_loop *running, void *shift)
+{
+    (void)running;
+    wall_clock_shift = *(time_t *)shift;
+}
+
+START_TEST(a_jump_of_the_wall_clock_does_not_move_a_timer)
+{
+    time_t shift = _i ? HOUR : -HOUR;
+    int64_t start = monotonic_ns();
+    ck_ok(rota_timer_start(loop, rota_ms(10), shift_wall_clock, &shift, NULL));
+    ck_ok(rota_timer_start(loop, rota_ms(100), note_arg, WORD("fired"), NULL));
+    ck_ok(rota_loop_run(loop));
+    ck_assert_int_ge(monotonic_ns() - start, 100 * MS);
+    ck_assert_str_eq(notes(), "fired");
+}
+END_TEST
+
+static bool stop_inside_wait;
+
+/* Stands in for the C library's, so that a stop can land just as the loop enters the kernel. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int epoll_wait(int fd, struct epoll_event *events, int capacity, int timeout)
+{
+    if (stop_inside_wait)
+        rota_loop_stop(loop);
+    return epoll_pwait(fd, events, capacity, timeout, NULL);
+}
+
+START_TEST(a_stop_that_races_with_the_timeout_keeps_a_host_awake)
+{
+    remake_loop((rota_loop_options){.backend = "epoll"});
+    stop_inside_wait = true;
+    int timeout = rota_loop_timeout(loop);
+    stop_inside_wait = false;
+    ck_assert(timeout == 0 || poll(&(struct pollfd){rota_loop_fd(loop), POLLIN, 0}, 1, 0) == 1);
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_plain_test(a_denied_ring_falls_back_with_a_reason_unless_it_was_asked_for);
+    add_loop_test(timers_keep_time_without_epoll_pwait2, 2);
+    add_plain_test(many_loops_work_under_a_small_memlock_limit);
+    add_test(idle_loops_start_no_threads);
+    add_test(an_idle_loop_is_not_counted_as_iowait);
+    add_loop_test(a_jump_of_the_wall_clock_does_not_move_a_timer, 2);
+    add_plain_test(a_stop_that_races_with_the_timeout_keeps_a_host_awake);
+}

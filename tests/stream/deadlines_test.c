@@ -1,0 +1,363 @@
+/* Streams: the connect, write, linger and idle deadlines, mostly on a clock that the test moves. */
+#include "tests/support/recorder.h"
+
+enum { STEP_MS = 100 };
+
+static rota_stream_options on_manual_clock(void)
+{
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
+    return recording();
+}
+
+/* Moves the clock on, stopping early if the stream closes. Returns how far it went. */
+static int pass_ms(int limit)
+{
+    int passed = 0;
+    for (settle(); passed < limit && !near.count[ON_CLOSE]; passed += STEP_MS) {
+        ck_ok(rota_advance_clock(loop, rota_ms(STEP_MS)));
+        settle();
+    }
+    return passed;
+}
+
+static void expect_to_survive_ms(int ms)
+{
+    pass_ms(ms);
+    ck_assert_int_eq(near.count[ON_CLOSE], 0);
+}
+
+/* Write and linger deadlines may take a quarter longer than stated. */
+static void expect_close_after_ms(int ms, int status)
+{
+    ck_assert_int_ge(pass_ms(ms + ms / 4 + 2 * STEP_MS), ms);
+    ck_assert_int_eq(near.count[ON_CLOSE], 1);
+    ck_assert_int_eq(near.status, status);
+}
+
+static void expect_timeout_after_ms(int ms)
+{
+    expect_close_after_ms(ms, -ETIMEDOUT);
+}
+
+/* Waits out TCP's delayed acknowledgements too, which would count as progress. */
+static void block_output(void)
+{
+    ck_assert_int_eq(write_pattern(&near, 4 * MIB), 1);
+    run_for_ms(60);
+}
+
+/* A listener with a full backlog ignores further attempts. */
+static int unanswering_listener(rota_address_text *address, int *filler)
+{
+    int listening = peer_listen(OVER_IPV4, address);
+#ifndef __linux__
+    skip_test("only Linux is known to ignore connections to a full backlog");
+#endif
+    ck_ok(listen(listening, 0));
+    *filler = peer_connect(address->text);
+    RUN_UNTIL(peer_can_read(listening));
+    return listening;
+}
+
+START_TEST(connecting_times_out_after_30_s_or_as_told)
+{
+    rota_stream_options options = on_manual_clock();
+    options.connect_timeout = rota_seconds(_i);
+    rota_address_text address;
+    int listening = unanswering_listener(&address, &far);
+    ck_ok(rota_connect(loop, address.text, &options, &near, &near.stream));
+    ck_ok(write_text(&near, "early"));
+    expect_timeout_after_ms(_i ? 1000 : 30000);
+    ck_assert_int_eq(near.count[ON_OPEN], 0);
+    ck_assert_uint_eq(near.unsent, 5);
+    close(listening);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_quiet_stream_has_no_deadline_by_default)
+{
+    open_stream(_i, on_manual_clock());
+    ck_ok(write_text(&near, "hello"));
+    peer_expect(far, "hello");
+    for (int hours = 0; hours < 5; hours++) {
+        ck_ok(rota_advance_clock(loop, rota_seconds(3600)));
+        expect_to_survive_ms(STEP_MS);
+    }
+    close(far);
+}
+END_TEST
+
+START_TEST(blocked_output_times_out_after_60_s)
+{
+    accept_stream(_i, on_manual_clock());
+    block_output();
+    expect_timeout_after_ms(60000);
+    ck_assert_uint_gt(near.unsent, 3 * MIB);
+    close(far);
+}
+END_TEST
+
+START_TEST(more_writes_and_input_do_not_put_off_the_write_deadline)
+{
+    rota_stream_options options = on_manual_clock();
+    options.write_timeout = rota_seconds(2);
+    connect_stream(OVER_UNIX, options);
+    block_output();
+    for (int i = 0; i < 30 && write_text(&near, "more") >= 0; i++) {
+        peer_send_text(far, "chatter");
+        pass_ms(STEP_MS);
+    }
+    ck_assert_int_eq(near.status, -ETIMEDOUT);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_slow_reader_is_not_timed_out)
+{
+    rota_stream_options options = on_manual_clock();
+    options.write_timeout = rota_seconds(2);
+    accept_stream(_i, options);
+    block_output();
+    for (size_t offset = 0; offset < 4 * MIB; offset += MIB / 2) {
+        expect_to_survive_ms(1500);
+        peer_expect_pattern(far, offset, MIB / 2);
+    }
+    expect_to_survive_ms(10000);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_deadline_can_be_turned_off)
+{
+    rota_stream_options options = on_manual_clock();
+    options.write_timeout = options.linger_timeout = options.idle_timeout = rota_forever();
+    accept_stream(OVER_IPV4, options);
+    block_output();
+    ck_ok(rota_advance_clock(loop, rota_seconds(86400)));
+    expect_to_survive_ms(80000);
+    ck_ok(rota_stream_close(near.stream));
+    peer_expect_pattern(far, 0, 4 * MIB);
+    peer_expect_end(far);
+    expect_to_survive_ms(10000);
+    close(far);
+    EXPECT_CLOSE(near, 0);
+}
+END_TEST
+
+START_TEST(a_close_waits_5_s_for_the_peer_or_as_told)
+{
+    rota_stream_options options = on_manual_clock();
+    options.linger_timeout = rota_seconds(_i);
+    accept_stream(OVER_IPV4, options);
+    ck_ok(rota_stream_close(near.stream));
+    peer_expect_end(far);
+    run_for_ms(60);
+    expect_close_after_ms(_i ? 1000 : 5000, 0);
+    ck_assert_uint_eq(near.unsent, 0);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_peer_that_keeps_talking_does_not_prolong_a_close)
+{
+    accept_stream(_i, on_manual_clock());
+    ck_ok(rota_stream_close(near.stream));
+    peer_expect_end(far);
+    for (int i = 0; i < 70 && !near.count[ON_CLOSE]; i++) {
+        peer_send_text(far, "chatter");
+        pass_ms(STEP_MS);
+    }
+    ck_assert_int_eq(near.count[ON_CLOSE], 1);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_close_times_out_if_the_peer_never_takes_the_output)
+{
+    accept_stream(OVER_UNIX, on_manual_clock());
+    ck_ok(write_text(&near, "unread"));
+    ck_ok(rota_stream_close(near.stream));
+    expect_timeout_after_ms(5000);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_close_outlasts_the_linger_while_output_is_queued)
+{
+    accept_stream(_i, on_manual_clock());
+    block_output();
+    ck_ok(rota_stream_close(near.stream));
+    expect_to_survive_ms(20000);
+    peer_expect_pattern(far, 0, 4 * MIB);
+    peer_expect_end(far);
+    close(far);
+    EXPECT_CLOSE(near, 0);
+}
+END_TEST
+
+START_TEST(a_close_outlasts_the_linger_while_the_peer_is_acknowledging)
+{
+    accept_stream(OVER_IPV4, on_manual_clock());
+    int size = 4 * MIB;
+    ck_ok(setsockopt(rota_stream_fd(near.stream), SOL_SOCKET, SO_SNDBUF, &size, sizeof size));
+    while (near.written < 2 * MIB && rota_stream_queued(near.stream) == 0)
+        ck_assert_int_ge(write_pattern(&near, 16 * KIB), 0);
+    ck_ok(rota_stream_close(near.stream));
+    size_t offset = 0;
+    for (; offset + 256 * KIB < near.written; offset += 256 * KIB) {
+        expect_to_survive_ms(4000);
+        peer_expect_pattern(far, offset, 256 * KIB);
+        run_for_ms(10);
+    }
+    peer_expect_pattern(far, offset, near.written - offset);
+    close(far);
+    EXPECT_CLOSE(near, 0);
+}
+END_TEST
+
+static rota_stream_options idle_for_a_second(void)
+{
+    rota_stream_options options = on_manual_clock();
+    options.idle_timeout = rota_seconds(1);
+    return options;
+}
+
+START_TEST(an_idle_stream_times_out)
+{
+    open_stream(_i, idle_for_a_second());
+    expect_timeout_after_ms(1000);
+    close(far);
+}
+END_TEST
+
+START_TEST(traffic_either_way_puts_off_the_idle_deadline)
+{
+    accept_stream(OVER_IPV4, idle_for_a_second());
+    for (int i = 0; i < 5; i++) {
+        expect_to_survive_ms(900);
+        if (_i == 0)
+            peer_send_text(far, "ping");
+        else
+            ck_ok(write_pattern(&near, _i == 1 ? 4 : 16 * KIB));
+    }
+    expect_timeout_after_ms(1000);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_paused_stream_is_not_idle)
+{
+    accept_stream(_i, idle_for_a_second());
+    expect_to_survive_ms(500);
+    ck_ok(rota_stream_pause(near.stream));
+    expect_to_survive_ms(5300);
+    ck_ok(rota_stream_resume(near.stream));
+    expect_timeout_after_ms(1000);
+    close(far);
+}
+END_TEST
+
+START_TEST(new_options_start_change_and_stop_the_idle_deadline)
+{
+    rota_stream_options options = idle_for_a_second();
+    accept_stream(OVER_IPV4, options);
+    options.idle_timeout = rota_ms(0);
+    ck_ok(rota_stream_set_options(near.stream, &options));
+    expect_to_survive_ms(3000);
+    options.idle_timeout = rota_seconds(100);
+    ck_ok(rota_stream_set_options(near.stream, &options));
+    options.idle_timeout = rota_seconds(2);
+    ck_ok(rota_stream_set_options(near.stream, &options));
+    expect_timeout_after_ms(2000);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_blocked_loop_does_not_time_out_a_peer_that_spoke)
+{
+    accept_stream(_i, idle_for_a_second());
+    expect_to_survive_ms(900);
+    peer_send_text(far, "in time");
+    ck_ok(rota_advance_clock(loop, rota_seconds(5)));
+    expect_to_survive_ms(500);
+    ck_assert_uint_eq(near.consumed, 7);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_blocked_loop_does_not_time_out_a_peer_that_read)
+{
+    rota_stream_options options = on_manual_clock();
+    options.write_timeout = rota_seconds(2);
+    accept_stream(_i, options);
+    block_output();
+    expect_to_survive_ms(1900);
+    char chunk[16 * KIB];
+    while (read(far, chunk, sizeof chunk) > 0)
+        continue;
+    ck_ok(rota_advance_clock(loop, rota_seconds(10)));
+    expect_to_survive_ms(500);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_blocked_loop_does_not_time_out_a_connection_that_was_made)
+{
+    rota_stream_options options = on_manual_clock();
+    rota_address_text address;
+    int listening = peer_listen(_i, &address);
+    ck_ok(rota_connect(loop, address.text, &options, &near, &near.stream));
+    ck_ok(rota_advance_clock(loop, rota_seconds(100)));
+    expect_to_survive_ms(500);
+    ck_assert_int_eq(near.count[ON_OPEN], 1);
+    close(listening);
+}
+END_TEST
+
+START_TEST(a_deadline_wakes_a_sleeping_loop_and_is_never_early)
+{
+    rota_stream_options options = recording();
+    options.idle_timeout = rota_ms(50);
+    int64_t start = monotonic_ns();
+    adopt_stream(OVER_UNIX, options);
+    ck_ok(rota_loop_run(loop));
+    ck_assert_int_ge(monotonic_ns() - start, rota_ms(50).ns);
+    ck_assert_int_eq(near.status, -ETIMEDOUT);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_deadline_does_not_keep_an_unreferenced_stream_s_loop_alive)
+{
+    accept_stream(OVER_IPV4, idle_for_a_second());
+    ck_ok(rota_stream_unref(near.stream));
+    ck_ok(rota_loop_run(loop));
+    ck_assert_int_eq(near.count[ON_CLOSE], 0);
+    close(far);
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_loop_test(connecting_times_out_after_30_s_or_as_told, 2);
+    add_loop_test(a_quiet_stream_has_no_deadline_by_default, KIND_COUNT);
+    add_loop_test(blocked_output_times_out_after_60_s, FAMILY_COUNT);
+    add_test(more_writes_and_input_do_not_put_off_the_write_deadline);
+    add_loop_test(a_slow_reader_is_not_timed_out, FAMILY_COUNT);
+    add_test(a_deadline_can_be_turned_off);
+    add_loop_test(a_close_waits_5_s_for_the_peer_or_as_told, 2);
+    add_loop_test(a_peer_that_keeps_talking_does_not_prolong_a_close, FAMILY_COUNT);
+    add_test(a_close_times_out_if_the_peer_never_takes_the_output);
+    add_loop_test(a_close_outlasts_the_linger_while_output_is_queued, FAMILY_COUNT);
+    add_test(a_close_outlasts_the_linger_while_the_peer_is_acknowledging);
+    add_loop_test(an_idle_stream_times_out, KIND_COUNT);
+    add_loop_test(traffic_either_way_puts_off_the_idle_deadline, 3);
+    add_loop_test(a_paused_stream_is_not_idle, FAMILY_COUNT);
+    add_test(new_options_start_change_and_stop_the_idle_deadline);
+    add_loop_test(a_blocked_loop_does_not_time_out_a_peer_that_spoke, FAMILY_COUNT);
+    add_loop_test(a_blocked_loop_does_not_time_out_a_peer_that_read, FAMILY_COUNT);
+    add_loop_test(a_blocked_loop_does_not_time_out_a_connection_that_was_made, FAMILY_COUNT);
+    add_test(a_deadline_wakes_a_sleeping_loop_and_is_never_early);
+    add_test(a_deadline_does_not_keep_an_unreferenced_stream_s_loop_alive);
+}
