@@ -56,8 +56,9 @@ static void free_if_unused(rota_loop *loop, struct stream *stream)
     struct output *output = stream->output;
     /* It also stands for a shutdown that is still to be made. */
     bool shutting = (stream->state & (STREAM_SHUTTING | STREAM_OUTPUT_DONE)) == STREAM_SHUTTING;
+    /* A dead stream's holds the count of what went unsent. */
     if (output->wire.first || output->plain.first || output->sent.first || output->dirty ||
-        shutting || operation_is_active(&output->send.base) ||
+        shutting || stream->state & STREAM_DEAD || operation_is_active(&output->send.base) ||
         operation_is_active(&output->writable))
         return;
     loop_free(loop, output);
