@@ -123,6 +123,9 @@ int rota_stream_set_options(rota_stream handle, const rota_stream_options *optio
         return error;
     }
     bool same_input = same_reading(&old->options, &config->options);
+    /* A reader that was waiting for output to drain holds input back again if it must. */
+    if (config->options.keep_reading && !old->options.keep_reading)
+        stream->state &= ~STREAM_HELD;
     stream->config = config;
     rota__stream_config_release(loop, old);
     stream_note_traffic(loop, stream);
