@@ -26,4 +26,4 @@ include man/Makefile.am
 include examples/Makefile.am
 include bench/Makefile.am
 include tests/Makefile.am
-include parts/faults.am
+include tests/faults/Makefile.am

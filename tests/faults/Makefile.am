@@ -1,0 +1,78 @@
+# Random calls, a backend that misbehaves, fuzzing and the soak.
+
+if HAVE_CHECK
+check_LTLIBRARIES += tests/faults/libchoices.la tests/faults/libdriver.la tests/fuzz/libreplay.la
+tests_faults_libchoices_la_SOURCES = tests/faults/choices.c tests/faults/choices.h
+tests_faults_libdriver_la_SOURCES = tests/faults/driver.c tests/faults/driver.h \
+	tests/faults/ends.c tests/faults/ends.h \
+	tests/faults/famine.c tests/faults/famine.h tests/faults/streams.c tests/faults/udp.c \
+	tests/faults/watchers.c tests/faults/work.c
+
+# The library's own objects, less its table of backends.
+TABLELESS_OBJECTS = $(lib_librota_la_OBJECTS:backends/lib_librota_la-table.lo=)
+DRIVER_LIBS = tests/faults/libdriver.la tests/faults/libchoices.la
+CERTIFICATE_LIBS =
+TLS_LIBS =
+TLS_OBJECTS =
+if HAVE_OPENSSL
+CERTIFICATE_LIBS += tests/libtlspair.la
+TLS_LIBS += lib/librota-tls.la
+TLS_OBJECTS += $(lib_librota_tls_la_OBJECTS)
+endif
+
+SUITES += tests/faults/exhaustion_test tests/faults/faulty_backend_test \
+	tests/faults/random_calls_test tests/faults/regression_test
+tests_faults_exhaustion_test_LDADD = $(CERTIFICATE_LIBS) $(TLS_LIBS) $(LDADD) $(OPENSSL_LIBS)
+tests_faults_random_calls_test_LDADD = $(DRIVER_LIBS) $(tests_faults_exhaustion_test_LDADD)
+tests_faults_faulty_backend_test_SOURCES = tests/faults/faulty_backend.c \
+	tests/faults/random_calls_test.c
+tests_faults_faulty_backend_test_DEPENDENCIES = $(DRIVER_LIBS) $(CERTIFICATE_LIBS) \
+	tests/libsupport.la $(TLS_OBJECTS) $(TABLELESS_OBJECTS)
+tests_faults_faulty_backend_test_LDADD = $(tests_faults_faulty_backend_test_DEPENDENCIES) \
+	$(lib_librota_la_LIBADD) $(CHECK_LIBS) $(OPENSSL_LIBS)
+
+# tests/fuzz/run sets FUZZ_LDFLAGS to bring in libFuzzer, whose main() then comes before replay's.
+tests_fuzz_libreplay_la_SOURCES = tests/fuzz/fuzz.h tests/fuzz/replay.c
+FUZZ_LIBS = tests/fuzz/libreplay.la tests/faults/libchoices.la
+FUZZ_TARGETS = tests/fuzz/address tests/fuzz/calls tests/fuzz/http
+if ON_LINUX
+FUZZ_TARGETS += tests/fuzz/options
+endif
+check_PROGRAMS += $(FUZZ_TARGETS)
+TESTS += tests/fuzz/samples.sh
+AM_TESTS_ENVIRONMENT += export FUZZ_TARGETS='$(FUZZ_TARGETS)';
+tests_fuzz_address_LDADD = $(FUZZ_LIBS) lib/librota.la
+tests_fuzz_calls_SOURCES = tests/fuzz/calls.c tests/faults/faulty_backend.c
+tests_fuzz_calls_DEPENDENCIES = tests/fuzz/libreplay.la $(DRIVER_LIBS) tests/libsupport.la \
+	$(TABLELESS_OBJECTS)
+tests_fuzz_calls_LDADD = $(tests_fuzz_calls_DEPENDENCIES) $(lib_librota_la_LIBADD)
+tests_fuzz_http_LDADD = $(FUZZ_LIBS)
+tests_fuzz_options_LDADD = $(FUZZ_LIBS) bench/libbench.la
+tests_fuzz_address_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_calls_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_http_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_options_LDFLAGS = $(FUZZ_LDFLAGS)
+endif
+EXTRA_DIST += tests/fuzz/run tests/fuzz/samples tests/fuzz/samples.sh
+
+# For each target.
+FUZZ_SECONDS = 60
+fuzz:
+	MAKE='$(MAKE)' $(srcdir)/tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+.PHONY: fuzz
+
+# It reads its memory and descriptors from /proc. `make check` only builds it.
+if ON_LINUX
+if HAVE_CHECK
+check_PROGRAMS += tests/soak/soak
+tests_soak_soak_SOURCES = tests/soak/client.c tests/soak/main.c tests/soak/server.c \
+	tests/soak/soak.h
+tests_soak_soak_LDADD = tests/faults/libchoices.la lib/librota.la
+endif
+endif
+
+# For each backend.
+SOAK_SECONDS = 600
+soak: tests/soak/soak
+	tests/soak/soak $(SOAK_SECONDS)
+.PHONY: soak

@@ -1,0 +1,72 @@
+/* The right outcomes of faults that random calls have found. */
+#include "tests/support/recorder.h"
+
+static char awaited[16];
+
+static rota_value keep_text(rota_loop *unused, rota_value value, void *arg)
+{
+    (void)unused, (void)arg;
+    ck_assert_uint_lt(value.size, sizeof awaited);
+    memcpy(awaited, value.data, value.size);
+    rota_value_free(&value);
+    return rota_result(0);
+}
+
+static size_t await_the_body(struct record *record, const char *data, size_t size)
+{
+    if (size < strlen("head body"))
+        return 0;
+    ck_ok(
+        rota_promise_drop(rota_then(rota_stream_read(record->stream, 15), keep_text, NULL, NULL)));
+    ck_assert_mem_eq(data, "head body", size);
+    return strlen("head ");
+}
+
+START_TEST(read_awaited_from_on_data_follows_what_that_consumes)
+{
+    adopt_stream(OVER_UNIX, recording());
+    near.consume = await_the_body;
+    peer_send_text(far, "head ");
+    RUN_UNTIL(near.count[ON_DATA]);
+    peer_send_text(far, "body");
+    RUN_UNTIL(awaited[0]);
+    ck_assert_str_eq(awaited, "body");
+    close(far);
+}
+END_TEST
+
+START_TEST(keep_reading_lets_a_waiting_read_through)
+{
+    rota_stream_options options = recording();
+    accept_stream(OVER_UNIX, options);
+    near.consume = consume_nothing;
+    peer_send_text(far, "kept");
+    RUN_UNTIL(near.count[ON_DATA]);
+    ck_assert_int_eq(write_pattern(&near, MIB), 1);
+    ck_ok(rota_promise_drop(rota_then(rota_stream_read(near.stream, 15), keep_text, NULL, NULL)));
+    settle();
+    ck_assert_str_eq(awaited, "");
+    options.keep_reading = true;
+    ck_ok(rota_stream_set_options(near.stream, &options));
+    settle();
+    ck_assert_str_eq(awaited, "kept");
+    close(far);
+}
+END_TEST
+
+START_TEST(large_write_that_fails_at_once_counts_as_unsent)
+{
+    adopt_stream(OVER_UNIX, recording());
+    close(far);
+    ck_ok(write_pattern(&near, 32 * KIB));
+    EXPECT_CLOSE(near, -EPIPE);
+    ck_assert_uint_eq(near.unsent, 32 * KIB);
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_test(read_awaited_from_on_data_follows_what_that_consumes);
+    add_test(keep_reading_lets_a_waiting_read_through);
+    add_test(large_write_that_fails_at_once_counts_as_unsent);
+}
