@@ -3,13 +3,12 @@
 #ifndef TESTS_FAULTS_DRIVER_H
 #define TESTS_FAULTS_DRIVER_H
 
+#include "base/compiler.h"
 #include "choices.h"
 
 #include <rota.h>
 
 #include <errno.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 struct filters {
     rota_filter *client;

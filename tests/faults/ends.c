@@ -68,7 +68,7 @@ static void on_end(rota_stream stream, const char *rest, size_t size, void *arg)
 static void on_drain(rota_stream stream, void *arg)
 {
     struct end *end = told(stream, arg);
-    EXPECT(!end->closing && (end->pressed || end->source));
+    EXPECT(!end->closing && (end->pressed || end->may_drain));
     end->pressed = false;
     react();
 }
@@ -200,6 +200,7 @@ void start_pipe(struct end *source, struct end *sink)
     if (result != 0)
         return;
     source->piped = source->piping = true;
+    sink->may_drain = true;
     sink->source = source;
     sink->skipped = source->consumed;
     sink->start = source->peer->start + source->consumed;
@@ -239,9 +240,32 @@ static int lend(struct end *end, size_t offset, size_t size, bool from_file)
     return result;
 }
 
+static rota_value on_room(rota_loop *loop, rota_value value, void *arg)
+{
+    (void)loop;
+    struct end *end = arg;
+    called_back();
+    EXPECT(end->waits_for_room-- > 0 && value.result >= 0);
+    react();
+    return rota_result(0);
+}
+
+/* Only where nothing fails is it known at once that the bytes were taken. */
+static int write_awaited(struct end *end, size_t offset, size_t size)
+{
+    end->waits_for_room++;
+    end->may_drain = true;
+    rota_promise room = rota_stream_write_async(end->stream, pattern + offset, size);
+    return rota_promise_drop(rota_then_catch(room, on_room, on_room, end, NULL));
+}
+
 static int write_run(struct end *end, size_t offset, size_t size)
 {
     switch (choose(10)) {
+    case 4:
+        if (!rough && !end->shut)
+            return write_awaited(end, offset, size);
+        break;
     case 5:
     case 6:
         return lend(end, offset, size, one_in(2));

@@ -21,6 +21,8 @@ struct end {
     int loans;
     bool shut;
     bool pressed;
+    bool may_drain; /* something writes to it whose results are not seen */
+    int waits_for_room;
     bool unreliable;    /* a write failed part of the way through */
     struct end *source; /* of the pipe that feeds it */
     size_t skipped;     /* what that had consumed beforehand */

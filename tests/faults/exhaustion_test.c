@@ -318,7 +318,6 @@ END_TEST
 
 START_TEST(descriptors_may_run_out_anywhere)
 {
-    skip_on_libkqueue("it needs descriptors of its own to wait");
     struct rlimit usual;
     rlim_t spare = 0;
     set_up();

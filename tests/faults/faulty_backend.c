@@ -7,7 +7,7 @@
 #include "backends/attempt.h"
 #include "backends/readiness.h"
 #include "base/compiler.h"
-#include "choices.h"
+#include "driver.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -109,6 +109,8 @@ static bool is_ending(const struct shadow *shadow)
 
 static int arm(struct faulty *self, struct shadow *shadow)
 {
+    if (run.starved && one_in(32))
+        return -ENOMEM; /* the kernel is short too */
     shadow->stand_in.fd = shadow->operation->fd;
     shadow->stand_in.type = shadow->operation->type;
     shadow->stand_in.flags = shadow->operation->flags;

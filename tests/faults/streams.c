@@ -248,7 +248,8 @@ static void check(void)
 {
     for (size_t i = 0; i < 2 * link_count; i++) {
         const struct end *end = &links[i / 2].ends[i % 2];
-        EXPECT(end->closed == end->exists && !end->reading && !links[i / 2].listening);
+        EXPECT(end->closed == end->exists && !end->reading && !end->waits_for_room &&
+               !links[i / 2].listening);
         EXPECT(rough || (end->closed && (end->ended || end->piped)));
         const struct end *peer = end->peer;
         if (!end->ended || end->piped || end->status != 0)

@@ -14,7 +14,8 @@
 
 enum {
     TIMERS = 1000000,
-    LONGEST_TIMER_MS = 20000,
+    GRID_NS = 10000000,
+    LONGEST_TIMER_GRIDS = 2000,
     POSTS_PER_BURST = 200,
     BURST_PERIOD_NS = 10000000,
     GRACE_S = 120,
@@ -114,8 +115,10 @@ static void on_timer(rota_loop *loop, void *arg);
 
 static void start_timer(rota_loop *loop, size_t index)
 {
-    rota_duration delay = rota_ms(1 + (int64_t)choose(LONGEST_TIMER_MS));
-    timer_deadlines[index] = rota_now(loop).ns + delay.ns;
+    /* Deadlines fall on a grid, or waking for each would take most of a core. */
+    int64_t now = rota_now(loop).ns;
+    timer_deadlines[index] = (now / GRID_NS + 1 + (int64_t)choose(LONGEST_TIMER_GRIDS)) * GRID_NS;
+    rota_duration delay = {timer_deadlines[index] - now};
     EXPECT(rota_timer_start(loop, delay, on_timer, &timers[index], &timers[index]) == 0);
 }
 
