@@ -140,6 +140,7 @@ lib_librota_la_SOURCES = \
 	lib/io/stream/stream.c \
 	lib/io/stream/stream.h \
 	lib/io/stream/write.c \
+	lib/io/udp/open.c \
 	lib/io/udp/receive.c \
 	lib/io/udp/send.c \
 	lib/io/udp/socket.c \

@@ -45,7 +45,9 @@ SUITES += \
 	tests/core/watcher_test \
 	tests/net/connect_by_name_test \
 	tests/net/lookup_test \
+	tests/net/udp_by_name_test \
 	tests/net/udp_offload_test \
+	tests/net/udp_options_test \
 	tests/net/udp_test \
 	tests/stream/activation_test \
 	tests/stream/adopting_test \

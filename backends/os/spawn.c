@@ -23,7 +23,7 @@ extern char **environ;
 #define HAS_CLOSEFROM_ACTION 1
 #endif
 
-/* The posix_spawn family returns positive errnos, and so do these four. */
+/* The posix_spawn family returns positive errnos, and so do these. */
 
 static int add_stream(posix_spawn_file_actions_t *actions, int source, int target)
 {

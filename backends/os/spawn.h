@@ -20,8 +20,7 @@ struct spawn {
 /* The child has default dispositions, no blocked signal, and only its standard streams. */
 int rota__spawn(const struct spawn *spawn, pid_t *child);
 
-/* For a Linux without pidfds: a descriptor that a thread makes readable once the child has exited.
- */
+/* For a Linux without pidfds: a descriptor that a thread makes readable at the child's exit. */
 int rota__herald_start(pid_t child);
 /* Comes before that is closed. Harmless for any other descriptor. */
 void rota__herald_dismiss(int fd);

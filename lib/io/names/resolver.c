@@ -132,18 +132,24 @@ static void check_timeouts(rota_loop *loop, void *names)
     rota__resolver_flush(loop, names);
 }
 
-/* c-ares keeps real time. A virtual clock stands still while it works, and the trim, which comes
- * twice a second when asked for, is then the loop's one beat in real time. */
+/* c-ares keeps real time. A virtual clock stands still while it works, and the trim is then the
+ * loop's one beat in real time. */
 static void await_timeout(struct resolver *self)
 {
+    rota_loop *loop = self->loop;
     struct timeval left;
-    if (!self->sent || !ares_timeout(self->servers.ares, NULL, &left))
+    if (!self->sent || !ares_timeout(self->servers.ares, NULL, &left)) {
         rota__alarm_set(self->alarm, NEVER);
-    else if (self->loop->clock == ROTA_CLOCK_REAL)
-        rota__alarm_set(self->alarm, clock_now() + left.tv_sec * SECOND +
-                                         left.tv_usec * MICROSECOND + MILLISECOND);
-    else
-        self->loop->memory.surplus = true;
+        return;
+    }
+    int64_t due = clock_now() + left.tv_sec * SECOND + left.tv_usec * MICROSECOND + MILLISECOND;
+    if (loop->clock == ROTA_CLOCK_REAL) {
+        rota__alarm_set(self->alarm, due);
+        return;
+    }
+    loop->memory.surplus = true;
+    if (!loop->next_trim || due < loop->next_trim)
+        loop->next_trim = due;
 }
 
 void rota__resolver_trim(rota_loop *loop, void *names)

@@ -1,6 +1,6 @@
 /* A child's standard streams, from before it is spawned until it has been. */
-#ifndef ROTA_IO_PROCESS_STDIO_H
-#define ROTA_IO_PROCESS_STDIO_H
+#ifndef ROTA_IO_PROCESS_PIPES_H
+#define ROTA_IO_PROCESS_PIPES_H
 
 #include "backends/os/spawn.h"
 #include "rota.h"

@@ -1,5 +1,4 @@
-/* Input. The kernel hands over parcels, which are cut back into datagrams, one for each callback.
- */
+/* Input. The kernel hands over parcels, which are cut back into a datagram for each callback. */
 #include "core/callback.h"
 #include "io/udp/udp.h"
 

@@ -23,8 +23,7 @@ static bool is_sent_whole(const struct udp *udp, const struct run *run)
     return !run->refusal && run->parcel.segment <= udp->socket.largest_segment;
 }
 
-/* Removes the first message's worth: a run, or one datagram of a run that the kernel will not cut.
- */
+/* Removes one message's worth: a run, or a datagram of a run that the kernel will not cut. */
 static void remove_first(rota_loop *loop, struct udp *udp, bool whole)
 {
     struct run *run = udp->first;
@@ -91,6 +90,8 @@ static COLD void note_failure(rota_loop *loop, struct udp *udp, const struct par
 
 void rota__udp_transmit(rota_loop *loop, struct udp *udp)
 {
+    if (udp_awaits_peer(udp))
+        return;
     int sent = 0;
     while (udp->first && sent != -EAGAIN) {
         struct parcel parcels[PARCELS_PER_CALL];
@@ -204,6 +205,8 @@ static int append(rota_loop *loop, struct udp *udp, const struct parcel *datagra
 
 static int choose_peer(const struct udp *udp, const rota_address *address, struct endpoint *peer)
 {
+    if (UNLIKELY(udp_awaits_peer(udp)))
+        return address ? -EISCONN : 0;
     if (!address)
         return udp->peer.family ? 0 : -EDESTADDRREQ;
     if (!endpoint_read(peer, &address->storage) || !udp_can_reach(udp, peer))
@@ -241,7 +244,7 @@ static int describe(const struct udp *udp, const rota_datagram *datagram, struct
     if (error)
         return error;
     int family = OR_DEFAULT(udp->peer.family, parcel->route.peer.family);
-    if (datagram->size > (family == AF_INET ? LARGEST_IPV4_DATAGRAM : LARGEST_IPV6_DATAGRAM))
+    if (datagram->size > (family == AF_INET6 ? LARGEST_IPV6_DATAGRAM : LARGEST_IPV4_DATAGRAM))
         return -EMSGSIZE;
     return choose_source(udp, datagram->local, &parcel->route);
 }

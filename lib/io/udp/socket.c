@@ -1,35 +1,28 @@
-/* A UDP socket's life: opening, polling and closing. */
-#include "backends/os/system.h"
+/* A UDP socket's life once it is open: polling, closing, and what the program may ask of it. */
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "core/timer.h"
-#include "io/address.h"
 #include "io/udp/udp.h"
 
 #include <arpa/inet.h>
 #include <unistd.h>
 
-enum { DEFAULT_HIGH_WATER = 256 << 10, DEFAULT_OUTPUT_LIMIT = 16 << 20, LARGEST_DSCP = 63 };
-#define DEFAULT_LINGER (5 * SECOND)
-
-/* Polling and closing. */
-
-/* Gives up whatever is queued. */
-static void end(rota_loop *loop, struct udp *udp, int status)
+void rota__udp_end(rota_loop *loop, struct udp *udp, int status)
 {
     udp->status = OR_DEFAULT(udp->status, status);
     udp->unsent += rota__udp_free_runs(loop, &udp->first);
     udp->blocked = false;
+    rota_lookup_cancel(udp->lookup);
     rota__handle_close(loop, &udp->handle);
     rota__operation_stop(loop, &udp->poll, &udp->handle);
 }
 
-static int set_events(rota_loop *loop, struct udp *udp)
+int rota__udp_set_events(rota_loop *loop, struct udp *udp)
 {
     struct operation *poll = &udp->poll;
-    int events = (udp_is_listening(udp) && !udp->input_ended ? ROTA_READABLE : 0) |
-                 (udp->blocked ? ROTA_WRITABLE : 0);
+    bool reads = udp_is_listening(udp) && !udp->input_ended && !udp_awaits_peer(udp);
+    int events = (reads ? ROTA_READABLE : 0) | (udp->blocked ? ROTA_WRITABLE : 0);
     if (!events) {
         rota__operation_stop(loop, poll, &udp->handle);
         return 0;
@@ -43,9 +36,9 @@ static int set_events(rota_loop *loop, struct udp *udp)
 
 void rota__udp_update_poll(rota_loop *loop, struct udp *udp)
 {
-    int error = set_events(loop, udp);
+    int error = rota__udp_set_events(loop, udp);
     if (error)
-        end(loop, udp, error);
+        rota__udp_end(loop, udp, error);
 }
 
 void rota__udp_report(rota_loop *loop, struct udp *udp, int error)
@@ -54,13 +47,13 @@ void rota__udp_report(rota_loop *loop, struct udp *udp, int error)
     rota__handle_defer(loop, &udp->handle);
 }
 
-static void polled(rota_loop *loop, const struct completion *completion)
+void rota__udp_polled(rota_loop *loop, const struct completion *completion)
 {
     struct udp *udp = CONTAINER_OF(completion->operation, struct udp, poll);
     int result = completion->result;
     handle_hold(&udp->handle);
     if (result < 0 && result != -ECANCELED) {
-        end(loop, udp, result);
+        rota__udp_end(loop, udp, result);
     } else if (result > 0 && operation_is_wanted(&udp->poll)) {
         if (completion->socket_error)
             rota__udp_report(loop, udp, -completion->socket_error);
@@ -92,7 +85,7 @@ static void linger_expired(rota_loop *loop, void *arg)
 {
     struct udp *udp = arg;
     if (udp->first)
-        end(loop, udp, -ETIMEDOUT);
+        rota__udp_end(loop, udp, -ETIMEDOUT);
 }
 
 int rota_udp_close(rota_udp handle)
@@ -104,10 +97,10 @@ int rota_udp_close(rota_udp handle)
     rota__udp_transmit(loop, udp);
     int error = udp->first ? rota__alarm_new(loop, linger_expired, udp, &udp->linger) : 0;
     if (error || !udp->first) {
-        end(loop, udp, error);
+        rota__udp_end(loop, udp, error);
         return 0;
     }
-    /* The poll holds it until the queue has gone. */
+    /* The poll or the look-up holds it until the queue has gone. */
     rota__alarm_set(udp->linger, time_after(loop_now(loop), udp->options.linger_timeout.ns));
     rota__handle_close(loop, &udp->handle);
     rota__udp_update_poll(loop, udp);
@@ -118,7 +111,7 @@ static void abort_udp(rota_loop *loop, struct handle *handle)
 {
     struct udp *udp = (struct udp *)handle;
     if (!handle_is_closed(handle) || udp->first)
-        end(loop, udp, -ECANCELED);
+        rota__udp_end(loop, udp, -ECANCELED);
 }
 
 static void finish_udp(rota_loop *loop, struct handle *handle)
@@ -179,46 +172,12 @@ struct kind rota__udp_kind = {
     .describe = describe_udp,
 };
 
-/* Addresses. */
+/* Addresses, groups and references. */
 
 void rota__udp_address(const struct endpoint *endpoint, rota_address *address)
 {
     *address = (rota_address){0};
     address->length = rota__endpoint_write(endpoint, endpoint->family, &address->storage);
-}
-
-static int learn_addresses(struct udp *udp)
-{
-    rota_address address;
-    int error = rota__address_of_socket(udp->socket.fd, false, &address);
-    if (error)
-        return error;
-    endpoint_read(&udp->local, &address.storage);
-    if (rota__address_of_socket(udp->socket.fd, true, &address) == 0)
-        endpoint_read(&udp->peer, &address.storage);
-    udp->wildcard = !udp->peer.family && endpoint_is_wildcard(&udp->local);
-    return 0;
-}
-
-int rota_udp_set_peer(rota_udp handle, const rota_address *address)
-{
-    struct udp *udp = udp_find(handle);
-    if (!udp)
-        return stale_error(handle.loop);
-    if (!address)
-        return -EINVAL;
-    struct endpoint peer;
-    if (!endpoint_read(&peer, &address->storage) || !udp_can_reach(udp, &peer))
-        return -EAFNOSUPPORT;
-    if (!peer.port)
-        return -EINVAL;
-    rota__udp_transmit(handle.loop, udp);
-    if (udp->first)
-        return -EBUSY;
-    struct sockaddr_in6 name;
-    socklen_t length = rota__endpoint_write(&peer, udp->socket.family, &name);
-    int error = checked(connect(udp->socket.fd, (struct sockaddr *)&name, length));
-    return error ? error : learn_addresses(udp);
 }
 
 int rota_udp_address(rota_udp handle, rota_address *address)
@@ -231,115 +190,6 @@ int rota_udp_address(rota_udp handle, rota_address *address)
     rota__udp_address(&udp->local, address);
     return 0;
 }
-
-/* Opening. */
-
-enum attachment { BIND, CONNECT, ADOPT };
-
-static int attach(struct udp *udp, const rota_address *address, enum attachment how)
-{
-    int fd = udp->socket.fd;
-    struct endpoint endpoint;
-    if (!endpoint_read(&endpoint, &address->storage))
-        return -EAFNOSUPPORT;
-    if (how == CONNECT && !endpoint.port)
-        return -EINVAL;
-    udp->socket.family = address->storage.ss_family;
-    int error = rota__datagram_configure(&udp->socket, &udp->options,
-                                         how != CONNECT && endpoint_is_wildcard(&endpoint));
-    if (error)
-        return error;
-    if (how == CONNECT)
-        return checked(connect(fd, address_raw(address), address->length));
-    if (endpoint.port && how == ADOPT)
-        return 0;
-    error = udp->options.reuse_port ? rota__share_port(fd) : 0;
-    return error < 0 ? error : checked(bind(fd, address_raw(address), address->length));
-}
-
-static int read_options(const rota_udp_options *given, rota_udp_options *options)
-{
-    *options = given ? *given : (rota_udp_options){0};
-    if (options->dscp > LARGEST_DSCP || options->linger_timeout.ns < 0)
-        return -EINVAL;
-    options->max_size = OR_DEFAULT(options->max_size, SIZE_MAX);
-    options->output_limit = OR_DEFAULT(options->output_limit, DEFAULT_OUTPUT_LIMIT);
-    options->high_water =
-        OR_DEFAULT(options->high_water, SMALLER(DEFAULT_HIGH_WATER, options->output_limit / 2));
-    options->linger_timeout.ns = OR_DEFAULT(options->linger_timeout.ns, DEFAULT_LINGER);
-    return HAS_UNKNOWN_OPTION(options) ? -ENOTSUP : 0;
-}
-
-/* Takes `fd` on success. */
-static int wrap(rota_loop *loop, int fd, const rota_address *address, enum attachment how,
-                const rota_udp_options *options, void *arg, rota_udp *result)
-{
-    struct handle *handle;
-    int error = rota__handle_new(loop, &rota__udp_kind, &handle);
-    if (error)
-        return error;
-    struct udp *udp = (struct udp *)handle;
-    udp->poll = (struct operation){.complete = polled, .fd = fd, .type = OPERATION_POLL};
-    udp->socket.fd = fd;
-    udp->arg = arg;
-    error = read_options(options, &udp->options);
-    if (!error)
-        error = attach(udp, address, how);
-    if (!error)
-        error = learn_addresses(udp);
-    if (!error)
-        error = set_events(loop, udp);
-    if (error)
-        rota__handle_discard(loop, handle);
-    else if (result)
-        *result = udp_handle(loop, udp);
-    return error;
-}
-
-static int open_socket(rota_loop *loop, const char *text, enum attachment how,
-                       const rota_udp_options *options, void *arg, rota_udp *udp)
-{
-    rota_address address;
-    int error = rota_address_parse(text, &address);
-    if (error)
-        return error;
-    int fd = rota__address_socket(&address, SOCK_DGRAM, options && options->ipv6_only);
-    if (fd < 0)
-        return fd;
-    error = wrap(loop, fd, &address, how, options, arg, udp);
-    if (error)
-        close(fd);
-    return error;
-}
-
-int rota_udp_bind(rota_loop *loop, const char *address, const rota_udp_options *options, void *arg,
-                  rota_udp *udp)
-{
-    return open_socket(loop, address, BIND, options, arg, udp);
-}
-
-int rota_udp_connect(rota_loop *loop, const char *address, const rota_udp_options *options,
-                     void *arg, rota_udp *udp)
-{
-    return open_socket(loop, address, CONNECT, options, arg, udp);
-}
-
-int rota_udp_adopt(rota_loop *loop, int fd, const rota_udp_options *options, void *arg,
-                   rota_udp *udp)
-{
-    int type = rota__socket_option(fd, SOL_SOCKET, SO_TYPE);
-    if (type != SOCK_DGRAM)
-        return type < 0 ? type : -EPROTOTYPE;
-    rota_address address;
-    int error = rota__address_of_socket(fd, false, &address);
-    int was_blocking = error ? error : rota__descriptor_prepare(fd);
-    error = was_blocking < 0 ? was_blocking : wrap(loop, fd, &address, ADOPT, options, arg, udp);
-    if (error && was_blocking > 0)
-        rota__set_blocking(fd, true);
-    return error;
-}
-
-/* The rest. */
 
 static int set_membership(rota_udp handle, const char *text, const char *interface, bool member)
 {

@@ -21,6 +21,7 @@ struct udp {
     struct datagram_socket socket;
     struct endpoint local;
     struct endpoint peer; /* none unless connected */
+    rota_lookup lookup;   /* of the peer; it holds the socket until it has ended */
 
     struct run *first; /* to send */
     struct run **last; /* the link to the final run, while there is one */
@@ -54,7 +55,12 @@ struct udp_state {
 extern HIDDEN struct kind rota__udp_kind;
 
 /* socket.c */
-/* Polls for what the socket now needs. A failure closes it. */
+void rota__udp_polled(rota_loop *loop, const struct completion *completion);
+/* Closes it, and gives up whatever is queued. */
+void rota__udp_end(rota_loop *loop, struct udp *udp, int status);
+/* Polls for what the socket now needs. */
+int rota__udp_set_events(rota_loop *loop, struct udp *udp);
+/* The same, but a failure closes it. */
 void rota__udp_update_poll(rota_loop *loop, struct udp *udp);
 /* Tells on_error, in the pending phase. */
 void rota__udp_report(rota_loop *loop, struct udp *udp, int error);
@@ -84,6 +90,11 @@ static inline rota_udp udp_handle(rota_loop *loop, const struct udp *udp)
 static inline bool udp_is_listening(const struct udp *udp)
 {
     return udp->options.on_datagram && !udp->paused && !handle_is_closed(&udp->handle);
+}
+
+static inline bool udp_awaits_peer(const struct udp *udp)
+{
+    return udp->lookup.loop != NULL;
 }
 
 static inline bool udp_can_reach(const struct udp *udp, const struct endpoint *peer)
