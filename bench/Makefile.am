@@ -6,19 +6,59 @@ if ON_LINUX
 bin_PROGRAMS += bench/rota-bench
 noinst_LTLIBRARIES += bench/libcommon.la bench/libbench.la
 
-bench_libcommon_la_SOURCES = bench/common/clock.h bench/common/drills.c bench/common/endpoint.c \
-	bench/common/endpoint.h bench/common/job.c bench/common/job.h bench/common/pattern.c \
-	bench/common/pattern.h
+bench_libcommon_la_SOURCES = \
+	bench/common/clock.h \
+	bench/common/drills.c \
+	bench/common/endpoint.c \
+	bench/common/endpoint.h \
+	bench/common/job.c \
+	bench/common/job.h \
+	bench/common/pattern.c \
+	bench/common/pattern.h \
+	bench/common/text.c \
+	bench/common/text.h
 
-bench_libbench_la_SOURCES = bench/axes.c bench/axes.h bench/child.c bench/child.h \
-	bench/contenders.c bench/machine.c bench/machine.h bench/measure.c bench/options.c \
-	bench/options.h bench/plan.c bench/scenario.c bench/session.h bench/stats.c bench/stats.h \
-	bench/text.c bench/text.h bench/trial.c bench/workloads.c bench/workloads.h \
-	bench/load/datagrams.c bench/load/dial.c bench/load/load.h bench/load/own.c \
-	bench/load/streams.c \
-	bench/report/chart.c bench/report/compare.c bench/report/html.c bench/report/json.c \
-	bench/report/judge.c bench/report/progress.c bench/report/report.h bench/report/table.c
-bench_libbench_la_LIBADD = bench/libcommon.la $(JANSSON_LIBS) -lm
+bench_libbench_la_SOURCES = \
+	bench/measure/child.c \
+	bench/measure/child.h \
+	bench/measure/load/datagrams.c \
+	bench/measure/load/dial.c \
+	bench/measure/load/load.h \
+	bench/measure/load/own.c \
+	bench/measure/load/streams.c \
+	bench/measure/machine.c \
+	bench/measure/machine.h \
+	bench/measure/process.c \
+	bench/measure/process.h \
+	bench/measure/rounds.c \
+	bench/measure/stats.c \
+	bench/measure/stats.h \
+	bench/measure/trial.c \
+	bench/options.c \
+	bench/options.h \
+	bench/plan/axes.c \
+	bench/plan/axes.h \
+	bench/plan/contenders.c \
+	bench/plan/plan.c \
+	bench/plan/scenario.c \
+	bench/plan/workloads.c \
+	bench/plan/workloads.h \
+	bench/report/chart.c \
+	bench/report/compare.c \
+	bench/report/html.c \
+	bench/report/json.c \
+	bench/report/judge.c \
+	bench/report/overview.c \
+	bench/report/progress.c \
+	bench/report/report.h \
+	bench/report/row.c \
+	bench/report/save.c \
+	bench/report/summary.c \
+	bench/report/svg.c \
+	bench/report/table.c \
+	bench/session.h
+bench_libcommon_la_LIBADD = -lm
+bench_libbench_la_LIBADD = bench/libcommon.la $(JANSSON_LIBS)
 
 bench_rota_bench_SOURCES = bench/main.c bench/serve/serve.c bench/serve/serve.h \
 	bench/serve/files.c bench/serve/posts.c bench/serve/streams.c bench/serve/timers.c \

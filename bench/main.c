@@ -1,13 +1,11 @@
 /* rota-bench(1) */
-#include "bench/child.h"
-#include "bench/machine.h"
+#include "bench/measure/child.h"
+#include "bench/measure/machine.h"
 #include "bench/report/report.h"
 #include "bench/serve/serve.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
@@ -32,65 +30,35 @@ static void print_help(void)
          "Method and output:\n"
          "  --quick                  under 20 seconds rather than about a minute\n"
          "  --duration 200ms   --warmup 50ms   --rounds 5   --seed 1\n"
-         "  --json FILE        --html FILE");
+         "  --json FILE        every figure (a FILE of - is standard output)\n"
+         "  --html FILE        a page of tables and charts\n"
+         "  --svg FILE         one chart of each backend against the best peer");
 }
 
 static int complain(const struct line *problem)
 {
+    fflush(stdout);
     fprintf(stderr, "rota-bench: %s\n", problem->text);
     return EXIT_USAGE;
-}
-
-/* Finds out before the run, without disturbing the file, whether it can be written afterwards. */
-static bool can_write(const char *option, const char *path, struct line *problem)
-{
-    if (!path)
-        return true;
-    bool existed = access(path, F_OK) == 0;
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return FAIL(problem, "%s: %s: %s", option, path, strerror(errno));
-    close(fd);
-    if (!existed)
-        unlink(path);
-    return true;
-}
-
-static bool save(const char *path, void (*writer)(FILE *, const struct session *),
-                 const struct session *session, struct line *problem)
-{
-    if (!path)
-        return true;
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return FAIL(problem, "%s: %s", path, strerror(errno));
-    writer(file, session);
-    bool failed = ferror(file);
-    return (fclose(file) == 0 && !failed) || FAIL(problem, "%s: %s", path, strerror(errno));
 }
 
 static int measure_all(struct session *session, const struct options *options)
 {
     int status = 0;
-    table_begin(stdout, session);
+    FILE *out = saved_to_stdout(options) ? stderr : stdout;
+    table_begin(out, session);
     for (size_t i = 0; i < session->scenario_count; i++) {
         struct scenario *scenario = &session->scenarios[i];
         measure_scenario(session, scenario);
         progress_clear();
-        table_scenario(stdout, session, scenario);
+        table_scenario(out, session, scenario);
         for (size_t j = 0; j < scenario->result_count; j++)
             if (*scenario->results[j].failure.text)
                 status = EXIT_FAILED;
     }
-    table_end(stdout, session);
-    fflush(stdout);
-
+    table_end(out, session);
     struct line problem;
-    if (!save(options->json, json_write, session, &problem))
-        status = complain(&problem);
-    if (!save(options->html, html_write, session, &problem))
-        status = complain(&problem);
-    return status;
+    return save_all(options, session, &problem) ? status : complain(&problem);
 }
 
 static int run(const struct options *options)
@@ -99,13 +67,27 @@ static int run(const struct options *options)
     struct line problem;
     session.machine = machine_describe();
     child_guard_signals();
-    bool ready = can_write("--json", options->json, &problem) &&
-                 can_write("--html", options->html, &problem) &&
-                 contenders_find(&session, options, &problem) &&
+    bool ready = can_save_all(options, &problem) && contenders_find(&session, options, &problem) &&
                  plan_make(&session, options, &problem);
     int status = ready ? measure_all(&session, options) : complain(&problem);
     plan_free(&session);
     return status;
+}
+
+static int obey(const struct options *options)
+{
+    if (options->command == COMMAND_RUN)
+        return run(options);
+    if (options->command == COMMAND_COMPARE) {
+        struct line problem;
+        int status = compare_files(stdout, options, &problem);
+        return status == EXIT_USAGE ? complain(&problem) : status;
+    }
+    if (options->command == COMMAND_HELP)
+        print_help();
+    else
+        printf("rota-bench %d.%d.%d\n", ROTA_VERSION_MAJOR, ROTA_VERSION_MINOR, ROTA_VERSION_PATCH);
+    return 0;
 }
 
 int main(int argc, char **argv)
@@ -117,15 +99,12 @@ int main(int argc, char **argv)
     struct line problem;
     if (!options_parse(&options, argc - 1, (const char *const *)argv + 1, &problem))
         return complain(&problem);
-    if (options.command == COMMAND_RUN)
-        return run(&options);
-    if (options.command == COMMAND_COMPARE) {
-        int status = compare_files(stdout, &options, &problem);
-        return status == EXIT_USAGE ? complain(&problem) : status;
-    }
-    if (options.command == COMMAND_HELP)
-        print_help();
+    int status = obey(&options);
+    if (fflush(stdout) != 0)
+        problem = line_of("standard output: %s", strerror(errno));
+    else if (ferror(stdout))
+        problem = line_of("standard output: some of it could not be written");
     else
-        printf("rota-bench %d.%d.%d\n", ROTA_VERSION_MAJOR, ROTA_VERSION_MINOR, ROTA_VERSION_PATCH);
-    return 0;
+        return status;
+    return complain(&problem);
 }

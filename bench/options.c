@@ -75,8 +75,9 @@ static bool take_option(struct parser *parser)
         const char *name;
         const char **value;
     } texts[] = {
-        {"backend", &options->backends}, {"only", &options->only}, {"peers", &options->peers},
-        {"json", &options->json},        {"html", &options->html},
+        {"backend", &options->backends}, {"backends", &options->backends}, {"only", &options->only},
+        {"peers", &options->peers},      {"json", &options->json},         {"html", &options->html},
+        {"svg", &options->svg},
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (named(parser, texts[i].name))
@@ -100,11 +101,24 @@ static bool take_operand(struct options *options, const char *operand, struct li
         options->compared[options->compared[0] != NULL] = operand;
         return true;
     }
-    const struct workload *workload = workload_find(operand);
-    if (!workload)
-        return FAIL(problem, "unknown workload '%.40s'; try --help", operand);
-    options->chosen[workload - workloads] = true;
+    struct line name = {""};
+    list_next(&operand, &name);
+    do {
+        const struct workload *workload = workload_find(name.text);
+        if (!workload)
+            return FAIL(problem, "unknown workload '%.40s'; try --help", name.text);
+        options->chosen[workload - workloads] = true;
+    } while (list_next(&operand, &name));
     return true;
+}
+
+/* Follows take_option(), so that an unknown option is called that. */
+static bool suits_command(const struct parser *parser)
+{
+    bool comparing = parser->options->command == COMMAND_COMPARE;
+    return named(parser, "threshold") == comparing ||
+           FAIL(parser->problem, "--%.*s %s compare", (int)parser->name_length, parser->name,
+                comparing ? "does not apply to" : "applies only to");
 }
 
 /* Naming no workload means all of them. An option that none of them uses is a mistake. */
@@ -152,7 +166,7 @@ bool options_parse(struct options *options, size_t count, const char *const *arg
         parser.name = argument + 2;
         parser.name_length = strcspn(parser.name, "=");
         parser.attached = parser.name[parser.name_length] ? strchr(argument, '=') + 1 : NULL;
-        if (!take_option(&parser))
+        if (!take_option(&parser) || !suits_command(&parser))
             return false;
     }
 

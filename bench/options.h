@@ -2,7 +2,7 @@
 #ifndef BENCH_OPTIONS_H
 #define BENCH_OPTIONS_H
 
-#include "bench/workloads.h"
+#include "bench/plan/workloads.h"
 
 enum command { COMMAND_RUN, COMMAND_COMPARE, COMMAND_HELP, COMMAND_VERSION };
 enum { MAX_SERVERS = 8, MAX_ROUNDS = 100 };
@@ -23,7 +23,7 @@ struct options {
 
     bool quick;
     uint64_t duration_ns, warmup_ns, rounds, seed;
-    const char *json, *html;
+    const char *json, *html, *svg; /* paths, or "-" for standard output */
 
     const char *compared[2];
     uint64_t threshold_percent;

@@ -21,6 +21,7 @@ struct contender {
     bool batches;        /* does the "batched" job where others do "pipeline" */
     int64_t spin_ns;
     int64_t least_warmup_ns;
+    uint64_t largest_batch; /* the most bytes in flight on a connection that it suits; 0 for any */
     struct line version;
     struct line jobs;
     struct line unavailable; /* why, or empty */
@@ -48,6 +49,7 @@ struct scenario {
 struct machine {
     struct line kernel, cpu;
     int cores;
+    uint64_t memory_bytes;
     double syscall_ns; /* an empty system call, which bounds what batching them can save */
 };
 
@@ -63,7 +65,7 @@ struct session {
     size_t scenario_count;
 };
 
-/* scenario.c */
+/* plan/scenario.c */
 
 /* The axis's value, or `otherwise` if it does not apply. */
 uint32_t scenario_get(const struct scenario *scenario, enum axis axis, uint32_t otherwise);
@@ -71,19 +73,19 @@ uint32_t scenario_get(const struct scenario *scenario, enum axis axis, uint32_t 
 struct line scenario_title(const struct scenario *scenario, enum axis omitted);
 bool scenarios_match_but_for(const struct scenario *a, const struct scenario *b, enum axis ignored);
 
-/* contenders.c: finds the programs, and asks each whether it works here. */
+/* plan/contenders.c: finds the programs, and asks each whether it works here. */
 bool contenders_find(struct session *session, const struct options *options, struct line *problem);
 bool contender_enters(const struct contender *contender, const struct scenario *scenario);
 
-/* plan.c: makes the scenarios and shares out the time. */
+/* plan/plan.c: makes the scenarios and shares out the time. */
 bool plan_make(struct session *session, const struct options *options, struct line *problem);
 void plan_free(struct session *session);
 
-/* measure.c: fills in one scenario's results. */
+/* measure/rounds.c: fills in one scenario's results. */
 void measure_scenario(struct session *session, struct scenario *scenario);
 
-/* trial.c: one round of one contender, in a fresh process. Sets what it measures in `values`, and
- * the rest to NaN. */
+/* measure/trial.c: one round of one contender, in a fresh process. Sets what it measures in
+ * `values`, and the rest to NaN. */
 bool trial_run(struct session *session, const struct scenario *scenario,
                const struct contender *contender, bool count_syscalls, double values[METRICS],
                struct line *problem);

@@ -16,3 +16,10 @@ struct endpoint endpoint_from(const char *text)
     }
     return endpoint;
 }
+
+void widen_datagram_buffers(int fd)
+{
+    int size = 1 << 20;
+    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+}

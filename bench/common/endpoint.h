@@ -18,4 +18,7 @@ struct endpoint {
 /* `text` is a port number or an absolute path. */
 struct endpoint endpoint_from(const char *text);
 
+/* Gives a UDP socket the room for bursts that rota gives its own. */
+void widen_datagram_buffers(int fd);
+
 #endif

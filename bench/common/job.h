@@ -17,7 +17,8 @@
  *   posts     post to the loop from another thread
  *   files     keep DEPTH reads of SIZE bytes in flight
  *
- * A program that serves on THREADS loops at once lists "threads" among its jobs.
+ * A program that serves on THREADS loops at once lists "threads" among its jobs. A raw one that
+ * never sleeps when SPIN is not 0 lists "spin".
  */
 #ifndef BENCH_JOB_H
 #define BENCH_JOB_H

@@ -1,4 +1,5 @@
-/* libevent: buffered events, which gather their output, and its precise mode for lateness. */
+/* libevent: buffered events, which gather their output, and its precise mode for timers.
+ * Version 2.1 reads 4 KiB at a time whatever it is told, which shows on large messages. */
 #include "bench/common/clock.h"
 #include "bench/peers/peer.h"
 

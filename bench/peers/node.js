@@ -53,7 +53,13 @@ function fanOut() {
 }
 
 function echoDatagrams() {
-    const socket = dgram.createSocket('udp4');
+    const socket = dgram.createSocket({
+        type: 'udp4',
+        recvBufferSize: 1 << 20,
+        sendBufferSize: 1 << 20,
+        // Every address is numeric, and the default look-up would cost each send a tick.
+        lookup: (address, _options, done) => done(null, address, 4),
+    });
     socket.on('message', (data, from) => socket.send(data, from.port, from.address));
     socket.bind(Number(endpoint), '127.0.0.1', () => console.log('ready'));
 }

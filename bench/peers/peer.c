@@ -3,6 +3,7 @@
 #include "bench/common/endpoint.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <string.h>
@@ -21,6 +22,8 @@ int peer_socket(int type)
         job_fail("socket", strerror(errno));
     if (type == SOCK_STREAM && endpoint.any.sa_family == AF_INET)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (type == SOCK_DGRAM)
+        widen_datagram_buffers(fd);
     if (job.threads > 1)
         setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
     if (bind(fd, &endpoint.any, endpoint.length) < 0 ||
@@ -35,10 +38,21 @@ static void *serve_on_thread(void *listener)
     return NULL;
 }
 
+/* Stands in for the pool of output buffers that a tuned server has. Otherwise glibc gives each
+ * large one back to the kernel, and the peer pays for fresh pages where rota does not. */
+static void keep_freed_memory(void)
+{
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+#endif
+}
+
 static void serve(enum service chosen)
 {
     static int *listeners;
     service = chosen;
+    keep_freed_memory();
     listeners = job_allocate(job.threads, sizeof *listeners);
     for (size_t i = 0; i < job.threads; i++)
         listeners[i] = peer_socket(SOCK_STREAM);

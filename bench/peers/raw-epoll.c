@@ -71,7 +71,7 @@ void peer_serve(int listener)
     peer_ready();
     for (;;) {
         struct epoll_event events[EVENTS];
-        int count = epoll_wait(epoll, events, EVENTS, -1);
+        int count = epoll_wait(epoll, events, EVENTS, job.spin_ns ? 0 : -1);
         for (int i = 0; i < count; i++) {
             if (events[i].data.ptr)
                 serve_connection(events[i].data.ptr, events[i].events);
@@ -113,6 +113,7 @@ int main(int argc, char **argv)
         {"fanout", peer_fanout},
         {"udp", serve_datagrams},
         {"threads"},
+        {"spin"},
         {0},
     };
     return job_main(argc, argv, "", NULL, handlers);

@@ -1,4 +1,5 @@
-/* The limit for io_uring: multishot accept and receive, and each buffer sent back as it is. */
+/* The limit for small messages on io_uring: multishot accept and receive, and each buffer sent
+ * back as it is. */
 #include "bench/peers/peer.h"
 
 #include <errno.h>
@@ -63,7 +64,7 @@ static void provide(int id)
 static void provide_buffers(void)
 {
     server.buffer_size = SMALLEST_BUFFER;
-    while (server.buffer_size < job.size * job.depth && server.buffer_size < READ_SIZE)
+    while (server.buffer_size < job.size * job.depth)
         server.buffer_size *= 2;
     server.buffer_count = 16;
     while (server.buffer_count < 2 * job.count && server.buffer_count < 32768 &&
@@ -179,7 +180,10 @@ void peer_serve(int listener)
     submit(ACCEPT, listener);
     peer_ready();
     for (;;) {
-        io_uring_submit_and_wait(&server.ring, 1);
+        if (job.spin_ns)
+            io_uring_submit_and_get_events(&server.ring);
+        else
+            io_uring_submit_and_wait(&server.ring, 1);
         struct io_uring_cqe *cqe = NULL;
         unsigned head = 0;
         unsigned count = 0;
@@ -199,6 +203,6 @@ void peer_serve(int listener)
 int main(int argc, char **argv)
 {
     static const struct job_handler handlers[] = {
-        {"echo", peer_echo}, {"pipeline", peer_echo}, {"threads"}, {0}};
+        {"echo", peer_echo}, {"pipeline", peer_echo}, {"threads"}, {"spin"}, {0}};
     return job_main(argc, argv, "", open_ring, handlers);
 }

@@ -10,37 +10,18 @@ enum { WIDTH = 900, LINE = 22 };
 enum { BAR_LEFT = 200, BAR_RIGHT = 740 };
 enum { PLOT_LEFT = 70, PLOT_RIGHT = 680, PLOT_TOP = 32, PLOT_BOTTOM = 280 };
 
-/* rota is warm, peers are cool and limits are grey. */
-static const char *colour_of(const struct session *session, const struct contender *contender)
-{
-    static const char *const palettes[][6] = {
-        [KIND_ROTA] = {"#d9480f", "#f59f00", "#a61e4d", "#f783ac"},
-        [KIND_SERVER] = {"#2b8a3e", "#82c91e", "#5c940d", "#20c997"},
-        [KIND_PEER] = {"#1864ab", "#4dabf7", "#6741d9", "#b197fc", "#0c8599", "#66d9e8"},
-        [KIND_LIMIT] = {"#adb5bd", "#6c757d"},
-    };
-    const char *const *palette = palettes[contender->kind];
-    size_t index = 0;
-    for (const struct contender *other = session->contenders; other < contender; other++)
-        if (other->kind == contender->kind && (++index == COUNT_OF(*palettes) || !palette[index]))
-            index = 0;
-    return palette[index];
-}
-
-static void put_label(FILE *out, double x, double y, const char *anchor, const char *text)
-{
-    fprintf(out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">", x, y + 4, anchor);
-    html_text(out, text);
-    fputs("</text>\n", out);
-}
-
 /* A path's end says more than its start. */
 static struct line short_name(const struct contender *contender)
 {
     enum { LONGEST = 28 };
     const char *name = contender->name.text;
     size_t length = strlen(name);
-    return length <= LONGEST ? contender->name : line_of("…%s", name + length - LONGEST + 1);
+    if (length <= LONGEST)
+        return contender->name;
+    const char *end = name + length - LONGEST + 1;
+    while ((*end & 0xc0) == 0x80)
+        end++;
+    return line_of("…%s", end);
 }
 
 static void begin_chart(FILE *out, const struct scenario *scenario, enum metric metric, int left,
@@ -49,9 +30,9 @@ static void begin_chart(FILE *out, const struct scenario *scenario, enum metric 
     struct line caption = line_of("%s (%s is better)", metric_heading(scenario, metric).text,
                                   metrics[metric].more_is_better ? "more" : "less");
     fprintf(out, "<svg viewBox=\"0 0 %d %zu\" role=\"img\" aria-label=\"", WIDTH, height);
-    html_text(out, caption.text);
+    markup_text(out, caption.text);
     fputs("\">\n", out);
-    put_label(out, left, LINE / 2.0, "start", caption.text);
+    svg_label(out, left, LINE / 2.0, "start", caption.text);
 }
 
 void chart_bars(FILE *out, const struct session *session, const struct scenario *scenario)
@@ -69,16 +50,16 @@ void chart_bars(FILE *out, const struct session *session, const struct scenario 
         const struct result *result = &scenario->results[i];
         struct figure figure = result->figures[metric];
         double y = ((double)i + 1.5) * LINE;
-        put_label(out, BAR_LEFT - 8, y, "end", short_name(result->contender).text);
+        svg_label(out, BAR_LEFT - 8, y, "end", short_name(result->contender).text);
         if (!figure_known(figure))
             continue;
         double low = BAR_LEFT + fmax(figure.low * scale, 0);
         double high = fmin(BAR_LEFT + fmax(figure.high * scale, 0), BAR_RIGHT);
         fprintf(out, "<rect x=\"%d\" y=\"%.1f\" width=\"%.1f\" height=\"16\" fill=\"%s\"/>\n",
                 BAR_LEFT, y - 8, fmax(figure.median * scale, 1),
-                colour_of(session, result->contender));
+                contender_colour(session, result->contender));
         fprintf(out, "<path d=\"M%.1f %.1fH%.1f\" stroke=\"currentColor\"/>\n", low, y, high);
-        put_label(out, high + 8, y, "start", figure_cell(session, scenario, result, metric).text);
+        svg_label(out, high + 8, y, "start", figure_cell(session, scenario, result, metric).text);
     }
     fputs("</svg>\n", out);
 }
@@ -127,7 +108,7 @@ static void put_grid(const struct plot *plot)
                 continue;
             fprintf(plot->out, "<path class=\"grid\" d=\"M%d %.1fH%d\"/>\n", PLOT_LEFT, y,
                     PLOT_RIGHT);
-            put_label(plot->out, PLOT_LEFT - 6, y, "end",
+            svg_label(plot->out, PLOT_LEFT - 6, y, "end",
                       quantity_rounded(value, metrics[plot->metric].unit).text);
             last_y = y;
         }
@@ -174,17 +155,17 @@ void chart_lines(FILE *out, const struct session *session, const struct scenario
         struct line label = setting_value(axis, &scenarios[i]->settings[axis]);
         if (axis == AXIS_LOAD)
             label = line_of("%s/s", quantity_rounded(scenarios[i]->rate, UNIT_COUNT).text);
-        put_label(out, plot_x(&plot, i), PLOT_BOTTOM + 14, "middle", label.text);
+        svg_label(out, plot_x(&plot, i), PLOT_BOTTOM + 14, "middle", label.text);
     }
     int y = PLOT_TOP;
     for (size_t i = 0; i < session->contender_count; i++) {
         const struct contender *contender = &session->contenders[i];
-        const char *colour = colour_of(session, contender);
+        const char *colour = contender_colour(session, contender);
         if (!put_line(&plot, contender, colour))
             continue;
         fprintf(out, "<circle cx=\"%d\" cy=\"%d\" r=\"5\" fill=\"%s\"/>\n", PLOT_RIGHT + 18, y,
                 colour);
-        put_label(out, PLOT_RIGHT + 30, y, "start", short_name(contender).text);
+        svg_label(out, PLOT_RIGHT + 30, y, "start", short_name(contender).text);
         y += LINE;
     }
     fputs("</svg>\n", out);

@@ -60,9 +60,12 @@ static json_t *load(const char *path, struct line *problem)
     }
     json_error_t error;
     json_t *root = json_loadf(file, 0, &error);
+    int read_error = ferror(file) ? errno : 0;
     fclose(file);
     json_int_t format = json_integer_value(json_object_get(root, "format"));
-    if (!root)
+    if (read_error)
+        *problem = line_of("%s: %s", path, strerror(read_error));
+    else if (!root)
         *problem = line_of("%s: line %d: %s", path, error.line, error.text);
     else if (!format || !json_is_array(json_object_get(root, "scenarios")))
         *problem = line_of("%s was not written by rota-bench --json", path);
@@ -123,7 +126,7 @@ static void compare_scenario(struct comparison *comparison, const json_t *old,
     while (metric < METRICS && strcmp(metrics[metric].key, text_at(old, "headline")) != 0)
         metric++;
     const json_t *new = find(scenarios, "title", text_at(old, "title"));
-    bool comparable = new &&metric < METRICS;
+    bool comparable = metric < METRICS && new != NULL;
     fprintf(comparison->out, "%s (%s)\n", line_of("%s", text_at(old, "title")).text,
             comparable ? metrics[metric].key : "not measured in both");
     const json_t *results = json_object_get(old, "results");
@@ -147,6 +150,12 @@ static int compare_sessions(struct comparison *comparison, const json_t *old, co
     for (size_t i = 0; i < json_array_size(scenarios); i++)
         compare_scenario(comparison, json_array_get(scenarios, i),
                          json_object_get(new, "scenarios"));
+    const json_t *added = json_object_get(new, "scenarios");
+    for (size_t i = 0; i < json_array_size(added); i++) {
+        const char *title = text_at(json_array_get(added, i), "title");
+        if (!find(scenarios, "title", title))
+            fprintf(comparison->out, "%s (not measured in both)\n", line_of("%s", title).text);
+    }
     if (!comparison->compared) {
         *problem = line_of("the two files have no measurement in common");
         return 2;

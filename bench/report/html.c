@@ -19,26 +19,16 @@ static const char head[] =
     " border-bottom: 1px solid var(--faint) }\n"
     "tr > :first-child, tr > :last-child { text-align: left }\n"
     "td.muted { white-space: normal; min-width: 9em }\n"
-    "svg { display: block; width: 100%; min-width: 600px; font-size: 13px }\n"
+    "svg { display: block; width: 100%; height: auto; min-width: 600px; font-size: 13px }\n"
     "svg text { fill: currentColor }\n"
     ".grid { stroke: var(--faint) }\n"
     "</style>\n<h1>rota-bench</h1>\n";
-
-void html_text(FILE *out, const char *text)
-{
-    for (; *text; text++) {
-        if (*text == '<' || *text == '>' || *text == '&' || *text == '"' || *text == '\'')
-            fprintf(out, "&#%d;", *text);
-        else
-            fputc(*text, out);
-    }
-}
 
 static void put_element(FILE *out, const char *tag, const char *class, const char *text)
 {
     fprintf(out, "<%s%s%s%s>", tag, class ? " class=\"" : "", class ? class : "",
             class ? "\"" : "");
-    html_text(out, text);
+    markup_text(out, text);
     fprintf(out, "</%s>\n", tag);
 }
 
@@ -116,6 +106,11 @@ void html_write(FILE *out, const struct session *session)
     for (size_t i = 0; i < session->contender_count; i++)
         if (*session->contenders[i].unavailable.text)
             put_element(out, "p", NULL, contender_absence(&session->contenders[i]).text);
+    if (*session->syscalls_unavailable.text)
+        put_element(out, "p", "muted", session_uncounted(session).text);
+    fputs("<div class=\"scroll\">\n", out);
+    overview_write(out, session);
+    fputs("</div>\n", out);
 
     for (size_t first = 0, end = 0; first < session->scenario_count; first = end) {
         while (end < session->scenario_count &&

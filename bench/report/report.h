@@ -12,9 +12,13 @@ enum { JSON_FORMAT = 1 };
 
 /* What the scenario's contenders are ranked by. */
 enum metric scenario_headline(const struct scenario *scenario);
-struct line metric_heading(const struct scenario *scenario, enum metric metric);
+/* The best peer, or without peers rota's last backend; NULL if there is nothing to compare. */
+const struct result *reference_of(const struct scenario *scenario);
+/* Whether other programs took enough of the time to spoil its throughput and latency. */
+bool result_disturbed(const struct result *result);
+bool within_noise(const struct session *session, struct figure a, struct figure b);
 
-/* How a result stands to the best peer, or without peers to rota's last backend. */
+/* How a result stands to the reference. */
 struct standing {
     const struct result *reference; /* NULL if there is nothing to compare with */
     double ratio;                   /* above 1 is better; may be NaN */
@@ -24,6 +28,11 @@ struct standing {
 
 struct standing standing_of(const struct session *session, const struct scenario *scenario,
                             const struct result *result);
+
+/* row.c */
+
+struct line metric_heading(const struct scenario *scenario, enum metric metric);
+struct line ratio_text(double ratio);
 /* "4.51 us", and for the headline "4.51 us ± 2%". */
 struct line figure_cell(const struct session *session, const struct scenario *scenario,
                         const struct result *result, enum metric metric);
@@ -40,11 +49,12 @@ struct row {
 struct row scenario_row(const struct session *session, const struct scenario *scenario,
                         size_t index);
 
-/* The lines at the top of a report. */
+/* summary.c: the lines at the top and the end of a report. */
 struct line session_machine(const struct session *session);
 struct line session_versions(const struct session *session);
 struct line contender_absence(const struct contender *contender);
 struct line session_method(const struct session *session);
+struct line session_uncounted(const struct session *session);
 /* Which backend to use; empty if none was measured. */
 struct line session_verdict(const struct session *session);
 
@@ -57,14 +67,32 @@ void table_end(FILE *out, const struct session *session);
 void progress_step(const struct session *session, const struct scenario *scenario);
 void progress_clear(void);
 
+/* save.c: the files that the options ask for. */
+
+/* Finds out before the run, without disturbing them, whether they can be written afterwards. */
+bool can_save_all(const struct options *options, struct line *problem);
+bool saved_to_stdout(const struct options *options);
+/* A failure does not keep the others from being saved. */
+bool save_all(const struct options *options, const struct session *session, struct line *problem);
+
 /* json.c */
 void json_write(FILE *out, const struct session *session);
 
 /* html.c */
 void html_write(FILE *out, const struct session *session);
-void html_text(FILE *out, const char *text);
 
-/* chart.c: SVG. */
+/* svg.c: what the charts and the page share. */
+
+/* Escapes it, for an element's content or an attribute. */
+void markup_text(FILE *out, const char *text);
+/* `y` is the middle of the line. */
+void svg_label(FILE *out, double x, double y, const char *anchor, const char *text);
+const char *contender_colour(const struct session *session, const struct contender *contender);
+
+/* overview.c: the --svg file, which the page also holds. */
+void overview_write(FILE *out, const struct session *session);
+
+/* chart.c: the page's other charts. */
 
 /* One bar for each contender. */
 void chart_bars(FILE *out, const struct session *session, const struct scenario *scenario);

@@ -56,7 +56,7 @@ void table_begin(FILE *out, const struct session *session)
 void table_end(FILE *out, const struct session *session)
 {
     if (*session->syscalls_unavailable.text)
-        fprintf(out, "\nSystem calls were not counted: %s.\n", session->syscalls_unavailable.text);
+        fprintf(out, "\n%s\n", session_uncounted(session).text);
     struct line verdict = session_verdict(session);
     if (*verdict.text)
         fprintf(out, "\n%s\n", verdict.text);

@@ -4,8 +4,7 @@
 
 static rota_sender *sender;
 
-/* Each post's argument is its place here, which carries its number without any memory being read.
- */
+/* A post's argument is its place here, which carries its number with no memory being read. */
 static char numbers[JOB_POSTS];
 
 static void arrive(rota_loop *loop, void *number)

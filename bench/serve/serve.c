@@ -1,7 +1,7 @@
 #include "bench/serve/serve.h"
 
 #include "bench/common/job.h"
-#include "bench/text.h"
+#include "bench/common/text.h"
 
 #include <stdlib.h>
 

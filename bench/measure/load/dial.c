@@ -1,5 +1,5 @@
 /* Opens the client's connections. */
-#include "bench/load/load.h"
+#include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
 

@@ -2,11 +2,17 @@
 #include "bench/session.h"
 
 #include "bench/common/clock.h"
-#include "bench/machine.h"
+#include "bench/measure/machine.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { MAX_SCENARIOS = 2000, MAX_DATAGRAM = 65507, SPARE_DESCRIPTORS = 64 };
+enum {
+    MAX_SCENARIOS = 2000,
+    MAX_DATAGRAM = 65507,
+    SPARE_DESCRIPTORS = 64,
+    DESCRIPTORS_PER_THREAD = 8
+};
 
 static struct sweep sweep_for(const struct options *options, const struct workload *workload,
                               enum axis axis)
@@ -21,7 +27,6 @@ static struct sweep sweep_for(const struct options *options, const struct worklo
         return options->sweeps[axis];
     if (text && *text)
         sweep_parse(axis, text, &sweep, &unused);
-
     return sweep;
 }
 
@@ -37,17 +42,28 @@ static void settle_cores(struct scenario *scenario, const struct options *option
         cores->parts[0] = 1;
 }
 
-static const char *reason_to_skip(const struct scenario *scenario, int cores)
+static double bytes_in_flight(const struct scenario *scenario)
+{
+    return (double)scenario_get(scenario, AXIS_CONNECTIONS, 1) *
+           scenario_get(scenario, AXIS_SIZE, 0) * scenario_get(scenario, AXIS_DEPTH, 1);
+}
+
+static const char *reason_to_skip(const struct scenario *scenario, const struct machine *machine)
 {
     const struct workload *workload = scenario->workload;
-    bool mixes = list_has("echo", workload->job);
+    bool mixes = strcmp(workload->job, "echo") == 0;
     if (scenario->settings[AXIS_SIZE].count > 1 && !mixes)
         return "this workload cannot mix sizes";
     if (workload->traffic == TRAFFIC_DATAGRAMS &&
         scenario_get(scenario, AXIS_SIZE, 0) > MAX_DATAGRAM)
         return "a datagram holds at most 65507 bytes";
-    if ((int)scenario_get(scenario, AXIS_CORES, 1) > cores)
+    if ((int)scenario_get(scenario, AXIS_CORES, 1) > machine->cores)
         return "only one core is available";
+    if (bytes_in_flight(scenario) > (double)machine->memory_bytes / 2)
+        return "the messages in flight would take over half of this machine's memory";
+    if (scenario_get(scenario, AXIS_THREADS, 1) > 1 &&
+        scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) == TRANSPORT_UNIX)
+        return "threads cannot share a Unix socket";
     if (!scenario->result_count)
         return "none of the chosen programs does this";
     return "";
@@ -59,13 +75,13 @@ static bool finish_scenario(const struct session *session, const struct options 
     scenario->results = calloc(session->contender_count, sizeof *scenario->results);
     if (!scenario->results)
         return false;
+    scenario->rate = scenario_get(scenario, AXIS_RATE, 0);
+    settle_cores(scenario, options, session->machine.cores);
     for (size_t i = 0; i < session->contender_count; i++)
         if (contender_enters(&session->contenders[i], scenario))
             scenario->results[scenario->result_count++].contender = &session->contenders[i];
-    scenario->rate = scenario_get(scenario, AXIS_RATE, 0);
-    settle_cores(scenario, options, session->machine.cores);
     scenario->title = scenario_title(scenario, AXES);
-    scenario->skipped = line_of("%s", reason_to_skip(scenario, session->machine.cores));
+    scenario->skipped = line_of("%s", reason_to_skip(scenario, &session->machine));
     if (*scenario->skipped.text)
         scenario->result_count = 0;
     return true;
@@ -135,8 +151,10 @@ bool plan_make(struct session *session, const struct options *options, struct li
     uint64_t sockets = 0;
     for (size_t i = 0; i < session->scenario_count; i++) {
         const struct scenario *scenario = &session->scenarios[i];
-        uint64_t needed = (uint64_t)scenario_get(scenario, AXIS_CONNECTIONS, 0) +
-                          scenario_get(scenario, AXIS_IDLE, 0);
+        uint64_t needed =
+            (uint64_t)scenario_get(scenario, AXIS_CONNECTIONS, 0) +
+            scenario_get(scenario, AXIS_IDLE, 0) +
+            (uint64_t)scenario_get(scenario, AXIS_THREADS, 0) * DESCRIPTORS_PER_THREAD;
         entries += scenario->result_count;
         if (scenario->result_count && needed > sockets)
             sockets = needed;

@@ -1,4 +1,4 @@
-#include "bench/stats.h"
+#include "bench/measure/stats.h"
 
 #include "bench/common/clock.h"
 

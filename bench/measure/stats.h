@@ -2,7 +2,7 @@
 #ifndef BENCH_STATS_H
 #define BENCH_STATS_H
 
-#include "bench/text.h"
+#include "bench/common/text.h"
 
 enum metric {
     METRIC_THROUGHPUT,

@@ -14,7 +14,7 @@ struct child {
     size_t unread_size;
 };
 
-/* Makes SIGINT, SIGTERM, SIGHUP and SIGPIPE stop the child and remove its socket first. */
+/* Makes the usual fatal signals stop the child and remove its socket first. */
 void child_guard_signals(void);
 
 /* A free port or a fresh path for the next child to listen at. A path lasts until child_stop(). */

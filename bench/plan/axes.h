@@ -2,7 +2,7 @@
 #ifndef BENCH_AXES_H
 #define BENCH_AXES_H
 
-#include "bench/text.h"
+#include "bench/common/text.h"
 
 enum axis {
     AXIS_CONNECTIONS,

@@ -2,8 +2,8 @@
 #ifndef BENCH_LOAD_H
 #define BENCH_LOAD_H
 
-#include "bench/child.h"
 #include "bench/common/endpoint.h"
+#include "bench/measure/child.h"
 
 /* A program that answers nothing for this long has failed. */
 enum { STALL_SECONDS = 10 };

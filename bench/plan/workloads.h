@@ -2,8 +2,8 @@
 #ifndef BENCH_WORKLOADS_H
 #define BENCH_WORKLOADS_H
 
-#include "bench/axes.h"
-#include "bench/stats.h"
+#include "bench/measure/stats.h"
+#include "bench/plan/axes.h"
 
 /* How the load is made. */
 enum traffic {

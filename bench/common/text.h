@@ -14,6 +14,8 @@ struct line {
 };
 
 __attribute__((format(printf, 1, 2))) struct line line_of(const char *format, ...);
+/* The separator is left out of an empty line. */
+void line_append(struct line *line, const char *separator, const char *text);
 /* Sets `*problem` and returns false. */
 #define FAIL(problem, ...) (*(problem) = line_of(__VA_ARGS__), false)
 
@@ -24,7 +26,11 @@ struct line quantity_rounded(double value, enum unit unit);
 /* In the largest unit that loses nothing: "4 KiB", "1200 B". */
 struct line quantity_exact(uint64_t value, enum unit unit);
 
-/* Whether `word` is in a list separated by commas or spaces, in either letter case. */
+#define LIST_SEPARATORS ", "
+
+/* Takes the first word off a list. Returns false if it has none. */
+bool list_next(const char **list, struct line *word);
+/* In either letter case. */
 bool list_has(const char *list, const char *word);
 
 #endif

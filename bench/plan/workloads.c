@@ -1,4 +1,4 @@
-#include "bench/workloads.h"
+#include "bench/plan/workloads.h"
 
 #include <strings.h>
 

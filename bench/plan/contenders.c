@@ -1,8 +1,8 @@
 /* Finds the programs to measure. */
 #include "bench/session.h"
 
-#include "bench/child.h"
 #include "bench/common/clock.h"
+#include "bench/measure/child.h"
 
 #include <rota.h>
 
@@ -15,10 +15,15 @@ static const struct rival {
     const char *name;
     enum kind kind;
     int64_t least_warmup_ns; /* for a compiler that works at run time; too slow for --quick */
+    uint64_t largest_batch;
 } rivals[] = {
-    {"libev", KIND_PEER},      {"libuv", KIND_PEER},
-    {"libevent", KIND_PEER},   {"node", KIND_PEER, 100 * MILLISECOND},
-    {"raw-epoll", KIND_LIMIT}, {"raw-io_uring", KIND_LIMIT},
+    {"libev", KIND_PEER},
+    {"libuv", KIND_PEER},
+    {"libevent", KIND_PEER},
+    {"node", KIND_PEER, 100 * MILLISECOND},
+    {"raw-epoll", KIND_LIMIT},
+    /* Beyond this its ring of buffers outgrows the cache, and it is the limit of nothing. */
+    {"raw-io_uring", KIND_LIMIT, .largest_batch = 4096},
 };
 
 static const char *const groups[] = {[KIND_ROTA] = "rota",
@@ -26,39 +31,38 @@ static const char *const groups[] = {[KIND_ROTA] = "rota",
                                      [KIND_PEER] = "peers",
                                      [KIND_LIMIT] = "limits"};
 
-static const char backend_names[] = "io_uring epoll kqueue";
+static const char *const backends[] = {"io_uring", "epoll", "kqueue"};
 
 static bool wanted(const struct options *options, enum kind kind, const char *name)
 {
     return !options->only || list_has(options->only, name) || list_has(options->only, groups[kind]);
 }
 
-/* Returns the first word of `list` that `known` lacks, or an empty line. */
-static struct line first_unknown(const char *list, const char *known)
+/* `list` is NULL if the option was not given. */
+static bool check_list(const char *option, const char *list, struct line known,
+                       struct line *problem)
 {
-    while (list && *list) {
-        size_t length = strcspn(list, ", ");
-        struct line word = line_of("%.*s", (int)length, list);
-        if (length && !list_has(known, word.text))
-            return word;
-        list += length + (list[length] != '\0');
-    }
-    return line_of("%s", "");
+    if (list && !list[strspn(list, LIST_SEPARATORS)])
+        return FAIL(problem, "%s needs one or more of %s", option, known.text);
+    for (struct line word; list && list_next(&list, &word);)
+        if (!list_has(known.text, word.text))
+            return FAIL(problem, "%s: '%.40s' is not one of %s", option, word.text, known.text);
+    return true;
 }
 
 static bool check_names(const struct options *options, struct line *problem)
 {
-    struct line known = line_of("%s", groups[0]);
-    for (size_t i = 1; i < COUNT_OF(groups); i++)
-        known = line_of("%s, %s", known.text, groups[i]);
+    struct line programs = {""};
+    struct line kinds_of_backend = {""};
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        line_append(&programs, ", ", groups[i]);
     for (size_t i = 0; i < COUNT_OF(rivals); i++)
-        known = line_of("%s, %s", known.text, rivals[i].name);
-    struct line word = first_unknown(options->only, known.text);
-    if (*word.text)
-        return FAIL(problem, "--only: '%.40s' is not one of %s", word.text, known.text);
-    word = first_unknown(options->backends, backend_names);
-    if (*word.text)
-        return FAIL(problem, "--backend: '%.40s' is not io_uring, epoll or kqueue", word.text);
+        line_append(&programs, ", ", rivals[i].name);
+    for (size_t i = 0; i < COUNT_OF(backends); i++)
+        line_append(&kinds_of_backend, ", ", backends[i]);
+    if (!check_list("--only", options->only, programs, problem) ||
+        !check_list("--backend", options->backends, kinds_of_backend, problem))
+        return false;
     for (size_t i = 0; i < options->server_count; i++)
         if (strchr(options->servers[i], '/') && access(options->servers[i], X_OK) < 0)
             return FAIL(problem, "--server: %s: %s", options->servers[i], strerror(errno));
@@ -74,6 +78,15 @@ static struct contender *add(struct session *session, enum kind kind, const char
     *contender = (struct contender){.name = name, .kind = kind};
     snprintf(contender->program, sizeof contender->program, "%s", program);
     return contender;
+}
+
+static struct contender *add_variant(struct session *session, const struct contender *plain,
+                                     const char *suffix)
+{
+    struct contender *variant = &session->contenders[session->contender_count++];
+    *variant = *plain;
+    variant->name = line_of("%s+%s", plain->name.text, suffix);
+    return variant;
 }
 
 /* A program that cannot run here prints one line that says why, in place of two. */
@@ -100,17 +113,12 @@ static void add_backend(struct session *session, const struct options *options, 
     describe(own);
     if (*own->unavailable.text)
         return;
-    struct contender plain = *own;
-    if (!wanted(options, KIND_ROTA, "rota")) {
+    if (!wanted(options, KIND_ROTA, "rota"))
         session->contender_count--;
-    } else if (options->spin_ns) {
-        struct contender *spinning = &session->contenders[session->contender_count++];
-        *spinning = plain;
-        spinning->name = line_of("%s+spin", plain.name.text);
-        spinning->spin_ns = (int64_t)options->spin_ns;
-    }
+    else if (options->spin_ns)
+        add_variant(session, own, "spin")->spin_ns = (int64_t)options->spin_ns;
 
-    for (size_t i = 0; i < options->server_count; i++) {
+    for (size_t i = 0; i < options->server_count && wanted(options, KIND_SERVER, "servers"); i++) {
         const char *program = options->servers[i];
         struct contender *server =
             add(session, KIND_SERVER, program, line_of("%.200s/%s", program, backend));
@@ -130,19 +138,20 @@ static void add_rival(struct session *session, const struct options *options,
         return;
     struct contender *contender = add(session, rival->kind, program, line_of("%s", rival->name));
     contender->least_warmup_ns = rival->least_warmup_ns;
+    contender->largest_batch = rival->largest_batch;
     if (built)
         describe(contender);
     else
         contender->unavailable = line_of("not built: configure with --enable-peers");
 
     if (list_has(contender->jobs.text, "batched")) {
-        struct contender *batching = &session->contenders[session->contender_count++];
-        *batching = *contender;
-        batching->name = line_of("%s+batching", rival->name);
+        struct contender *batching = add_variant(session, contender, "batching");
         batching->batches = true;
-
-        batching->jobs = line_of("pipeline");
+        batching->jobs =
+            line_of("pipeline%s", list_has(contender->jobs.text, "threads") ? " threads" : "");
     }
+    if (options->spin_ns && list_has(contender->jobs.text, "spin"))
+        add_variant(session, contender, "spin")->spin_ns = (int64_t)options->spin_ns;
 }
 
 /* Peers are never installed: they are beside the tool in its build tree. */
@@ -158,7 +167,6 @@ static void find_peers(const char *self, char *directory, size_t size)
 
 bool contenders_find(struct session *session, const struct options *options, struct line *problem)
 {
-    static const char *const backends[] = {"io_uring", "epoll", "kqueue"};
     char self[PATH_MAX] = "";
     if (!check_names(options, problem))
         return false;
@@ -189,12 +197,19 @@ bool contenders_find(struct session *session, const struct options *options, str
 
 bool contender_enters(const struct contender *contender, const struct scenario *scenario)
 {
-    bool plain_tcp = scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) == TRANSPORT_TCP;
-    /* Threads share a port, which a Unix socket cannot do. */
-    if (scenario_get(scenario, AXIS_THREADS, 1) > 1 &&
-        !(plain_tcp && list_has(contender->jobs.text, "threads")))
+    if (scenario_get(scenario, AXIS_THREADS, 1) > 1 && !list_has(contender->jobs.text, "threads"))
         return false;
-    if (contender->kind == KIND_SERVER && !plain_tcp)
+    if (contender->kind == KIND_SERVER &&
+        scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) != TRANSPORT_TCP)
+        return false;
+    uint64_t batch =
+        (uint64_t)scenario_get(scenario, AXIS_SIZE, 0) * scenario_get(scenario, AXIS_DEPTH, 1);
+    if (contender->largest_batch && batch > contender->largest_batch)
+        return false;
+    /* A raw program that spins never sleeps, which shows the limit of latency and of nothing else.
+     */
+    if (contender->kind == KIND_LIMIT && contender->spin_ns &&
+        !(scenario->rate && scenario_get(scenario, AXIS_CORES, 1) > 1))
         return false;
     return list_has(contender->jobs.text, scenario->workload->job);
 }

@@ -1,4 +1,4 @@
-#include "bench/child.h"
+#include "bench/measure/child.h"
 
 #include "bench/common/clock.h"
 #include "bench/common/endpoint.h"
@@ -15,7 +15,7 @@
 
 enum { READY_SECONDS = 10, MAX_ARGUMENTS = 12 };
 
-static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+static const int fatal_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE};
 
 /* What a signal handler has to clean up. */
 static volatile sig_atomic_t running;

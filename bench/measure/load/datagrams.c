@@ -1,5 +1,5 @@
 /* The UDP client. Like a QUIC stack, it sends and receives each burst with segmentation offload. */
-#include "bench/load/load.h"
+#include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
 #include "bench/common/pattern.h"
@@ -78,6 +78,7 @@ static bool open_client(struct load *load)
         setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0)
         return FAIL(load->problem, "connect: %s", strerror(errno));
 
+    widen_datagram_buffers(client->fd);
     client->size = size;
     client->per_send = MAX_PAYLOAD / size < MAX_SEGMENTS ? MAX_PAYLOAD / size : MAX_SEGMENTS;
     if (setsockopt(client->fd, SOL_UDP, UDP_SEGMENT, &size, sizeof size) < 0)

@@ -1,4 +1,4 @@
-#include "bench/axes.h"
+#include "bench/plan/axes.h"
 
 #include "bench/common/clock.h"
 
@@ -88,10 +88,9 @@ struct line setting_value(enum axis axis, const struct setting *setting)
 {
     if (axis == AXIS_TRANSPORT)
         return line_of("%s", transports[setting->parts[0]]);
-    struct line line = quantity_exact(setting->parts[0], axes[axis].unit);
-    for (size_t i = 1; i < setting->count; i++)
-        line =
-            line_of("%s + %s", line.text, quantity_exact(setting->parts[i], axes[axis].unit).text);
+    struct line line = {""};
+    for (size_t i = 0; i < setting->count; i++)
+        line_append(&line, " + ", quantity_exact(setting->parts[i], axes[axis].unit).text);
     return line;
 }
 

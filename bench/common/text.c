@@ -1,4 +1,4 @@
-#include "bench/text.h"
+#include "bench/common/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -63,20 +63,26 @@ struct line line_of(const char *format, ...)
     return line;
 }
 
-static bool list_has_span(const char *list, const char *word, size_t length)
+void line_append(struct line *line, const char *separator, const char *text)
 {
-    while (*list) {
-        size_t span = strcspn(list, ", ");
-        if (span == length && strncasecmp(list, word, length) == 0)
-            return true;
-        list += span + (list[span] != '\0');
-    }
-    return false;
+    *line = line_of("%s%s%s", line->text, *line->text ? separator : "", text);
+}
+
+bool list_next(const char **list, struct line *word)
+{
+    *list += strspn(*list, LIST_SEPARATORS);
+    size_t length = strcspn(*list, LIST_SEPARATORS);
+    *word = line_of("%.*s", (int)length, *list);
+    *list += length;
+    return length > 0;
 }
 
 bool list_has(const char *list, const char *word)
 {
-    return list_has_span(list, word, strlen(word));
+    for (struct line next; list_next(&list, &next);)
+        if (strcasecmp(next.text, word) == 0)
+            return true;
+    return false;
 }
 
 /* 0 if the suffix means nothing. A bare duration is in seconds. */
@@ -85,7 +91,7 @@ static uint64_t factor_of(const char *suffix, size_t length, enum unit unit)
     if (length == 0)
         return unit == UNIT_NANOSECONDS ? scales[unit][SCALES - 1].factor : 1;
     for (size_t i = 0; i < SCALES && scales[unit][i].factor; i++)
-        if (list_has_span(scales[unit][i].spellings, suffix, length))
+        if (list_has(scales[unit][i].spellings, line_of("%.*s", (int)length, suffix).text))
             return scales[unit][i].factor;
     return 0;
 }

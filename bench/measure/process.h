@@ -1,18 +1,13 @@
-/* What the kernel tells of this machine and of a process on it. */
-#ifndef BENCH_MACHINE_H
-#define BENCH_MACHINE_H
+/* What the kernel tells of a process. */
+#ifndef BENCH_PROCESS_H
+#define BENCH_PROCESS_H
 
-#include "bench/session.h"
+#include "bench/common/text.h"
 
-#include <sched.h>
 #include <sys/types.h>
 
-/* Call this first: it also notes which cores may be used. */
-struct machine machine_describe(void);
-/* Raises this process's limit, which servers inherit. */
-bool machine_allow_descriptors(uint64_t count, struct line *problem);
-/* Up to `count` of the usable cores, after leaving out `skip` of them. */
-cpu_set_t machine_cores(size_t skip, size_t count);
+/* What follows `key` on the first line of the file that starts with it; empty if none does. */
+struct line proc_field(const char *path, const char *key);
 
 /* User and system time of all its threads. */
 int64_t process_cpu_ns(pid_t pid);

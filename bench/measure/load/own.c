@@ -1,5 +1,5 @@
 /* Directs a program that makes its own load: see common/job.h. */
-#include "bench/load/load.h"
+#include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
 

@@ -1,5 +1,5 @@
 /* The client for stream workloads: one thread on edge-triggered epoll. */
-#include "bench/load/load.h"
+#include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
 #include "bench/common/pattern.h"

@@ -1,24 +1,18 @@
-#include "bench/machine.h"
+#include "bench/measure/process.h"
 
 #include "bench/common/clock.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <linux/perf_event.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
-static cpu_set_t usable;
-
-/* What follows `key` on the first line of the file that starts with it; empty if none does. */
-static struct line read_field(const char *path, const char *key)
+struct line proc_field(const char *path, const char *key)
 {
     struct line value = {""};
     FILE *file = fopen(path, "re");
@@ -36,58 +30,6 @@ static struct line read_field(const char *path, const char *key)
     return value;
 }
 
-static double time_empty_syscall(void)
-{
-    enum { TRIES = 10, CALLS = 1000 };
-    double least = INFINITY;
-    for (int try = 0; try < TRIES; try++) {
-        int64_t start = now_ns();
-        for (int i = 0; i < CALLS; i++)
-            syscall(SYS_getppid);
-        least = fmin(least, (double)(now_ns() - start) / CALLS);
-    }
-    return least;
-}
-
-struct machine machine_describe(void)
-{
-    struct utsname system = {0};
-    uname(&system);
-    sched_getaffinity(0, sizeof usable, &usable);
-    struct line model = read_field("/proc/cpuinfo", "model name");
-    return (struct machine){
-        .kernel = line_of("%s %s", system.sysname, system.release),
-        .cpu = *model.text ? model : line_of("%s", system.machine),
-        .cores = CPU_COUNT(&usable),
-        .syscall_ns = time_empty_syscall(),
-    };
-}
-
-bool machine_allow_descriptors(uint64_t count, struct line *problem)
-{
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    if (limit.rlim_max < count)
-        return FAIL(problem,
-                    "this needs %" PRIu64 " descriptors and the hard limit is %" PRIu64
-                    ": raise it with 'ulimit -n %" PRIu64 "', or lower --connections or --idle",
-                    count, (uint64_t)limit.rlim_max, count);
-    limit.rlim_cur = limit.rlim_max;
-    return setrlimit(RLIMIT_NOFILE, &limit) == 0 || FAIL(problem, "setrlimit: %s", strerror(errno));
-}
-
-cpu_set_t machine_cores(size_t skip, size_t count)
-{
-    cpu_set_t chosen;
-    CPU_ZERO(&chosen);
-    /* From the top, since the first core tends to take the interrupts. */
-    size_t rank = 0;
-    for (size_t core = CPU_SETSIZE; core-- > 0 && rank < skip + count;)
-        if (CPU_ISSET(core, &usable) && rank++ >= skip)
-            CPU_SET(core, &chosen);
-    return chosen;
-}
-
 int64_t process_cpu_ns(pid_t pid)
 {
     clockid_t clock = 0;
@@ -96,13 +38,13 @@ int64_t process_cpu_ns(pid_t pid)
 
 int64_t process_waited_ns(pid_t pid)
 {
-    struct line fields = read_field(line_of("/proc/%d/schedstat", pid).text, "");
+    struct line fields = proc_field(line_of("/proc/%d/schedstat", pid).text, "");
     return strtoll(fields.text + strcspn(fields.text, " "), NULL, 10);
 }
 
 double process_private_bytes(pid_t pid)
 {
-    struct line kib = read_field(line_of("/proc/%d/smaps_rollup", pid).text, "Anonymous");
+    struct line kib = proc_field(line_of("/proc/%d/smaps_rollup", pid).text, "Anonymous");
     return *kib.text ? 1024 * strtod(kib.text, NULL) : NAN;
 }
 
@@ -119,7 +61,7 @@ static bool count_thread(struct syscall_counter *counter, uint64_t tracepoint, l
 bool syscalls_start(struct syscall_counter *counter, pid_t pid, struct line *problem)
 {
     counter->count = 0;
-    struct line id = read_field("/sys/kernel/tracing/events/raw_syscalls/sys_enter/id", "");
+    struct line id = proc_field("/sys/kernel/tracing/events/raw_syscalls/sys_enter/id", "");
     if (!*id.text)
         return FAIL(problem, "that needs /sys/kernel/tracing, which usually only root can read");
     DIR *threads = opendir(line_of("/proc/%d/task", pid).text);

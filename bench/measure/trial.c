@@ -1,10 +1,11 @@
 /* One round of one contender: start it, warm it up, measure it, stop it. */
 #include "bench/session.h"
 
-#include "bench/child.h"
 #include "bench/common/clock.h"
-#include "bench/load/load.h"
-#include "bench/machine.h"
+#include "bench/measure/child.h"
+#include "bench/measure/load/load.h"
+#include "bench/measure/machine.h"
+#include "bench/measure/process.h"
 
 #include <inttypes.h>
 #include <math.h>
