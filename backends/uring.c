@@ -360,11 +360,35 @@ static bool kernel_has_more(const struct uring *self)
     return IO_URING_READ_ONCE(*self->ring.sq.kflags) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
 }
 
+static bool holds_every_buffer(const struct uring *self)
+{
+    return io_uring_cq_ready(&self->ring) == 0 && !io_uring_cq_has_overflow(&self->ring);
+}
+
+/* Newer kernels do only some twenty items of deferred work in a call. */
+static void collect_more(struct uring *self)
+{
+    const struct io_uring_cq *cq = &self->ring.cq;
+    unsigned seen = *cq->khead;
+    size_t bytes = 0;
+    for (int calls = 0; calls < MORE_CALLS_PER_WAIT && kernel_has_more(self); calls++) {
+        for (unsigned end = *cq->khead + io_uring_cq_ready(&self->ring); seen != end; seen++) {
+            const struct io_uring_cqe *cqe = &cq->cqes[seen & cq->ring_mask];
+            bytes += cqe->flags & IORING_CQE_F_BUFFER ? cqe->res : 0;
+        }
+        if (bytes >= CACHED_BYTES)
+            break;
+        enter(self, self->wait_flags, 0);
+    }
+}
+
 static int uring_wait(struct backend *backend, int64_t deadline)
 {
     struct uring *self = uring_of(backend);
     if (!enable(self))
         return self->error;
+    if (self->buffers.filled >= CACHED_BYTES && holds_every_buffer(self))
+        rota__buffer_ring_rewind(&self->buffers);
     apply(self, &self->changes);
     apply(self, &self->polls);
     if (UNLIKELY(!self->wake_armed) && make_room(self)) {
@@ -378,9 +402,8 @@ static int uring_wait(struct backend *backend, int64_t deadline)
     /* The kernel flags deferred work, so a turn that has none costs no system call. */
     if (deadline || io_uring_sq_ready(&self->ring) || kernel_has_more(self))
         enter(self, self->wait_flags, deadline);
-    /* Newer kernels do only some twenty items of that work in a call. */
-    for (int calls = 0; calls < MORE_CALLS_PER_WAIT && kernel_has_more(self); calls++)
-        enter(self, self->wait_flags, 0);
+    if (kernel_has_more(self))
+        collect_more(self);
 
     self->grown = backend->results_due = false;
     self->batch_left = io_uring_cq_ready(&self->ring);
@@ -451,6 +474,7 @@ static bool received(struct uring *self, struct completion *completion)
     if (UNLIKELY(completion->result <= 0))
         return end_with(operation);
     completion->data = rota__buffer_ring_data(&self->buffers, self->lent);
+    self->buffers.filled += (size_t)completion->result;
     if (completion->result == BUFFER_SIZE) {
         set_bulk_credit(operation, BULK_CREDIT);
         if (operation->state & ARMED)
@@ -535,9 +559,7 @@ static void uring_wake(struct backend *backend)
 static void uring_trim(struct backend *backend)
 {
     struct uring *self = uring_of(backend);
-    bool all_returned =
-        io_uring_cq_ready(&self->ring) == 0 && !io_uring_cq_has_overflow(&self->ring);
-    backend->memory->surplus |= !all_returned || rota__buffer_ring_trim(&self->buffers);
+    backend->memory->surplus |= !holds_every_buffer(self) || rota__buffer_ring_trim(&self->buffers);
 }
 
 const struct backend_calls rota__uring = {

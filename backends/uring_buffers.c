@@ -57,12 +57,23 @@ void rota__buffer_ring_grow(struct buffer_ring *buffers)
     buffers->was_short = true;
 }
 
+static void start_over(struct buffer_ring *buffers, unsigned count)
+{
+    io_uring_buf_ring_advance(buffers->ring, -(int)buffers->circulating);
+    buffers->circulating = 0;
+    buffers->filled = 0;
+    circulate(buffers, count);
+}
+
+void rota__buffer_ring_rewind(struct buffer_ring *buffers)
+{
+    start_over(buffers, buffers->circulating);
+}
+
 bool rota__buffer_ring_trim(struct buffer_ring *buffers)
 {
     if (buffers->circulating > FEWEST && !buffers->was_short) {
-        io_uring_buf_ring_advance(buffers->ring, -(int)buffers->circulating);
-        buffers->circulating = 0;
-        circulate(buffers, FEWEST);
+        start_over(buffers, FEWEST);
         madvise(rota__buffer_ring_data(buffers, 0), (size_t)MOST * BUFFER_SIZE, MADV_DONTNEED);
     }
     buffers->was_short = false;

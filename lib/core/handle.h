@@ -41,7 +41,8 @@ struct kind {
     void (*flush)(rota_loop *loop, void *state);
     /* Runs in the poll phase after any rota__loop_wake(), whoever it was meant for. */
     void (*woken)(rota_loop *loop, void *state);
-    /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. */
+    /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. A kind
+     * may bring loop->next_trim forward. */
     void (*trim)(rota_loop *loop, void *state);
 
     /* The pending phase has come, after rota__handle_defer(). The handle may be closed by now. */

@@ -38,6 +38,7 @@ static COLD int64_t trim_when_due(rota_loop *loop)
     int64_t now = clock_now();
     if (loop->next_trim && now >= loop->next_trim) {
         loop->memory.surplus = false;
+        loop->next_trim = 0;
         rota__parts_trim(loop);
         rota__slab_trim_all(&loop->memory);
         rota__timers_trim(loop);
@@ -46,7 +47,6 @@ static COLD int64_t trim_when_due(rota_loop *loop)
         rota__queue_trim(&loop->immediates, &loop->memory);
         if (loop->backend->calls->trim)
             loop->backend->calls->trim(loop->backend);
-        loop->next_trim = 0;
     }
     if (!loop->memory.surplus)
         return NEVER;

@@ -155,7 +155,7 @@ START_TEST(a_write_refused_for_want_of_memory_does_not_look_like_a_clean_end)
 {
     accept_stream(OVER_IPV4, recording());
     fail_allocation(1);
-    ck_assert_int_eq(write_pattern(&near, 10 * KIB), -ENOMEM);
+    ck_assert_int_eq(write_pattern(&near, 5 * KIB), -ENOMEM);
     EXPECT_CLOSE(near, -ENOMEM);
     ck_assert_int_eq(peer_drain(far, NULL), -ECONNRESET);
     close(far);

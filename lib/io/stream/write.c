@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 enum {
-    /* From here on a copy costs more than a send of its own. */
-    DIRECT_WRITE = 16 * 1024,
+    /* From here on a copy costs more than leaving the batch. That goes for a turn's first write
+     * only: once there are several, they are likely to be many, and sharing a send saves far more.
+     */
+    DIRECT_WRITE = 8 * 1024,
     /* Gathering more would save little, and would push it out of the cache. */
     GATHER_LIMIT = 64 * 1024,
     /* Up to here a copy costs less than a segment, or than sendfile. */
@@ -56,13 +58,14 @@ int rota__stream_write(rota_loop *loop, struct stream *stream, const char *data,
         return pressure(stream);
     if (UNLIKELY(!data || size > PTRDIFF_MAX))
         return -EINVAL;
+    bool is_first = !stream->output || !stream->output->dirty;
     if (UNLIKELY(!rota__output_prepare(loop, stream)))
         return refuse(loop, stream, -ENOMEM);
 
     struct segments *queue = queue_of(stream);
     size_t copied = queue->size - queue->loaned;
     size_t limit = SMALLER(GATHER_LIMIT, stream->config->options.output_limit);
-    if (copied + size > limit || (copied == 0 && size >= DIRECT_WRITE)) {
+    if (copied + size > limit || (is_first && size >= DIRECT_WRITE)) {
         size_t sent = rota__output_send_with(loop, stream, data, size);
         data += sent;
         size -= sent;
