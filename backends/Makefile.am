@@ -37,7 +37,11 @@ lib_librota_la_SOURCES += backends/kqueue.c
 endif
 if HAVE_LIBURING
 lib_librota_la_SOURCES += \
-	backends/uring.c \
-	backends/uring_buffers.c \
-	backends/uring_file.c
+	backends/uring/buffers.c \
+	backends/uring/buffers.h \
+	backends/uring/completions.c \
+	backends/uring/file.c \
+	backends/uring/requests.c \
+	backends/uring/ring.c \
+	backends/uring/ring.h
 endif

@@ -1,8 +1,7 @@
 /* The ring of receive buffers. The kernel looks at it only while the loop's thread is inside
  * io_uring_enter, so between those calls it can be rearranged freely. */
-#include "backends/uring.h"
+#include "backends/uring/buffers.h"
 
-#include <liburing.h>
 #include <sys/mman.h>
 
 enum {

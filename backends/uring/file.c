@@ -1,10 +1,8 @@
 /* File operations as io_uring requests. */
 #include "backends/os/file.h"
 #include "backends/os/system.h"
-#include "backends/uring.h"
-#include "base/compiler.h"
+#include "backends/uring/ring.h"
 
-#include <liburing.h>
 #include <unistd.h>
 
 void rota__uring_prepare_file(struct io_uring_sqe *sqe, struct operation *operation)

@@ -1,0 +1,145 @@
+/* From the kernel's completions to the core's. */
+#include "backends/uring/ring.h"
+
+#include <poll.h>
+
+/* Each of these returns whether there is something to tell the owner, and clears
+ * WANTED if that ends the operation. */
+
+static bool end_with(struct operation *operation)
+{
+    operation->state &= (uint16_t)~WANTED;
+    return true;
+}
+
+static void set_bulk_credit(struct operation *operation, int credit)
+{
+    operation->state =
+        (uint16_t)((operation->state & ((1 << BULK_SHIFT) - 1)) | credit << BULK_SHIFT);
+}
+
+static bool read_after_poll(struct uring *self, struct completion *completion)
+{
+    struct operation *operation = completion->operation;
+    self->base.system_calls++;
+    rota__attempt_receive(operation, &self->inbox, SIZE_MAX, completion);
+    int credit = operation->state >> BULK_SHIFT;
+    set_bulk_credit(operation,
+                    completion->result >= BUFFER_SIZE ? BULK_CREDIT : LARGER(credit - 1, 0));
+    if (completion->result == -EAGAIN)
+        return false;
+    return completion->result > 0 || end_with(operation);
+}
+
+static bool polled(struct uring *self, struct completion *completion)
+{
+    struct operation *operation = completion->operation;
+    int events = completion->result;
+    if (!(operation->state & WANTED))
+        return false;
+    if (events < 0)
+        return end_with(operation);
+    if (operation->type == OPERATION_RECEIVE)
+        return read_after_poll(self, completion);
+    if (events & (POLLERR | POLLHUP))
+        events = POLLIN | POLLOUT | POLLRDHUP;
+    completion->result = (events & POLLIN ? ROTA_READABLE : 0) |
+                         (events & POLLOUT ? ROTA_WRITABLE : 0) |
+                         (events & POLLRDHUP ? ROTA_HANGUP : 0);
+    if (!(completion->result & operation->flags & OPERATION_EVENTS)) {
+        operation->state |= EDGE;
+        return false;
+    }
+    if (operation->state & ARMED)
+        outdate(self, operation);
+    return true;
+}
+
+static bool received(struct uring *self, struct completion *completion)
+{
+    struct operation *operation = completion->operation;
+    if (UNLIKELY(completion->result == -ENOBUFS)) {
+        if (!self->grown)
+            rota__buffer_ring_grow(&self->buffers);
+        self->grown = self->base.memory->surplus = true;
+        return false;
+    }
+    if (UNLIKELY(completion->result <= 0))
+        return end_with(operation);
+    completion->data = rota__buffer_ring_data(&self->buffers, self->lent);
+    self->buffers.filled += (size_t)completion->result;
+    if (completion->result == BUFFER_SIZE) {
+        set_bulk_credit(operation, BULK_CREDIT);
+        if (operation->state & ARMED)
+            outdate(self, operation);
+    }
+    return true;
+}
+
+static bool interpret(struct uring *self, struct completion *completion, bool was_poll)
+{
+    struct operation *operation = completion->operation;
+    if (operation->type == OPERATION_SEND || operation->type == OPERATION_FILE)
+        return end_with(operation);
+    if (completion->result == -ECANCELED || completion->result == -EAGAIN ||
+        completion->result == -EINTR)
+        return false;
+    if (was_poll)
+        return polled(self, completion);
+    if (operation->type == OPERATION_RECEIVE)
+        return received(self, completion);
+    if (completion->result >= 0)
+        return true;
+    return !rota__accept_may_retry(completion->result) && end_with(operation);
+}
+
+static bool take_cqe(struct uring *self, struct completion *completion)
+{
+    struct io_uring_cq *cq = &self->ring.cq;
+    struct io_uring_cqe cqe = cq->cqes[*cq->khead & cq->ring_mask];
+    io_uring_cq_advance(&self->ring, 1);
+    struct operation *operation = operation_of(&cqe);
+    if (UNLIKELY(!operation)) {
+        if (cqe.user_data == WAKE_TAG)
+            self->wake_armed = cqe.flags & IORING_CQE_F_MORE;
+        return false;
+    }
+    if (cqe.flags & IORING_CQE_F_BUFFER)
+        self->lent = (int)(cqe.flags >> IORING_CQE_BUFFER_SHIFT);
+    bool was_poll = operation->state & AS_POLL;
+    if (!(cqe.flags & IORING_CQE_F_MORE))
+        operation->state &= (uint16_t) ~(ARMED | AS_POLL | OUTDATED | CANCELLING);
+
+    *completion = (struct completion){.operation = operation, .result = cqe.res};
+    bool has_news = interpret(self, completion, was_poll);
+    /* The kernel ends a multishot request whenever it likes. */
+    if ((operation->state & (ARMED | WANTED)) == WANTED)
+        list_push(uses_poll(operation) ? &self->polls : &self->changes, operation);
+    completion->last = !(operation->state & (ARMED | WANTED | LISTED));
+    if (!has_news)
+        completion->result = -ECANCELED;
+    return has_news || completion->last;
+}
+
+bool rota__uring_next(struct backend *backend, struct completion *completion)
+{
+    struct uring *self = uring_of(backend);
+    for (;;) {
+        if (self->lent >= 0)
+            rota__buffer_ring_give_back(&self->buffers, self->lent);
+        self->lent = -1;
+        if (self->batch_left == 0)
+            break;
+        self->batch_left--;
+        if (take_cqe(self, completion))
+            return true;
+    }
+    for (struct operation *operation; (operation = list_pop(&self->ended)) != NULL;) {
+        if (!(operation->state & WANTED)) {
+            *completion = (struct completion){operation, -ECANCELED, .last = true};
+            return true;
+        }
+        list_push(&self->changes, operation);
+    }
+    return false;
+}

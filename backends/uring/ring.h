@@ -1,0 +1,124 @@
+/* The io_uring backend. It needs Linux 6.1, where the kernel does its part only when asked.
+ *
+ * Submitting and cancelling just note what is wanted of an operation. Requests are written at the
+ * next wait or flush, by the loop's thread, which lets another thread set the loop up, and means
+ * that no request is left naming a descriptor that has since been closed.
+ */
+#ifndef ROTA_BACKENDS_URING_RING_H
+#define ROTA_BACKENDS_URING_RING_H
+
+#include "backends/attempt.h"
+#include "backends/uring/buffers.h"
+#include "base/compiler.h"
+
+enum {
+    MESSAGES = 64,
+    VECTORS = 4 * MAX_SPANS_PER_SEND,
+    /* In place of an operation's address. */
+    IGNORED_TAG = 0,
+    WAKE_TAG = 1,
+};
+
+/* An operation's state. */
+enum {
+    WANTED = 1,      /* by its owner */
+    LISTED = 2,      /* in one of the lists */
+    ARMED = 4,       /* the kernel has a request */
+    AS_POLL = 8,     /* which is a poll */
+    OUTDATED = 16,   /* which should be cancelled */
+    CANCELLING = 32, /* and has been */
+    /* A poll reports a peer's half-close even when not asked to, so waiting to write to such a peer
+     * takes an edge-triggered one. */
+    EDGE = 64,
+    /* A receive that outgrows a ring buffer goes over to polling and reading into the inbox, which
+     * is larger and stays in the cache. This many short reads in a row bring it back. */
+    BULK_SHIFT = 8,
+    BULK_CREDIT = 32,
+};
+
+struct list {
+    struct operation *first;
+    struct operation **end;
+};
+
+struct uring {
+    struct backend base;
+    struct io_uring ring;
+    struct buffer_ring buffers;
+    int wake_fd;
+    int error; /* the ring has refused this thread */
+    bool enabled;
+    bool wake_armed;
+    bool grown; /* in this batch */
+    int lent;   /* a buffer's id, or -1 */
+    unsigned batch_left;
+    unsigned wait_flags;
+    struct list changes;
+    struct list polls; /* armed only by a wait, so that they report the present */
+    struct list ended; /* to be given their last completion */
+    /* What unsubmitted sends point to. */
+    unsigned messages_used;
+    unsigned vectors_used;
+    struct msghdr messages[MESSAGES];
+    struct iovec vectors[VECTORS];
+    struct inbox inbox;
+};
+
+/* Submits, and with flags, collects. */
+void rota__uring_enter(struct uring *self, unsigned flags, int64_t deadline);
+/* Brings the kernel into line with what is wanted of each operation in the list. */
+void rota__uring_apply(struct uring *self, struct list *list);
+void rota__uring_arm_wake(struct uring *self);
+void rota__uring_prepare_file(struct io_uring_sqe *sqe, struct operation *operation);
+
+/* Three of the backend's calls. */
+int rota__uring_submit(struct backend *backend, struct operation *operation);
+bool rota__uring_cancel(struct backend *backend, struct operation *operation);
+bool rota__uring_next(struct backend *backend, struct completion *completion);
+
+static inline struct uring *uring_of(struct backend *backend)
+{
+    return CONTAINER_OF(backend, struct uring, base);
+}
+
+static inline void list_push(struct list *list, struct operation *operation)
+{
+    if (operation->state & LISTED)
+        return;
+    operation->state |= LISTED;
+    operation->next = NULL;
+    *(list->first ? list->end : &list->first) = operation;
+    list->end = &operation->next;
+}
+
+static inline struct operation *list_pop(struct list *list)
+{
+    struct operation *operation = list->first;
+    if (operation) {
+        list->first = operation->next;
+        operation->state &= (uint16_t)~LISTED;
+    }
+    return operation;
+}
+
+static inline struct operation *operation_of(const struct io_uring_cqe *cqe)
+{
+    return cqe->user_data > WAKE_TAG ? io_uring_cqe_get_data(cqe) : NULL;
+}
+
+static inline bool uses_poll(const struct operation *operation)
+{
+    if (operation->type != OPERATION_RECEIVE)
+        return operation->type == OPERATION_POLL;
+    return operation->state >> BULK_SHIFT ||
+           operation->flags & (OPERATION_ANY_DESCRIPTOR | OPERATION_PASSES_FDS);
+}
+
+static inline void outdate(struct uring *self, struct operation *operation)
+{
+    if (operation->state & ARMED)
+        operation->state |= OUTDATED;
+    list_push(&self->changes, operation);
+}
+
+#endif
