@@ -46,7 +46,7 @@ AC_SEARCH_LIBS([dladdr], [dl])
 
 AS_CASE([$host_os], [linux*], [on_linux=yes], [on_linux=no])
 AM_CONDITIONAL([ON_LINUX], [test $on_linux = yes])
-AS_IF([test $on_linux = no], [: "${with_liburing=no}" "${with_seccomp=no}"])
+AS_IF([test $on_linux = no], [: "${with_liburing=no}"])
 
 ROTA_OPTIONAL([LIBURING], [liburing], [liburing >= 2.3], [-luring], [#include <liburing.h>],
     [return io_uring_get_events(0);], [no io_uring backend, the fastest on Linux])
@@ -94,8 +94,6 @@ ROTA_OPTIONAL([OPENSSL], [openssl], [openssl >= 3], [-lssl -lcrypto], [#include 
     [return !SSL_CTX_new_ex(0, 0, 0);], [no librota-tls])
 ROTA_OPTIONAL([CHECK], [check], [check], [-lcheck -lm], [#include <check.h>],
     [return !tcase_name();], [make check runs none of the suites])
-ROTA_OPTIONAL([SECCOMP], [seccomp], [libseccomp], [-lseccomp], [#include <seccomp.h>],
-    [return !seccomp_init(0);], [no tests of denied system calls])
 ROTA_OPTIONAL([JANSSON], [jansson], [jansson], [-ljansson], [#include <jansson.h>],
     [return !json_object();], [no programs or tests that read JSON])
 ROTA_OPTIONAL([HIREDIS], [hiredis], [hiredis], [-lhiredis], [#include <hiredis/hiredis.h>],

@@ -4,7 +4,6 @@ LDADD = tests/libsupport.la lib/librota.la $(CHECK_LIBS)
 SUITES =
 check_PROGRAMS += $(SUITES)
 TESTS += $(SUITES)
-AM_TESTS_ENVIRONMENT = export ECHO_PROGRAM='$(abs_builddir)/examples/echo';
 
 if HAVE_CHECK
 check_LTLIBRARIES += tests/libsupport.la
@@ -18,6 +17,8 @@ tests_libsupport_la_SOURCES = \
 	tests/support/files.h \
 	tests/support/harness.c \
 	tests/support/harness.h \
+	tests/support/kernel.c \
+	tests/support/kernel.h \
 	tests/support/name_server.c \
 	tests/support/name_server.h \
 	tests/support/names.h \
@@ -76,7 +77,7 @@ SUITES += \
 	tests/thread/job_test \
 	tests/thread/post_test \
 	tests/thread/worker_test
-tests_system_process_test_LDADD = $(LDADD) $(SECCOMP_LIBS)
+EXTRA_tests_stream_echo_test_DEPENDENCIES = examples/echo examples/echo-await
 
 # The suites that start threads, which CI also runs under ThreadSanitizer.
 THREADED_TESTS = \
@@ -115,7 +116,6 @@ endif
 if ON_LINUX
 SUITES += tests/core/linux_test
 THREADED_TESTS += tests/core/linux_test
-tests_core_linux_test_LDADD = $(LDADD) $(SECCOMP_LIBS)
 
 SUITES += tests/bench/options_test tests/bench/report_test tests/bench/run_test
 check_PROGRAMS += tests/bench/mock_server
@@ -155,7 +155,7 @@ TREE_TESTS = tests/tree/agreement.sh tests/tree/headers.sh tests/tree/layers.sh 
 	tests/tree/manual-examples.sh tests/tree/manual-lint.sh
 TESTS += $(TREE_TESTS)
 EXTRA_DIST += $(TREE_TESTS) tests/tree/report.sh
-AM_TESTS_ENVIRONMENT += export CC='$(CC)' CXX='$(CXX)' NM='$(NM)' VERSION='$(VERSION)' \
+AM_TESTS_ENVIRONMENT = export CC='$(CC)' CXX='$(CXX)' NM='$(NM)' VERSION='$(VERSION)' \
 	MAN_PAGES='$(dist_man_MANS)' PUBLIC_HEADERS='$(include_HEADERS)' \
 	EXAMPLE_CFLAGS='$(CPPFLAGS) $(DEPENDENCY_CFLAGS) $(WERROR_CFLAGS)' \
 	LIBRARY_OBJECTS='$(lib_librota_la_OBJECTS) $(lib_librota_tls_la_OBJECTS)';

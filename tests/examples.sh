@@ -1,5 +1,5 @@
 #!/bin/bash
-# The example servers, on each backend, against the clients that people really use.
+# The examples, on each backend, against the clients that people really use.
 # shellcheck source=tests/tree/report.sh
 . "${srcdir:?run this with make check}/tests/tree/report.sh"
 export no_proxy='*'
@@ -137,6 +137,10 @@ test_kv() {
     check "kv refuses a huge count" prints $'+PONG\n-ERR Protocol error' raw 'ping\r\n*2000000000\r\n'
 }
 
+# As Node prints it for the JavaScript at the top of order.c.
+puzzle='script start,async start,script end,tick,then 1,async end,microtask,then 2,late tick,timer,immediate,second timer'
+printed_order() { examples/order | cut -c 1-13 | sed 's/ *$//' | paste -s -d , -; }
+
 head -c 12000000 /dev/urandom >"$scratch/large"
 for backend in ${ROTA_BACKEND:-io_uring epoll kqueue}; do
     export ROTA_BACKEND=$backend
@@ -145,6 +149,7 @@ for backend in ${ROTA_BACKEND:-io_uring epoll kqueue}; do
     *'No backend'*) continue ;;
     *) skip "$backend does not work here" && continue ;;
     esac
+    check "order prints the answer to its puzzle" prints "$puzzle" printed_order
     test_shutdown
     needs curl && test_http
     needs curl && test_proxy_and_fetch

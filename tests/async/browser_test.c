@@ -66,7 +66,7 @@ static rota_value slice_work(rota_loop *own, void *arg)
 
 START_TEST(yield_lets_timers_in_but_keeps_its_place)
 {
-    use_virtual_clock();
+    use_clock(ROTA_CLOCK_VIRTUAL);
     post(ROTA_USER_VISIBLE, note_arg, "task");
     ck_ok(rota_timer_start(loop, rota_ms(6), note_arg, WORD("timer"), NULL));
     ck_ok(rota_async_start(loop, slice_work, NULL));
@@ -87,7 +87,7 @@ static void slow_frame(rota_loop *own, rota_duration time, void *word)
 
 START_TEST(frames_share_a_time_render_and_skip_what_they_miss)
 {
-    use_virtual_clock();
+    use_clock(ROTA_CLOCK_VIRTUAL);
     ck_ok(rota_frame_on_render(loop, note_ms, WORD("render")));
     ck_ok(rota_frame_request(loop, slow_frame, WORD("a"), NULL));
     ck_ok(rota_frame_request(loop, note_ms, WORD("victim"), &victim));
@@ -98,7 +98,7 @@ END_TEST
 
 START_TEST(no_frame_requested_means_no_wake_up)
 {
-    use_virtual_clock();
+    use_clock(ROTA_CLOCK_VIRTUAL);
     ck_ok(rota_frame_on_render(loop, note_ms, WORD("render")));
     ck_ok(rota_frame_request(loop, note_ms, WORD("frame"), &victim));
     ck_ok(rota_frame_cancel(victim));
@@ -115,7 +115,7 @@ static void short_task(rota_loop *own, void *word)
 
 START_TEST(due_frame_comes_between_tasks)
 {
-    use_virtual_clock();
+    use_clock(ROTA_CLOCK_VIRTUAL);
     ck_assert_int_eq(rota_frame_set_rate(loop, 0), -EINVAL);
     ck_ok(rota_frame_set_rate(loop, 2000));
     ck_ok(rota_frame_request(loop, note_ms, WORD("frame"), NULL));
@@ -136,7 +136,7 @@ static void renew_idle(rota_loop *own, rota_duration remaining, void *word)
 
 START_TEST(idle_time_ends_at_a_frame_a_timer_or_50_ms)
 {
-    use_virtual_clock();
+    use_clock(ROTA_CLOCK_VIRTUAL);
     ck_ok(rota_frame_set_rate(loop, 100));
     ck_ok(rota_idle_request(loop, rota_forever(), renew_idle, WORD("idle"), NULL));
     ck_ok(rota_frame_request(loop, note_ms, WORD("frame"), NULL));
@@ -158,7 +158,7 @@ static void stay_busy(rota_loop *own, void *arg)
 
 START_TEST(idle_timeout_gets_through_a_busy_loop)
 {
-    use_virtual_clock();
+    use_clock(ROTA_CLOCK_VIRTUAL);
     rota_idle idle;
     ck_ok(rota_idle_request(loop, rota_forever(), note_ms, WORD("patient"), NULL));
     ck_ok(rota_idle_request(loop, rota_ms(10), note_ms, WORD("hurried"), NULL));

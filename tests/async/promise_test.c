@@ -42,7 +42,7 @@ START_TEST(misuse_is_an_error)
     rota_promise next = rota_then(promise, add_one, NULL, NULL);
     ck_assert_int_eq(rota_promise_drop(promise), -ESTALE);
     ck_assert_int_eq(rota_promise_cancel(promise), -ESTALE);
-    ck_result(rota_then(promise, add_one, &count, count_up), -ESTALE);
+    ck_result(rota_then(promise, add_one, &count, count_call), -ESTALE);
     ck_result(rota_promise_dup(promise), -ESTALE);
     ck_assert_int_eq(rota_promise_reject(resolver, 0), -EINVAL);
     ck_ok(rota_promise_resolve(resolver, rota_result(4)));
@@ -87,7 +87,7 @@ START_TEST(cancellation_reaches_every_operation)
     rota_resolver resolver;
     rota_promise inputs[] = {rota_async(loop, sleep_an_hour, NULL),
                              rota_then(rota_promise_new(loop, &resolver), add_one, NULL, NULL)};
-    ck_ok(rota_promise_on_cancel(resolver, count_up, &count));
+    ck_ok(rota_promise_on_cancel(resolver, count_call, &count));
     rota_promise all = rota_all(loop, inputs, 2);
     ck_ok(rota_promise_cancel(all));
     ck_ok(rota_loop_run(loop));
@@ -124,7 +124,7 @@ END_TEST
 
 START_TEST(timeout_cancels_its_operation_or_its_timer)
 {
-    use_virtual_clock();
+    use_clock(ROTA_CLOCK_VIRTUAL);
     ck_result(rota_timeout(rota_async(loop, sleep_an_hour, NULL), rota_ms(20)), -ETIMEDOUT);
     ck_assert_int_eq(count, 1);
     ck_result(rota_timeout(rota_sleep(loop, rota_ms(5)), rota_seconds(60)), 0);
@@ -177,10 +177,10 @@ START_TEST(freeing_the_loop_unwinds_and_releases_everything)
 
     rota_promise held = rota_promise_of(loop, counted_value(0, &released));
     ck_assert_uint_ne(held.id, 0);
-    ck_ok(rota_promise_drop(rota_then(settled_with(0), add_one, &released, count_up)));
+    ck_ok(rota_promise_drop(rota_then(settled_with(0), add_one, &released, count_call)));
     rota_promise pending = rota_promise_new(loop, &resolver);
-    ck_ok(rota_promise_on_cancel(resolver, count_up, &released));
-    ck_ok(rota_promise_drop(rota_then(pending, add_one, &released, count_up)));
+    ck_ok(rota_promise_on_cancel(resolver, count_call, &released));
+    ck_ok(rota_promise_drop(rota_then(pending, add_one, &released, count_call)));
     free_loop();
     ck_assert_int_eq(count, 3);
     ck_assert_int_eq(released, 4);
@@ -191,12 +191,12 @@ START_TEST(failed_allocation_is_a_rejection)
 {
     for (size_t n = 1;; n++) {
         int released = 0;
-        use_virtual_clock();
+        use_clock(ROTA_CLOCK_VIRTUAL);
         fail_allocation(n);
         rota_promise shared = rota_promise_of(loop, counted_value(1, &released));
         rota_promise copy = rota_promise_dup(shared);
         rota_promise inputs[] = {rota_async(loop, await_arg, &copy),
-                                 rota_finally(shared, NULL, &released, count_up),
+                                 rota_finally(shared, NULL, &released, count_call),
                                  rota_timeout(rota_yield(loop, ROTA_BACKGROUND), rota_seconds(1))};
         int64_t result = result_of(rota_all(loop, inputs, 3));
         bool failed = allocation_failed();

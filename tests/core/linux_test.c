@@ -1,9 +1,9 @@
 /* Linux at its least helpful: denied system calls, tight limits and a wall clock that jumps. */
-#include "config.h"
-
 #include "tests/support/core.h"
+#include "tests/support/kernel.h"
+#include "tests/support/recorder.h"
+#include "tests/support/threads.h"
 
-#include <dirent.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -14,28 +14,11 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <time.h>
-#ifdef HAVE_SECCOMP
-#include <seccomp.h>
-#endif
 
 enum { NOBODY = 65534, HOUR = 3600 };
 
 static const char *denied_call;
 static int denial;
-
-static void deny(void)
-{
-#ifdef HAVE_SECCOMP
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    int number = seccomp_syscall_resolve_name(denied_call);
-    if (!filter || seccomp_rule_add(filter, SCMP_ACT_ERRNO(denial), number, 0) != 0 ||
-        seccomp_load(filter) != 0)
-        skip_test("seccomp is not available");
-    seccomp_release(filter);
-#else
-    skip_test("built without libseccomp");
-#endif
-}
 
 /* It hears a descriptor, and sleeps until a timer that is no whole number of milliseconds. */
 static void expect_working_loop(void)
@@ -54,7 +37,7 @@ static void expect_working_loop(void)
 static void fall_back(void)
 {
     free_loop();
-    deny();
+    deny_system_call(denied_call, denial);
     int descriptors = open_descriptors();
     rota_loop_options forced = {.backend = "io_uring", .allocator = counting_allocator};
     ck_assert_int_eq(rota_loop_new(&forced, &loop), -denial);
@@ -91,7 +74,7 @@ END_TEST
 
 static void work_when_denied(void)
 {
-    deny();
+    deny_system_call(denied_call, denial);
     remake_loop((rota_loop_options){0});
     expect_working_loop();
 }
@@ -128,29 +111,17 @@ START_TEST(many_loops_work_under_a_small_memlock_limit)
 }
 END_TEST
 
-static int thread_count(void)
-{
-    int count = 0;
-    DIR *tasks = opendir("/proc/self/task");
-    if (!tasks)
-        skip_test("/proc is not mounted");
-    while (readdir(tasks))
-        count++;
-    closedir(tasks);
-    return count;
-}
-
 START_TEST(idle_loops_start_no_threads)
 {
     rota_loop *loops[100];
     skip_on_libkqueue("libkqueue has a thread of its own");
-    int before = thread_count();
+    int before = count_threads();
     for (int i = 0; i < COUNT_OF(loops); i++) {
         ck_ok(rota_loop_new(NULL, &loops[i]));
         ck_ok(rota_timer_start(loops[i], rota_seconds(HOUR), must_not_run, NULL, NULL));
         ck_assert_int_eq(rota_loop_step(loops[i], rota_us(10)), 1);
     }
-    ck_assert_int_eq(thread_count(), before);
+    ck_assert_int_eq(count_threads(), before);
     for (int i = 0; i < COUNT_OF(loops); i++)
         rota_loop_free(loops[i]);
 }
@@ -191,21 +162,31 @@ static bool ring_can_avoid_iowait(void)
     return major * 1000 + strtol(rest + 1, NULL, 10) >= 6015;
 }
 
-START_TEST(an_idle_loop_is_not_counted_as_iowait)
+static bool iowait_clears_while_the_loop_waits(void)
 {
-    struct probe probe;
     pthread_t sampler;
     bool cleared = false;
-    if (strcmp(rota_loop_backend(loop), "io_uring") == 0 && !ring_can_avoid_iowait())
-        skip_test("io_uring has NO_IOWAIT only from Linux 6.15");
-    open_probe(&probe, ROTA_READABLE);
     ck_ok(pthread_create(&sampler, NULL, sample_then_stop, &cleared));
     ck_ok(rota_loop_run(loop));
     ck_ok(pthread_join(sampler, NULL));
-    if (!cleared && !iowait_clears())
-        skip_test("something else on the machine is waiting for I/O");
-    ck_assert(cleared);
+    return cleared;
+}
+
+/* The count is the whole machine's, so the loop is blamed only if it follows the loop three times. */
+START_TEST(an_idle_loop_is_not_counted_as_iowait)
+{
+    struct probe probe;
+    if (strcmp(rota_loop_backend(loop), "io_uring") == 0 && !ring_can_avoid_iowait())
+        skip_test("io_uring has NO_IOWAIT only from Linux 6.15");
+    open_probe(&probe, ROTA_READABLE);
+    adopt_stream(OVER_UNIX, recording());
+    for (int tries = 1; !iowait_clears_while_the_loop_waits(); tries++) {
+        if (!iowait_clears())
+            skip_test("something else on the machine is waiting for I/O");
+        ck_assert_int_lt(tries, 3);
+    }
     close_probe(&probe);
+    close(far);
 }
 END_TEST
 

@@ -280,7 +280,7 @@ START_TEST(no_timer_is_early_in_a_busy_loop)
     static int64_t due[1000];
     uint64_t random = 1;
     for (int i = 0; i < COUNT_OF(due); i++) {
-        for (int64_t end = monotonic_ns() + (int64_t)(next_random(&random) % 200000);
+        for (int64_t end = monotonic_ns() + (int64_t)(next_random(&random) % MS);
              monotonic_ns() < end;)
             step_now();
         start_checked(1, &due[i]);
@@ -294,8 +294,8 @@ END_TEST
 static void sleep_then_start(rota_loop *running, void *due)
 {
     (void)running;
-    sleep_ms(40);
-    start_checked(20, due);
+    sleep_ms(200);
+    start_checked(100, due);
 }
 
 START_TEST(a_delay_counts_from_the_call_however_stale_the_loop)

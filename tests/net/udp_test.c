@@ -1,5 +1,6 @@
 /* UDP sockets, as the real kernel treats them. */
 #include "tests/support/datagrams.h"
+#include "tests/support/kernel.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -333,6 +334,8 @@ START_TEST(a_group_is_heard_only_between_join_and_leave)
 {
     static struct station bystander;
     rota_udp_options shared = {.reuse_port = true};
+    if (!network_is_isolated())
+        skip_test("multicast is sent only in a network of the test's own, which needs root");
     station_bind(&server, _i ? ":0" : "0.0.0.0:0", shared);
     if (rota_udp_join(server.udp, "239.255.77.1", "lo") != 0)
         skip_test("no multicast on an interface called lo");

@@ -1,9 +1,11 @@
 /* Streams on descriptors that the program already has: pipes, files, terminals, standard input. */
+#include "tests/support/core.h"
 #include "tests/support/recorder.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <termios.h>
 
@@ -336,6 +338,34 @@ START_TEST(closing_one_of_two_streams_on_a_terminal_does_not_make_the_other_bloc
 }
 END_TEST
 
+static void adopt_controlling_terminal(void)
+{
+    remake_loop((rota_loop_options){0});
+    ck_assert_int_ge(setsid(), 0);
+    int terminal = open_terminal();
+    ck_ok(ioctl(terminal, TIOCSCTTY, 0));
+    rota_stream_options options = recording();
+    near.consume = consume_by_echoing;
+    int fd = open("/dev/tty", O_RDWR);
+    ck_assert_int_ge(fd, 0);
+    int error = rota_stream_adopt(loop, fd, &options, &near, &near.stream);
+    peer_send_text(far, "typed\n");
+    RUN_UNTIL(error || near.consumed || near.count[ON_CLOSE]);
+#ifdef __APPLE__ /* whose kqueue rejects /dev/tty */
+    if (error < 0 || near.status < 0)
+        return;
+#endif
+    ck_assert_uint_eq(near.consumed, 6);
+    peer_expect(far, "typed\n");
+}
+
+START_TEST(dev_tty_is_served_or_on_macos_refused_with_an_error)
+{
+    free_loop();
+    run_in_child(adopt_controlling_terminal);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_test(a_pipe_is_read_to_its_end);
@@ -356,4 +386,5 @@ void add_tests(void)
     add_test(what_cannot_be_a_stream_is_refused_and_left_as_it_was);
     add_test(a_socket_of_messages_is_refused_since_reads_would_cut_them_short);
     add_test(closing_one_of_two_streams_on_a_terminal_does_not_make_the_other_block);
+    add_test(dev_tty_is_served_or_on_macos_refused_with_an_error);
 }

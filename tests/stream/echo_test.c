@@ -1,37 +1,37 @@
-/* examples/echo, run as a program, against awkward clients. */
+/* examples/echo and examples/echo-await, run as programs, against awkward clients. */
 #include "tests/support/recorder.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
+static const char *const programs[] = {"examples/echo", "examples/echo-await"};
+enum { PROGRAM_COUNT = sizeof programs / sizeof *programs };
+
 static rota_address_text address;
 static pid_t server;
 static int output;
 
 /* The program gets its backend from ROTA_BACKEND, as the test does. */
-static void start_program(const char *port)
+static void start_program(const char *program)
 {
-    const char *program = getenv("ECHO_PROGRAM");
-    if (!program || access(program, X_OK) < 0)
-        skip_test("ECHO_PROGRAM does not name the echo example");
     int fds[2];
     ck_ok(pipe(fds));
     server = fork();
     if (server == 0) {
         dup2(fds[1], STDOUT_FILENO);
         dup2(fds[1], STDERR_FILENO);
-        execl(program, "echo", port, (char *)NULL);
+        execl(program, program, strchr(address.text, ':') + 1, (char *)NULL);
         _exit(127);
     }
     close(fds[1]);
     output = fds[0];
 }
 
-static void start_server(void)
+static void start_server(const char *program)
 {
     address = refusing_address(OVER_IPV4);
-    start_program(strchr(address.text, ':') + 1);
+    start_program(program);
     peer_expect(output, "ready\n");
 }
 
@@ -58,7 +58,7 @@ static void stop_server(void)
 
 START_TEST(a_client_that_half_closes_gets_everything_back)
 {
-    start_server();
+    start_server(programs[_i]);
     far = peer_connect(address.text);
     peer_send_pattern(far, 0, 200 * KIB);
     shutdown(far, SHUT_WR);
@@ -89,7 +89,7 @@ static size_t send_without_reading(void)
 
 START_TEST(a_client_that_never_reads_is_held_back_and_holds_up_nobody)
 {
-    start_server();
+    start_server(programs[_i]);
     send_without_reading();
     stop_server();
     close(far);
@@ -98,7 +98,7 @@ END_TEST
 
 START_TEST(a_client_that_reads_only_after_half_closing_loses_nothing)
 {
-    start_server();
+    start_server(programs[_i]);
     size_t sent = send_without_reading();
     shutdown(far, SHUT_WR);
     peer_expect_pattern(far, 0, sent);
@@ -110,7 +110,7 @@ END_TEST
 
 START_TEST(a_client_that_resets_with_replies_waiting_does_no_harm)
 {
-    start_server();
+    start_server(programs[_i]);
     send_without_reading();
     peer_reset(far);
     stop_server();
@@ -120,7 +120,7 @@ END_TEST
 START_TEST(several_clients_get_megabytes_back)
 {
     static struct record clients[4];
-    start_server();
+    start_server(programs[_i]);
     rota_stream_options options = recording();
     for (int i = 0; i < 4; i++) {
         clients[i].consume = consume_pattern;
@@ -139,8 +139,9 @@ END_TEST
 START_TEST(a_port_in_use_is_explained)
 {
     int listening = peer_listen(OVER_IPV4, &address);
-    start_program(strchr(address.text, ':') + 1);
-    peer_expect(output, "echo: ");
+    start_program(programs[_i]);
+    peer_expect(output, strchr(programs[_i], '/') + 1);
+    peer_expect(output, ": ");
     peer_expect(output, address.text);
     peer_expect(output, ": ");
     peer_expect(output, rota_strerror(-EADDRINUSE));
@@ -153,10 +154,10 @@ END_TEST
 
 void add_tests(void)
 {
-    add_test(a_client_that_half_closes_gets_everything_back);
-    add_test(a_client_that_never_reads_is_held_back_and_holds_up_nobody);
-    add_test(a_client_that_reads_only_after_half_closing_loses_nothing);
-    add_test(a_client_that_resets_with_replies_waiting_does_no_harm);
-    add_test(several_clients_get_megabytes_back);
-    add_test(a_port_in_use_is_explained);
+    add_loop_test(a_client_that_half_closes_gets_everything_back, PROGRAM_COUNT);
+    add_loop_test(a_client_that_never_reads_is_held_back_and_holds_up_nobody, PROGRAM_COUNT);
+    add_loop_test(a_client_that_reads_only_after_half_closing_loses_nothing, PROGRAM_COUNT);
+    add_loop_test(a_client_that_resets_with_replies_waiting_does_no_harm, PROGRAM_COUNT);
+    add_loop_test(several_clients_get_megabytes_back, PROGRAM_COUNT);
+    add_loop_test(a_port_in_use_is_explained, PROGRAM_COUNT);
 }

@@ -1,13 +1,8 @@
 /* Streams: half-closing, closing, aborting, and peers that go away. */
+#include "tests/support/kernel.h"
 #include "tests/support/recorder.h"
 
 #include <signal.h>
-#ifdef __linux__
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#endif
 
 START_TEST(without_an_end_callback_the_stream_sends_its_replies_and_closes)
 {
@@ -232,31 +227,12 @@ START_TEST(writing_to_a_peer_that_has_gone_raises_no_signal)
 }
 END_TEST
 
-static bool fail_every_send_with(int error)
-{
-#if defined(__linux__) && defined(SYS_sendto)
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sendto, 1, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sendmsg, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
-#else
-    (void)error;
-    return false;
-#endif
-}
-
 /* macOS answers so while a socket is being torn down. */
 START_TEST(eprototype_is_reported_once_as_a_reset)
 {
     accept_stream(OVER_IPV4, recording());
-    if (!fail_every_send_with(EPROTOTYPE))
-        skip_test("there is no seccomp to inject the error with");
+    deny_system_call("sendto", EPROTOTYPE);
+    deny_system_call("sendmsg", EPROTOTYPE);
     write_pattern(&near, 32 * KIB);
     EXPECT_CLOSE(near, -ECONNRESET);
     close(far);

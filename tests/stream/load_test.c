@@ -1,10 +1,9 @@
 /* Streams: crowds, bursts and bulk, past the sizes of the backends' rings and batches. */
+#include "tests/support/core.h"
 #include "tests/support/recorder.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 
 enum { MOST_CLIENTS = 3000 };
@@ -198,49 +197,37 @@ START_TEST(a_loop_with_many_reads_armed_sleeps)
 }
 END_TEST
 
-/* Whether the machine is at some moment without a task in iowait, within about 300 ms. */
-static bool iowait_ceases(void)
+/* It refills the socket before each read, so the loop can never catch up. */
+static size_t consume_and_refill(struct record *record, const char *data, size_t size)
 {
-    bool ceased = false;
-    for (int i = 0; i < 150 && !ceased; i++) {
-        FILE *statistics = fopen("/proc/stat", "r");
-        if (!statistics)
-            return false;
-        for (char line[256]; fgets(line, sizeof line, statistics);)
-            ceased |= strcmp(line, "procs_blocked 0\n") == 0;
-        fclose(statistics);
-        sleep_ms(2);
-    }
-    return ceased;
+    static const char chunk[64 * KIB];
+    (void)record, (void)data;
+    while (peer_send_some(far, chunk, sizeof chunk) > 0)
+        continue;
+    return size;
 }
 
-static bool is_linux_6_15_or_later(void)
+START_TEST(a_sender_that_never_lets_up_starves_no_timer)
 {
-    struct utsname system;
-    ck_ok(uname(&system));
-    char *dot;
-    long major = strtol(system.release, &dot, 10);
-    return strcmp(system.sysname, "Linux") == 0 && major * 100 + strtol(dot + 1, NULL, 10) >= 615;
-}
-
-START_TEST(a_loop_that_waits_for_input_is_not_counted_as_iowait)
-{
-    if (!is_linux_6_15_or_later())
-        skip_test("only Linux 6.15 and later can leave a ring's waits out of iowait");
-    adopt_stream(OVER_UNIX, recording());
-    ck_ok(rota_stream_shutdown(near.stream));
-    pid_t observer = fork();
-    if (observer == 0) {
-        sleep_ms(50);
-        _exit(!iowait_ceases());
+    int fds[2], fired = 0;
+    rota_stream_options options = recording();
+    use_clock(ROTA_CLOCK_MANUAL);
+    connected_pair(_i, fds);
+    far = fds[1];
+    near.consume = consume_and_refill;
+    ck_ok(rota_stream_adopt(loop, fds[0], &options, &near, &near.stream));
+    peer_send_text(far, "go");
+    RUN_UNTIL(near.consumed > MIB);
+    for (int due = 1; due <= 20; due++) {
+        size_t before = near.consumed;
+        ck_ok(rota_timer_start(loop, rota_ms(1), count_call, &fired, NULL));
+        ck_ok(rota_advance_clock(loop, rota_ms(1)));
+        ck_assert_int_eq(rota_loop_step(loop, rota_ms(0)), 1);
+        ck_assert_int_eq(fired, due);
+        ck_assert_uint_lt(near.consumed - before, 16 * MIB);
     }
+    free_loop();
     close(far);
-    ck_ok(rota_loop_run(loop));
-    int status;
-    ck_assert_int_eq(waitpid(observer, &status, 0), observer);
-    if (status != 0 && !iowait_ceases())
-        skip_test("something else on this machine is in iowait");
-    ck_ok(status);
 }
 END_TEST
 
@@ -254,5 +241,5 @@ void add_tests(void)
     add_test(a_ping_beside_a_bulk_stream_is_answered_in_a_few_turns);
     add_test(timers_and_connections_can_churn_amid_traffic);
     add_test(a_loop_with_many_reads_armed_sleeps);
-    add_test(a_loop_that_waits_for_input_is_not_counted_as_iowait);
+    add_loop_test(a_sender_that_never_lets_up_starves_no_timer, FAMILY_COUNT);
 }

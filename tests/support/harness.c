@@ -1,6 +1,8 @@
 /* The main() of every suite, and the fixture around each test. */
 #include "harness.h"
 
+#include "kernel.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_BACKENDS = 4, TIME_LIMIT_S = 30, DESCRIPTORS_CHECKED = 4096 };
+enum { MAX_BACKENDS = 4, TIME_LIMIT_S = 30, DESCRIPTORS_CHECKED = 4096, SETTLING_TURNS = 8 };
 enum { EXIT_SKIPPED = 77 }; /* as Automake has it */
 
 rota_loop *loop;
@@ -22,7 +24,11 @@ static size_t backend_count;
 static TCase *plain_case;
 static int descriptors_before;
 static bool emulated;
-static int *skipped; /* shared with the processes that run the tests */
+/* Shared with the processes that run the tests. A test's children may each skip it. */
+static struct {
+    int count;
+    bool this_test;
+} * skips;
 static char log_text[4096];
 
 void add_loop_test(const TTest *test, int count)
@@ -45,7 +51,8 @@ void skip_test(const char *reason)
 {
     printf("SKIP: %s: %s\n", tcase_name(), reason);
     fflush(stdout);
-    ++*skipped;
+    skips->count += !skips->this_test;
+    skips->this_test = true;
     _exit(0);
 }
 
@@ -100,6 +107,13 @@ void sleep_ms(int ms)
         continue;
 }
 
+void settle(void)
+{
+    for (int i = 0; i < SETTLING_TURNS; i++)
+        if (rota_loop_step(loop, rota_ms(0)) < 0)
+            ck_abort_msg("the loop failed");
+}
+
 void run_for_ms(int ms)
 {
     int64_t end = monotonic_ns() + rota_ms(ms).ns;
@@ -107,8 +121,10 @@ void run_for_ms(int ms)
         int alive = rota_loop_step(loop, (rota_duration){end - now});
         ck_assert_int_ge(alive, 0);
         if (!alive)
-            break;
+            return;
     }
+    /* On a loaded machine, the time may have passed with the test not running. */
+    settle();
 }
 
 void note(const char *word)
@@ -132,6 +148,7 @@ const char *notes(void)
 static void set_up(void)
 {
     log_text[0] = '\0';
+    skips->this_test = false;
     descriptors_before = open_descriptors();
     remake_loop((rota_loop_options){0});
 #ifdef __linux__
@@ -189,17 +206,21 @@ static bool backend_works(const char *name)
 int main(int argc, char **argv)
 {
     (void)argc;
-    skipped = mmap(NULL, sizeof *skipped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
-    if (skipped == MAP_FAILED)
+    skips = mmap(NULL, sizeof *skips, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    if (skips == MAP_FAILED)
         return EXIT_FAILURE;
+    /* No packet can then leave the machine, and no other suite can take a port that one freed. */
+    isolate_network();
 
     const char *only = getenv("ROTA_BACKEND");
     const char *name;
     for (size_t i = 0; (name = rota_backend_name(i)) != NULL; i++) {
         if (only && *only && strcasecmp(only, name) != 0)
             continue;
-        if (!backend_works(name))
+        if (!backend_works(name)) {
+            skips->count++;
             continue;
+        }
         backend_names[backend_count] = name;
         backend_cases[backend_count++] = new_case(name);
     }
@@ -209,7 +230,7 @@ int main(int argc, char **argv)
     plain_case = new_case("any backend");
     add_tests();
 
-    int run = 0;
+    int run = skips->count; /* a backend that does not work counts as one test */
     int failed = 0;
     for (size_t i = 0; i < backend_count; i++) {
         setenv("ROTA_BACKEND", backend_names[i], 1);
@@ -217,6 +238,6 @@ int main(int argc, char **argv)
     }
     setenv("ROTA_BACKEND", backend_names[0], 1);
     run_case(argv[0], plain_case, &run, &failed);
-    printf("%d passed, %d failed, %d skipped\n", run - failed - *skipped, failed, *skipped);
+    printf("%d passed, %d failed, %d skipped\n", run - failed - skips->count, failed, skips->count);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

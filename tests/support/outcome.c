@@ -34,23 +34,12 @@ rota_promise settled_with(int64_t result)
     return rota_promise_of(loop, rota_result(result));
 }
 
-void count_up(rota_loop *unused, void *count)
-{
-    (void)unused;
-    ++*(int *)count;
-}
-
 static void count_destruction(rota_value *value)
 {
-    count_up(NULL, value->owner);
+    count_call(NULL, value->owner);
 }
 
 rota_value counted_value(int64_t result, int *count)
 {
     return (rota_value){.result = result, .destroy = count_destruction, .owner = count};
-}
-
-void use_virtual_clock(void)
-{
-    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_VIRTUAL});
 }

@@ -2,7 +2,7 @@
 #ifndef TESTS_OUTCOME_H
 #define TESTS_OUTCOME_H
 
-#include "harness.h"
+#include "core.h"
 
 struct outcome {
     bool settled;
@@ -20,7 +20,5 @@ int64_t result_of(rota_promise promise);
 rota_promise settled_with(int64_t result);
 /* A value that counts its destruction in *count. */
 rota_value counted_value(int64_t result, int *count);
-void count_up(rota_loop *unused, void *count);
-void use_virtual_clock(void);
 
 #endif

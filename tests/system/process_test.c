@@ -1,7 +1,6 @@
 /* Child processes. */
-#include "config.h"
-
 #include "tests/support/files.h"
+#include "tests/support/kernel.h"
 #include "tests/support/threads.h"
 
 #include <fcntl.h>
@@ -15,10 +14,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#ifdef HAVE_SECCOMP
-#include <seccomp.h>
-#endif
 
 #define SHELL(script) ((const char *[]){"sh", "-c", script, NULL})
 #define SLEEPER ((const char *[]){"sleep", "20", NULL})
@@ -327,16 +322,7 @@ START_TEST(threads_and_a_plain_fork_each_get_their_own_statuses)
 
 START_TEST(exits_arrive_where_pidfds_are_denied)
 {
-#ifdef HAVE_SECCOMP
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    ck_ok(seccomp_rule_add(filter, SCMP_ACT_ERRNO(_i ? EPERM : ENOSYS), SCMP_SYS(pidfd_open), 0));
-    int error = seccomp_load(filter);
-    seccomp_release(filter);
-    if (error)
-        skip_test("system calls cannot be filtered here");
-#else
-    skip_test("built without libseccomp");
-#endif
+    deny_system_call("pidfd_open", _i ? EPERM : ENOSYS);
     int brood = 10;
     spawn_brood(&brood);
     ck_assert_int_eq(brood, BROOD);

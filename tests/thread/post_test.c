@@ -1,3 +1,4 @@
+#include "tests/support/kernel.h"
 #include "tests/support/threads.h"
 
 #include <sys/resource.h>
@@ -391,6 +392,45 @@ START_TEST(posts_go_on_after_the_memory_of_a_burst_is_given_back)
 }
 END_TEST
 
+enum { QUIET_POSTS = 1000 };
+static atomic_int caught_while_awake = -1;
+
+/* Its later posts find the loop asleep, which shows that a wake-up would have been caught. */
+static void *post_with_wake_ups_caught(void *arg)
+{
+    struct producer *producer = arg;
+    catch_system_call("io_uring_enter");
+    catch_system_call("write");
+    for (int i = 0; i < QUIET_POSTS; i++)
+        producer->error |= rota_post(producer->sender, count, NULL);
+    caught_while_awake = system_calls_caught;
+    while (!system_calls_caught) {
+        sleep_ms(2);
+        producer->error |= rota_post(producer->sender, count, NULL);
+    }
+    return NULL;
+}
+
+static void stay_awake_for_posts(rota_loop *unused, void *producer)
+{
+    (void)unused;
+    start_producer(producer, post_with_wake_ups_caught, sender);
+    WAIT_UNTIL(caught_while_awake >= 0);
+}
+
+START_TEST(a_post_makes_no_system_call_while_the_loop_is_awake)
+{
+    struct producer producer = {0};
+    skip_on_libkqueue("the emulation's system calls are its own");
+    ck_ok(rota_sender_new(loop, &sender));
+    ck_ok(rota_timer_start(loop, rota_ms(1), stay_awake_for_posts, &producer, NULL));
+    RUN_UNTIL(system_calls_caught && runs >= QUIET_POSTS);
+    ck_ok(join_producer(&producer));
+    ck_assert_int_eq(caught_while_awake, 0);
+    rota_sender_release(sender);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_test(posts_run_in_order_with_a_drain_after_each);
@@ -406,4 +446,5 @@ void add_tests(void)
     add_test(a_post_gets_through_an_overflow_of_completions);
     add_test(a_forked_child_gets_an_error_even_while_a_thread_was_posting);
     add_plain_test(posts_go_on_after_the_memory_of_a_burst_is_given_back);
+    add_test(a_post_makes_no_system_call_while_the_loop_is_awake);
 }

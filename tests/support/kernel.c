@@ -1,0 +1,121 @@
+#include "kernel.h"
+
+_Atomic int system_calls_caught;
+static bool isolated;
+
+bool network_is_isolated(void)
+{
+    return isolated;
+}
+
+#ifdef __linux__
+
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name;
+    unsigned number;
+} calls[] = {
+    {"sendmsg", SYS_sendmsg},
+    {"sendto", SYS_sendto},
+    {"write", SYS_write},
+#ifdef SYS_epoll_pwait2 /* the newest of these */
+    {"epoll_pwait2", SYS_epoll_pwait2},
+    {"io_uring_enter", SYS_io_uring_enter},
+    {"io_uring_register", SYS_io_uring_register},
+    {"io_uring_setup", SYS_io_uring_setup},
+    {"pidfd_open", SYS_pidfd_open},
+#endif
+};
+
+static unsigned number_of(const char *name)
+{
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+        if (strcmp(calls[i].name, name) == 0)
+            return calls[i].number;
+    skip_test("the kernel's headers lack a system call that the test filters");
+}
+
+static void filter(const char *name, unsigned action)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number_of(name), 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, action),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
+        skip_test("system calls cannot be filtered here");
+}
+
+void deny_system_call(const char *name, int error)
+{
+    filter(name, SECCOMP_RET_ERRNO | error);
+}
+
+static void count_caught(int number)
+{
+    (void)number;
+    system_calls_caught++;
+}
+
+void catch_system_call(const char *name)
+{
+    sigaction(SIGSYS, &(struct sigaction){.sa_handler = count_caught}, NULL);
+    filter(name, SECCOMP_RET_TRAP);
+}
+
+static bool start_loopback(void)
+{
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    bool started = ioctl(fd, SIOCSIFFLAGS, &request) == 0;
+    close(fd);
+    return started;
+}
+
+void isolate_network(void)
+{
+    /* Without that capability, the new network's loopback could not be started. */
+    if (prctl(PR_CAPBSET_READ, CAP_NET_ADMIN) != 1 || unshare(CLONE_NEWNET) < 0)
+        return;
+    isolated = start_loopback();
+    if (!isolated) {
+        perror("starting the loopback interface");
+        exit(EXIT_FAILURE);
+    }
+}
+
+#else
+
+void deny_system_call(const char *name, int error)
+{
+    (void)error;
+    catch_system_call(name);
+}
+
+void catch_system_call(const char *name)
+{
+    (void)name;
+    skip_test("only Linux can filter system calls");
+}
+
+void isolate_network(void)
+{
+}
+
+#endif
