@@ -5,12 +5,17 @@
 jobs=$(nproc)
 export CCACHE_BASEDIR=$top CCACHE_NOHASHDIR=1
 export LOG_COMPILER=$top/.ci/suite
+# Libtool is a long script, which dash reads much faster than bash does.
+export CONFIG_SHELL=/bin/sh
 unset ROTA_BACKEND MAKEFLAGS
 
 # For builds that need only the libraries and their tests.
 # shellcheck disable=SC2034
 lean=(--without-benchmark --without-hiredis --without-libcurl CXX=no)
-default_options=(--enable-werror --enable-peers --disable-static 'CC=ccache gcc' 'CXX=ccache g++')
+# A library that is asked for and missing stops the build, rather than leave its tests out.
+everything=(--enable-werror --enable-peers
+    --with-{liburing,cares,openssl,check,jansson,hiredis,libcurl,benchmark})
+default_options=("${everything[@]}" --disable-static 'CC=ccache gcc' 'CXX=ccache g++')
 
 say() {
     echo "$*" >>"$CI_RESULTS"
@@ -36,7 +41,7 @@ configure_in() {
     mkdir -p "$work/$1"
     cd "$work/$1" || exit
     shift
-    in_background "${source_dir:-../..}/configure" --quiet "$@" >/dev/null
+    in_background "$CONFIG_SHELL" "${source_dir:-../..}/configure" --quiet "$@" >/dev/null
 }
 
 build() {

@@ -34,8 +34,10 @@ tests_libsupport_la_SOURCES = \
 SUITES += \
 	tests/async/awaitable_test \
 	tests/async/browser_test \
+	tests/async/function_test \
 	tests/async/promise_test \
 	tests/core/clock_test \
+	tests/core/embedding_test \
 	tests/core/loop_test \
 	tests/core/memory_test \
 	tests/core/observe_test \
@@ -44,6 +46,7 @@ SUITES += \
 	tests/core/timer_test \
 	tests/core/value_test \
 	tests/core/watcher_test \
+	tests/net/address_test \
 	tests/net/connect_by_name_test \
 	tests/net/lookup_test \
 	tests/net/udp_by_name_test \
@@ -61,6 +64,7 @@ SUITES += \
 	tests/stream/listener_test \
 	tests/stream/load_test \
 	tests/stream/memory_test \
+	tests/stream/passing_test \
 	tests/stream/pipe_test \
 	tests/stream/property_test \
 	tests/stream/rate_test \
@@ -83,6 +87,7 @@ EXTRA_tests_stream_echo_test_DEPENDENCIES = examples/echo examples/echo-await
 THREADED_TESTS = \
 	tests/async/awaitable_test \
 	tests/core/ownership_test \
+	tests/net/lookup_test \
 	tests/stream/lifetime_test \
 	tests/system/async_test \
 	tests/system/file_lifetime_test \
@@ -127,15 +132,17 @@ tests_bench_mock_server_LDADD = bench/libcommon.la
 endif
 endif
 
-# The examples, against real clients.
+# The examples, against real clients, and the environment of a set-id program.
 
-TESTS += tests/examples.sh
-EXTRA_DIST += tests/examples.sh
+TESTS += tests/examples.sh tests/core/set-id.sh
+EXTRA_DIST += tests/examples.sh tests/core/set-id.sh
 
 # Callback order, against Node's.
 
 noinst_PROGRAMS += tests/scenario
 tests_scenario_LDADD = lib/librota.la
+# Run as set-id, it cannot be told where the library is.
+tests_scenario_LDFLAGS = -no-install
 tests_scenario_SOURCES = tests/ordering/form.c tests/ordering/form.h tests/ordering/scenario.c
 
 TESTS += tests/ordering/cases.sh

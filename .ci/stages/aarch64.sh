@@ -6,7 +6,7 @@ unpack_packages arm64 "$root" check libsubunit-dev
 libraries=$root/usr/lib/aarch64-linux-gnu
 
 configure_in aarch64 --host=aarch64-linux-gnu --enable-werror --disable-shared "${lean[@]}" \
-    --without-{liburing,cares,openssl,seccomp,jansson} --with-check \
+    --without-{liburing,cares,openssl,jansson} --with-check \
     'CC=ccache aarch64-linux-gnu-gcc' CFLAGS=-O1 CHECK_CFLAGS="-isystem $root/usr/include" \
     CHECK_LIBS="-L$libraries -lcheck_pic -l:libsubunit.a -lm"
 build_with_tests

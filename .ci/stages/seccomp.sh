@@ -1,4 +1,5 @@
 # The suites with newer system calls denied, as containers and old kernels deny them.
+# Packages: libseccomp-dev
 
 enter_default_build
 read -ra all <<<"$(suites)"

@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-#define WORD(text) ((void *)(uintptr_t)(text))
-
 static void note_number(const char *word, int64_t number)
 {
     char text[64];

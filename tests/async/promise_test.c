@@ -1,12 +1,7 @@
-/* Ownership, cancellation and limits of promises and async functions. Their order is the business
- * of tests/ordering. */
+/* Ownership, cancellation and limits of promises. Their order is the business of tests/ordering. */
 #include "tests/support/outcome.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum { MILLION = 1000000 };
 
@@ -210,89 +205,6 @@ START_TEST(failed_allocation_is_a_rejection)
 }
 END_TEST
 
-static rota_value keep_locals(rota_loop *own, void *arg)
-{
-    int64_t number = (intptr_t)arg;
-    double half = (double)number / 2;
-    for (int i = 0; i < 3; i++)
-        half +=
-            (double)rota_await(i == 1 ? rota_sleep(own, rota_ms(1)) : settled_with(number), NULL);
-    count += (int64_t)(half * 2) == 5 * number;
-    return rota_result(0);
-}
-
-START_TEST(twenty_thousand_functions_keep_their_locals)
-{
-    ck_ok(rota_async_set_stack_size(loop, 64 << 10));
-    int started = 0;
-    for (intptr_t i = 0; i < 20000; i++)
-        started += rota_async_start(loop, keep_locals, (void *)i) == 0;
-    ck_ok(rota_loop_run(loop));
-    ck_assert_int_eq(started, 20000);
-    ck_assert_int_eq(count, 20000);
-}
-END_TEST
-
-START_TEST(starting_past_the_limit_fails_cleanly)
-{
-    struct rlimit before;
-    ck_ok(rota_async_set_stack_size(loop, 1 << 30));
-    ck_ok(rota_async_start(loop, sleep_an_hour, NULL));
-    ck_ok(getrlimit(RLIMIT_AS, &before));
-    ck_ok(setrlimit(RLIMIT_AS, &(struct rlimit){1 << 30, before.rlim_max}));
-    int error = rota_async_start(loop, sleep_an_hour, NULL);
-    ck_ok(setrlimit(RLIMIT_AS, &before));
-    if (error == 0)
-        skip_test("RLIMIT_AS is not enforced here");
-    ck_assert_int_eq(error, -ENOMEM);
-    free_loop();
-    ck_assert_int_eq(count, 1);
-}
-END_TEST
-
-static int descend(int depth)
-{
-    volatile char frame[1024];
-    frame[depth % 1024] = 1;
-    return depth ? descend(depth - 1) + frame[depth % 1024] : 0;
-}
-
-static rota_value use_four_megabytes(rota_loop *unused, void *arg)
-{
-    (void)unused, (void)arg;
-    return rota_result(descend(4096));
-}
-
-START_TEST(stack_is_guarded_and_adjustable)
-{
-    ck_assert_int_eq(rota_async_set_stack_size(loop, 100), -EINVAL);
-    pid_t child = fork();
-    if (child == 0) {
-        rota_loop *own;
-        signal(SIGSEGV, SIG_DFL);
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        _exit(rota_loop_new(NULL, &own) || rota_async_start(own, use_four_megabytes, NULL));
-    }
-    int status;
-    ck_assert_int_eq(waitpid(child, &status, 0), child);
-    ck_assert(WIFSIGNALED(status));
-    ck_ok(rota_async_set_stack_size(loop, 16 << 20));
-    ck_result(rota_async(loop, use_four_megabytes, NULL), 4096);
-}
-END_TEST
-
-static rota_value run_own_loop(rota_loop *own, void *arg)
-{
-    (void)arg;
-    return rota_result(rota_loop_run(own));
-}
-
-START_TEST(function_cannot_run_its_own_loop)
-{
-    ck_result(rota_async(loop, run_own_loop, NULL), -EBUSY);
-}
-END_TEST
-
 void add_tests(void)
 {
     add_test(misuse_is_an_error);
@@ -307,8 +219,4 @@ void add_tests(void)
     add_plain_test(million_awaited_races_use_flat_memory);
     add_test(freeing_the_loop_unwinds_and_releases_everything);
     add_test(failed_allocation_is_a_rejection);
-    add_plain_test(twenty_thousand_functions_keep_their_locals);
-    add_plain_test(starting_past_the_limit_fails_cleanly);
-    add_plain_test(stack_is_guarded_and_adjustable);
-    add_test(function_cannot_run_its_own_loop);
 }

@@ -172,7 +172,8 @@ static bool iowait_clears_while_the_loop_waits(void)
     return cleared;
 }
 
-/* The count is the whole machine's, so the loop is blamed only if it follows the loop three times. */
+/* The count is the whole machine's, so the loop is blamed only if it follows the loop three times.
+ */
 START_TEST(an_idle_loop_is_not_counted_as_iowait)
 {
     struct probe probe;

@@ -233,7 +233,14 @@ static void note_job(rota_loop *unused, int status, void *arg)
     note_arg(unused, arg);
 }
 
-START_TEST(held_lookups_delay_neither_the_pool_nor_other_names)
+static void note_read(rota_loop *unused, int status, const char *data, size_t size, void *arg)
+{
+    (void)unused, (void)data, (void)size, (void)arg;
+    ck_ok(status);
+    note("read");
+}
+
+START_TEST(held_lookups_delay_no_job_file_or_other_name)
 {
     static struct outcome held[100];
     serve_with(zone, (rota_lookup_options){.timeout = rota_seconds(100)});
@@ -242,7 +249,8 @@ START_TEST(held_lookups_delay_neither_the_pool_nor_other_names)
     struct outcome prompt;
     begin("both.test", AF_INET, &prompt);
     ck_ok(rota_job_start(loop, do_nothing, note_job, (void *)"job", NULL));
-    RUN_UNTIL(notes()[0] && prompt.calls);
+    ck_ok(rota_file_read_all(loop, "/dev/null", 1, note_read, NULL, NULL));
+    RUN_UNTIL(strstr(notes(), "job") && strstr(notes(), "read") && prompt.calls);
     ck_ok(prompt.status);
     free_loop();
     for (int i = 0; i < 100; i++)
@@ -394,7 +402,7 @@ void add_tests(void)
     add_test(a_lookup_holds_a_virtual_clock_still);
     add_loop_test(a_cancelled_lookup_says_so_once_and_leaves_nothing, 3);
     add_test(cancelling_one_lookup_leaves_its_neighbour);
-    add_test(held_lookups_delay_neither_the_pool_nor_other_names);
+    add_test(held_lookups_delay_no_job_file_or_other_name);
     add_test(more_lookups_than_are_sent_at_once_all_finish);
     add_test(a_forked_child_cancels_and_the_parent_is_answered);
     add_test(running_out_of_descriptors_is_an_error_that_passes);

@@ -2,6 +2,7 @@
 #include "tests/support/recorder.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 
 static void expect_every_call_but_abort_to_give(rota_stream stream, int error)
@@ -328,6 +329,58 @@ START_TEST(streams_can_be_set_up_on_one_thread_and_run_on_another)
 }
 END_TEST
 
+enum { SCRIBBLE = 0x5a, MOST_KEPT = 256 };
+
+static struct {
+    unsigned char *start;
+    size_t size;
+} blocks[MOST_KEPT];
+static int block_count;
+
+/* It reuses nothing, and scribbles on each block that it is given back. */
+static void *reallocate_and_keep(void *block, size_t size, void *arg)
+{
+    (void)arg;
+    void *fresh = NULL;
+    if (size) {
+        ck_assert_int_lt(block_count, MOST_KEPT);
+        blocks[block_count].size = size;
+        fresh = blocks[block_count++].start = malloc(size);
+    }
+    for (int i = 0; i < block_count; i++) {
+        if (blocks[i].start != block)
+            continue;
+        if (fresh)
+            memcpy(fresh, block, size < blocks[i].size ? size : blocks[i].size);
+        memset(block, SCRIBBLE, blocks[i].size);
+    }
+    return fresh;
+}
+
+START_TEST(input_that_follows_the_freeing_of_a_loop_touches_none_of_its_memory)
+{
+    int fds[2];
+    rota_stream_options options = recording();
+    free_loop();
+    ck_ok(rota_loop_new(&(rota_loop_options){.allocator = {reallocate_and_keep}}, &loop));
+    connected_pair(_i, fds);
+    ck_ok(rota_stream_adopt(loop, dup(fds[0]), &options, &near, &near.stream));
+    peer_send_text(fds[1], "armed");
+    RUN_UNTIL(near.consumed);
+    settle();
+    free_loop();
+    send(fds[1], "too late", 8, MSG_NOSIGNAL);
+    sleep_ms(20);
+    for (int i = 0; i < block_count; i++) {
+        unsigned char *start = blocks[i].start;
+        ck_assert(start[0] == SCRIBBLE && memcmp(start, start + 1, blocks[i].size - 1) == 0);
+        free(start);
+    }
+    close(fds[0]);
+    close(fds[1]);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_test(a_closed_stream_is_stale_even_once_its_place_is_reused);
@@ -339,4 +392,6 @@ void add_tests(void)
     add_test(a_forked_child_cannot_use_streams_and_frees_them_without_harm);
     add_test(closing_while_a_child_holds_copies_leaves_nothing_behind);
     add_test(streams_can_be_set_up_on_one_thread_and_run_on_another);
+    add_loop_test(input_that_follows_the_freeing_of_a_loop_touches_none_of_its_memory,
+                  FAMILY_COUNT);
 }

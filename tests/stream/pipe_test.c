@@ -1,4 +1,4 @@
-/* Piping streams together, and passing descriptors along them. */
+/* Piping one stream into another. */
 #include "tests/support/sockets.h"
 
 #include <errno.h>
@@ -141,75 +141,6 @@ START_TEST(a_stream_has_one_pipe_each_way_and_freeing_cancels_them)
     close(c.peer);
 }
 
-static size_t bytes_seen;
-
-/* Each 'F' comes with a pipe, into which it writes its position. */
-static size_t answer_through_fds(rota_stream stream, const char *data, size_t size, void *arg)
-{
-    (void)arg;
-    for (size_t i = 0; i < size; i++) {
-        if (data[i] != 'F')
-            continue;
-        int fd = rota_stream_take_fd(stream);
-        ck_assert_int_eq(fcntl(fd, F_GETFD), FD_CLOEXEC);
-        char position = (char)('0' + bytes_seen + i);
-        ck_assert_int_eq(write(fd, &position, 1), 1);
-        close(fd);
-    }
-    bytes_seen += size;
-    return size;
-}
-
-static rota_stream open_fd_channel(void)
-{
-    rota_stream sender;
-    open_end(&a, OVER_UNIX,
-             (rota_stream_options){.on_data = answer_through_fds, .receive_fds = true});
-    ck_ok(rota_stream_adopt(loop, a.peer, NULL, NULL, &sender));
-    return sender;
-}
-
-START_TEST(descriptors_arrive_in_order_with_their_bytes)
-{
-    rota_stream sender = open_fd_channel();
-    int pipes[3][2];
-    for (int i = 0; i < 3; i++) {
-        ck_ok(pipe(pipes[i]));
-        set_nonblocking(pipes[i][0]);
-        ck_ok(rota_stream_write(sender, "-", 1));
-        ck_ok(rota_stream_write_fd(sender, "F-", 2, pipes[i][1]));
-        close(pipes[i][1]);
-    }
-    static const char *const positions[] = {"1", "4", "7"};
-    for (int i = 0; i < 3; i++) {
-        peer_expect(pipes[i][0], positions[i]);
-        peer_expect_end(pipes[i][0]);
-        close(pipes[i][0]);
-    }
-    ck_assert_int_eq(rota_stream_take_fd(a.stream), -ENOENT);
-}
-
-START_TEST(descriptors_that_nobody_takes_are_bounded_and_closed)
-{
-    rota_stream sender = open_fd_channel();
-    for (int i = 0; i < 300; i++)
-        ck_ok(rota_stream_write_fd(sender, "x", 1, STDERR_FILENO));
-    RUN_UNTIL(a.status != PENDING);
-    ck_assert_int_eq(a.status, -ETOOMANYREFS);
-    ck_assert_uint_eq(bytes_seen, 256);
-}
-
-START_TEST(a_descriptor_needs_a_byte_and_a_unix_socket)
-{
-    rota_stream sender = open_fd_channel();
-    open_end(&b, OVER_IPV4, (rota_stream_options){0});
-    ck_assert_int_eq(rota_stream_write_fd(sender, "", 0, STDERR_FILENO), -EINVAL);
-    ck_assert_int_eq(rota_stream_write_fd(sender, "x", 1, -1), -EBADF);
-    ck_assert_int_eq(rota_stream_write_fd(b.stream, "x", 1, STDERR_FILENO), -ENOTSUP);
-    ck_ok(rota_stream_write_fd(sender, "x", 1, STDERR_FILENO)); /* never sent, and not leaked */
-    close(b.peer);
-}
-
 void add_tests(void)
 {
     add_loop_test(a_half_close_passes_through_and_both_streams_then_close, FAMILY_COUNT);
@@ -218,7 +149,4 @@ void add_tests(void)
     add_test(closing_a_sink_closes_its_source);
     add_test(a_file_pipes_into_a_socket);
     add_test(a_stream_has_one_pipe_each_way_and_freeing_cancels_them);
-    add_test(descriptors_arrive_in_order_with_their_bytes);
-    add_test(descriptors_that_nobody_takes_are_bounded_and_closed);
-    add_test(a_descriptor_needs_a_byte_and_a_unix_socket);
 }

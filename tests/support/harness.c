@@ -3,6 +3,7 @@
 
 #include "kernel.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_BACKENDS = 4, TIME_LIMIT_S = 30, DESCRIPTORS_CHECKED = 4096, SETTLING_TURNS = 8 };
+enum { MAX_BACKENDS = 4, TIME_LIMIT_S = 30, DESCRIPTORS_CHECKED = 4096 };
 enum { EXIT_SKIPPED = 77 }; /* as Automake has it */
 
 rota_loop *loop;
@@ -78,9 +79,16 @@ void remake_loop(rota_loop_options options)
 int open_descriptors(void)
 {
     int count = 0;
-    for (int fd = 0; fd < DESCRIPTORS_CHECKED; fd++)
-        count += fcntl(fd, F_GETFD) >= 0;
-    return count;
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing) {
+        for (int fd = 0; fd < DESCRIPTORS_CHECKED; fd++)
+            count += fcntl(fd, F_GETFD) >= 0;
+        return count;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
+        count += entry->d_name[0] != '.';
+    closedir(listing);
+    return count - 1; /* the listing's own */
 }
 
 static int64_t read_clock(clockid_t clock)
@@ -107,13 +115,6 @@ void sleep_ms(int ms)
         continue;
 }
 
-void settle(void)
-{
-    for (int i = 0; i < SETTLING_TURNS; i++)
-        if (rota_loop_step(loop, rota_ms(0)) < 0)
-            ck_abort_msg("the loop failed");
-}
-
 void run_for_ms(int ms)
 {
     int64_t end = monotonic_ns() + rota_ms(ms).ns;
@@ -124,7 +125,8 @@ void run_for_ms(int ms)
             return;
     }
     /* On a loaded machine, the time may have passed with the test not running. */
-    settle();
+    for (int turns = 0; turns < 8; turns++)
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
 }
 
 void note(const char *word)

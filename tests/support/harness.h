@@ -46,9 +46,7 @@ int64_t monotonic_ns(void);
 int64_t cpu_time_ns(void);
 void sleep_ms(int ms);
 
-/* Runs enough turns for whatever is ready to be dealt with. */
-void settle(void);
-/* Steps `loop` for this long in real time and then settles it, or until nothing keeps it alive. */
+/* Steps `loop` for this long in real time and a few turns more, or until nothing keeps it alive. */
 void run_for_ms(int ms);
 /* Steps `loop` until the condition holds. Check's time limit ends a wait that never would. */
 #define RUN_UNTIL(condition)                                       \

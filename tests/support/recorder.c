@@ -221,6 +221,13 @@ size_t send_until_blocked(size_t offset)
     return offset;
 }
 
+void settle(void)
+{
+    for (int i = 0; i < 8; i++)
+        if (rota_loop_step(loop, rota_ms(0)) < 0)
+            ck_abort_msg("the loop failed");
+}
+
 void expect_broken(struct record *record)
 {
     RUN_UNTIL(record->count[ON_CLOSE]);

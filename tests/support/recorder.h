@@ -61,6 +61,8 @@ int write_text(struct record *record, const char *text);
 
 /* Sends the pattern from `far`, from `offset`, until no more is taken. Returns the new offset. */
 size_t send_until_blocked(size_t offset);
+/* Runs enough turns for whatever is ready to be dealt with. */
+void settle(void);
 /* Waits for on_close, and checks its status. */
 #define EXPECT_CLOSE(record, expected)               \
     do {                                             \

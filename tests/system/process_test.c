@@ -395,6 +395,42 @@ START_TEST(spawning_copies_none_of_the_programs_memory)
     ck_assert_int_lt(page_faults() - before, PAGES / 8);
 }
 
+static void close_descriptor(rota_watcher watcher, int events, void *fd)
+{
+    (void)events;
+    ck_ok(rota_watcher_close(watcher));
+    close(*(int *)fd);
+}
+
+/* kqueue names descriptors and processes by numbers of one type. */
+START_TEST(closing_the_descriptor_with_a_childs_number_does_not_lose_its_exit)
+{
+    rota_process process;
+    siginfo_t info;
+    int fds[2];
+    ck_ok(spawn(SLEEPER, (rota_process_options){0}, &process));
+    int number = rota_process_id(process);
+    struct rlimit limit;
+    ck_ok(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    ck_ok(pipe(fds));
+    if (fcntl(fds[0], F_DUPFD, number) != number) {
+        free_loop();
+        skip_test("no descriptor can have the child's number");
+    }
+    rota_watcher_options options = {.on_ready = close_descriptor};
+    ck_ok(rota_watch(loop, number, ROTA_READABLE, &options, &number, NULL));
+    run_for_ms(1);
+    close(fds[0]);
+    close(fds[1]);
+    ck_ok(rota_process_kill(process, SIGTERM));
+    ck_ok(waitid(P_PID, (id_t)number, &info, WEXITED | WNOWAIT));
+    ck_ok(rota_loop_run(loop));
+    ck_assert(got.calls == 1 && got.status == ROTA_SIGNALLED + SIGTERM);
+    ck_assert_int_lt(fcntl(number, F_GETFD), 0);
+}
+
 void add_tests(void)
 {
     add_test(the_exit_code_or_the_signal_is_reported);
@@ -418,4 +454,5 @@ void add_tests(void)
     add_test(a_failed_allocation_leaves_no_child_and_no_callback);
     add_test(running_out_of_descriptors_leaves_no_child_and_no_callback);
     add_test(spawning_copies_none_of_the_programs_memory);
+    add_test(closing_the_descriptor_with_a_childs_number_does_not_lose_its_exit);
 }

@@ -18,6 +18,14 @@ for header in $PUBLIC_HEADERS; do
     fi
 done
 
+# start_timer DELAY
+start_timer() {
+    printf '#include <rota.h>\nint f(void) { return rota_timer_start(0, %s, 0, 0, 0); }\n' "$1" |
+        $CC -x c -I"$srcdir/lib" -fsyntax-only -
+}
+needs_a_unit() { start_timer 'rota_ms(100)' && ! start_timer 100 2>/dev/null; }
+check "a bare number is no duration" needs_a_unit
+
 header_version() {
     printf '#include <rota.h>\nROTA_VERSION_MAJOR ROTA_VERSION_MINOR ROTA_VERSION_PATCH\n' |
         $CC -E -P -I"$srcdir/lib" - | tail -n 1 | tr ' ' .
