@@ -47,6 +47,50 @@ static void chains(struct micro *run)
     in_batches(run, build_chain);
 }
 
+static struct {
+    rota_promise tail;
+    int64_t to_add;
+} growing;
+
+static rota_value extend(rota_loop *loop, rota_value value, void *arg)
+{
+    if (--growing.to_add > 0)
+        growing.tail = rota_then(growing.tail, extend, arg, NULL);
+    else
+        rota_promise_drop(growing.tail);
+    return count_step(loop, value, arg);
+}
+
+static void start_growing(rota_loop *loop, int64_t size)
+{
+    growing.to_add = size;
+    growing.tail = rota_then(fulfilled(loop), extend, NULL, NULL);
+}
+
+static void growing_chains(struct micro *run)
+{
+    in_batches(run, start_growing);
+}
+
+/* Each handler returns the promise of the next, so all of them wait for the last. */
+static rota_value recurse(rota_loop *loop, rota_value value, void *depth)
+{
+    intptr_t deeper = (intptr_t)depth - 1;
+    value = count_step(loop, value, NULL);
+    return deeper ? rota_result_of(rota_then(fulfilled(loop), recurse, (void *)deeper, NULL))
+                  : value;
+}
+
+static void start_recursing(rota_loop *loop, int64_t size)
+{
+    rota_promise_drop(rota_then(fulfilled(loop), recurse, (void *)(intptr_t)size, NULL));
+}
+
+static void nested_chains(struct micro *run)
+{
+    in_batches(run, start_recursing);
+}
+
 static rota_value chain_another(rota_loop *loop, rota_value value, void *arg)
 {
     (void)value;
@@ -218,6 +262,8 @@ static void records(struct micro *run)
 }
 
 MICRO_CASE(.workload = "promise/chain", .run = chains, .args = {10, 1000, 1000000});
+MICRO_CASE(.workload = "promise/extend", .run = growing_chains, .args = {1000, 1000000});
+MICRO_CASE(.workload = "promise/nest", .run = nested_chains, .args = {1000, 1000000});
 MICRO_CASE(.workload = "promise/next", .run = one_by_one);
 MICRO_CASE(.workload = "promise/all", .run = alls, .args = {MOST_INPUTS});
 MICRO_CASE(.workload = "await/functions", .run = awaits, .args = {1, 2, 1000});

@@ -116,7 +116,8 @@ static ALWAYS_INLINE void suspend(rota_loop *loop, struct fibre *fibre)
 int64_t rota_await(rota_promise handle, rota_value *value)
 {
     rota_loop *loop = handle.loop;
-    struct fibre *fibre = has_promises(loop) ? promises_of(loop)->running : NULL;
+    const struct promises *promises = usable_promises(loop);
+    struct fibre *fibre = promises ? promises->running : NULL;
     if (UNLIKELY(!fibre))
         return refuse(handle, value);
 

@@ -4,7 +4,7 @@
 
 static inline void release_arg(rota_loop *loop, const struct promise *promise)
 {
-    if (promise->handler.release)
+    if (UNLIKELY(promise->handler.release))
         promise->handler.release(loop, promise->handler.arg);
 }
 
@@ -14,36 +14,46 @@ static rota_value pass_on(rota_loop *loop, rota_value value, void *arg)
     return value;
 }
 
-/* Goes on down a chain for as long as the drain would have nothing else to run in between. */
+static void run_handler(rota_loop *loop, void *arg);
+
+/* The next link, if it alone wants the outcome and the drain would run nothing before it. */
+static inline struct promise *next_to_run(const rota_loop *loop, const struct promise *promise)
+{
+    struct promise *heir = promise->reactions;
+    if (!heir || heir->next != heir || heir->step != run_handler || promise->holds)
+        return NULL;
+    bool clear = queue_is_empty(&loop->microtasks) && LIKELY(!loop->monitored);
+    return clear && LIKELY(!(promise->flags & PROMISE_CANCELLING)) ? heir : NULL;
+}
+
+/* Goes on down a chain for as long as it can, with the outcome in hand. */
 static void run_handler(rota_loop *loop, void *arg)
 {
+    struct promises *promises = promises_of(loop);
     struct promise *promise = promise_begin_step(arg);
+    rota_value outcome = promise->value;
     for (;;) {
-        rota_then_fn *fn =
-            promise->value.result < 0 ? promise->handler.on_error : promise->handler.on_value;
-        fn = fn ? fn : pass_on;
+        const struct handler *handler = &promise->handler;
+        rota_then_fn *fn = UNLIKELY(outcome.result < 0) ? handler->on_error : handler->on_value;
+        fn = LIKELY(fn) ? fn : pass_on;
         callback_begin(loop, "promise handler", (any_fn *)fn);
-        rota_value value = fn(loop, promise->value, promise->handler.arg);
+        rota_value value = fn(loop, outcome, handler->arg);
         callback_end(loop);
         release_arg(loop, promise);
-        struct promise *heir = promise_sole_heir(promise);
-        if (!promise_is_wanted(promise) && value.result >= 0 && !value.destroy) {
-            promise_free(loop, promise);
-            return;
-        }
+        struct promise *heir = next_to_run(loop, promise);
         if (!heir || UNLIKELY(value.destroy == rota__value_drop_promise)) {
-            value_move(&promise->value, &value);
-            promise_resolve(loop, promise);
+            if (promise_is_wanted(promise) || value.result < 0 || value.destroy) {
+                value_move(&promise->value, &value);
+                promise_resolve(loop, promise);
+            } else {
+                spare_add(loop, promises, promise);
+            }
             return;
         }
-        value_move(&heir->value, &value);
         heir->source = NULL;
-        promise_free(loop, promise);
-        if (heir->step != run_handler || !drain_is_clear(loop)) {
-            promise_queue(loop, heir);
-            return;
-        }
+        spare_add(loop, promises, promise);
         promise = heir;
+        value_move(&outcome, &value);
     }
 }
 
@@ -101,29 +111,48 @@ static COLD rota_promise fail_to_chain(rota_promise source, void *arg, rota_fn *
     return failed_promise(loop, error);
 }
 
-/* The caller fills in the handlers. */
-static ALWAYS_INLINE struct promise *add_link(rota_promise source, rota_fn *step, void *arg,
-                                              rota_fn *release)
+static ALWAYS_INLINE rota_promise add_link(rota_promise source, rota_fn *step,
+                                           struct handler handler)
 {
     struct promise *promise = promise_new(source.loop, PROMISE_OWNED);
     if (UNLIKELY(!promise))
-        return NULL;
+        return fail_to_chain(source, handler.arg, handler.release);
     promise->step = step;
-    promise->handler.release = release;
-    promise->handler.arg = arg;
+    promise->handler = handler;
     promise_wait_for(source.loop, promise, source);
-    return promise;
+    return promise_handle(source.loop, promise);
 }
 
-rota_promise rota_then_catch(rota_promise source, rota_then_fn *on_value, rota_then_fn *on_error,
+static NEVER_INLINE rota_promise add_any_then(rota_promise source, rota_then_fn *on_value,
+                                              rota_then_fn *on_error, void *arg, rota_fn *release)
+{
+    return add_link(source, run_handler, (struct handler){{on_value}, on_error, arg, release});
+}
+
+/* The two usual cases make no call, and so save no registers: a settled promise becomes the link
+ * itself, and a pending one gets its first reaction. */
+rota_promise rota_then_catch(rota_promise handle, rota_then_fn *on_value, rota_then_fn *on_error,
                              void *arg, rota_fn *release)
 {
-    struct promise *promise = add_link(source, run_handler, arg, release);
-    if (!promise)
-        return fail_to_chain(source, arg, release);
-    promise->handler.on_value = on_value;
-    promise->handler.on_error = on_error;
-    return promise_handle(source.loop, promise);
+    struct promises *promises = usable_promises(handle.loop);
+    struct promise *source = LIKELY(promises) ? promise_newest(promises, handle.id) : NULL;
+    if (UNLIKELY(!source || (source->flags & (PROMISE_OWNED | PROMISE_ALIAS)) != PROMISE_OWNED))
+        return add_any_then(handle, on_value, on_error, arg, release);
+    struct promise *link;
+    if (promise_is_ready(source)) {
+        link = promise_renew(promises, source, PROMISE_OWNED);
+        link->step = run_handler;
+        promise_queue(handle.loop, link);
+    } else if (LIKELY(promise_is_unfollowed(source) && promises->spares)) {
+        link = spare_take(promises, PROMISE_OWNED);
+        link->step = run_handler;
+        source->flags &= ~(uint32_t)PROMISE_OWNED;
+        promise_follow(link, source);
+    } else {
+        return add_any_then(handle, on_value, on_error, arg, release);
+    }
+    link->handler = (struct handler){{on_value}, on_error, arg, release};
+    return promise_handle(handle.loop, link);
 }
 
 rota_promise rota_then(rota_promise source, rota_then_fn *on_value, void *arg, rota_fn *release)
@@ -140,9 +169,5 @@ rota_promise rota_finally(rota_promise source, rota_async_fn *fn, void *arg, rot
 {
     if (!fn)
         return rota_then_catch(source, NULL, NULL, arg, release);
-    struct promise *promise = add_link(source, run_finally, arg, release);
-    if (!promise)
-        return fail_to_chain(source, arg, release);
-    promise->handler.on_either = fn;
-    return promise_handle(source.loop, promise);
+    return add_link(source, run_finally, (struct handler){{.on_either = fn}, NULL, arg, release});
 }

@@ -83,20 +83,20 @@ int rota__promises_open(rota_loop *loop)
     return error ? error : rota__part_open(loop, &rota__promise_kind, NULL);
 }
 
-struct promise *rota__promise_allocate(rota_loop *loop)
+struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags)
 {
-    if (!has_promises(loop) && rota__promises_open(loop) != 0)
+    if (!usable_promises(loop) && rota__promises_open(loop) != 0)
         return NULL;
     if (!drain_has_room(&loop->microtasks) && !rota__queue_grow(&loop->microtasks, &loop->memory))
         return NULL;
+    struct promises *promises = promises_of(loop);
     uint32_t index;
-    struct promise *promise = slab_alloc(&promises_of(loop)->slab, &index);
-    if (promise) {
-        loop->microtasks.reserved++;
-        promise->index = index;
-        promises_of(loop)->newest = promise;
-    }
-    return promise;
+    struct promise *promise = slab_alloc(&promises->slab, &index);
+    if (!promise)
+        return NULL;
+    loop->microtasks.reserved++;
+    promise->index = index;
+    return promise_reset(promises, promise, flags);
 }
 
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise)

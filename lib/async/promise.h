@@ -33,6 +33,16 @@ enum {
 /* Up to this many freed promises are kept ready, with their room in the queue. */
 enum { MOST_SPARES = 2048 };
 
+struct handler {
+    union {
+        rota_then_fn *on_value;
+        rota_async_fn *on_either;
+    };
+    rota_then_fn *on_error;
+    void *arg;
+    rota_fn *release;
+};
+
 struct promise {
     uint32_t generation;
     uint32_t index;
@@ -51,15 +61,7 @@ struct promise {
             promised_cancel_fn *cancel;
             uint64_t id;
         } operation;
-        struct {
-            union {
-                rota_then_fn *on_value;
-                rota_async_fn *on_either;
-            };
-            rota_then_fn *on_error;
-            rota_fn *release;
-            void *arg;
-        } handler;
+        struct handler handler;
         rota_value saved; /* the outcome that a finally restores */
         struct {
             struct promise *inputs;
@@ -95,7 +97,7 @@ extern HIDDEN struct kind rota__promise_kind;
 /* Checks the loop, and gives it its state. */
 int rota__promises_open(rota_loop *loop);
 /* Behind promise_new() and promise_free(), when there are no spares or too many. */
-struct promise *rota__promise_allocate(rota_loop *loop);
+struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags);
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise);
 
 /* Gives a pending promise the outcome that is in its `value`. It may be freed. */
@@ -122,10 +124,11 @@ void rota__promise_abort(rota_loop *loop, struct promise *promise);
 /* Reports the rejection when the drain ends, unless it is handled by then. */
 void rota__promise_watch_rejection(rota_loop *loop, struct promise *promise);
 
-/* `loop` may be NULL. */
-static inline bool has_promises(const rota_loop *loop)
+/* NULL unless the loop, which may itself be NULL, is usable and has had a promise. */
+static inline struct promises *usable_promises(const rota_loop *loop)
 {
-    return loop_is_usable(loop) && LIKELY(part_find(loop, &rota__promise_kind));
+    struct part *part = loop_is_usable(loop) ? part_find(loop, &rota__promise_kind) : NULL;
+    return LIKELY(part) ? (void *)part->state : NULL;
 }
 
 static inline struct promises *promises_of(const rota_loop *loop)
@@ -144,28 +147,43 @@ static inline rota_promise promise_handle(rota_loop *loop, const struct promise 
     return (rota_promise){loop, slab_id(promise->generation, promise->index)};
 }
 
-/* A pending promise, held by its handle if `flags` has PROMISE_OWNED. NULL on failure, which
- * promise_refusal() then names. */
-static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags)
+static ALWAYS_INLINE struct promise *promise_reset(struct promises *promises,
+                                                   struct promise *promise, uint32_t flags)
 {
-    struct promises *promises = has_promises(loop) ? promises_of(loop) : NULL;
-    struct promise *promise = LIKELY(promises) ? promises->spares : NULL;
-    if (LIKELY(promise)) {
-        UNPOISON(promise, sizeof *promise);
-        promises->spares = promise->next;
-        promises->spare_count--;
-        if (UNLIKELY(++promises->slab.generation == 0))
-            promises->slab.generation = 1;
-        promise->generation = promises->slab.generation;
-        promises->newest = promise;
-    } else if (!(promise = rota__promise_allocate(loop))) {
-        return NULL;
-    }
     promise->flags = flags;
     promise->holds = flags & PROMISE_OWNED;
     promise->reactions = NULL;
     promise->source = NULL;
-    return promise;
+    return promises->newest = promise;
+}
+
+/* Makes a used object a pending promise that no earlier handle names. Its `value` is untouched. */
+static ALWAYS_INLINE struct promise *promise_renew(struct promises *promises,
+                                                   struct promise *promise, uint32_t flags)
+{
+    if (UNLIKELY(++promises->slab.generation == 0))
+        promises->slab.generation = 1;
+    promise->generation = promises->slab.generation;
+    return promise_reset(promises, promise, flags);
+}
+
+/* There must be a spare. */
+static ALWAYS_INLINE struct promise *spare_take(struct promises *promises, uint32_t flags)
+{
+    struct promise *promise = promises->spares;
+    UNPOISON(promise, sizeof *promise);
+    promises->spares = promise->next;
+    promises->spare_count--;
+    return promise_renew(promises, promise, flags);
+}
+
+/* A pending promise, held by its handle if `flags` has PROMISE_OWNED. NULL on failure, which
+ * promise_refusal() then names. */
+static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags)
+{
+    struct promises *promises = usable_promises(loop);
+    return LIKELY(promises && promises->spares) ? spare_take(promises, flags)
+                                                : rota__promise_allocate(loop, flags);
 }
 
 static inline int promise_refusal(const rota_loop *loop)
@@ -173,10 +191,9 @@ static inline int promise_refusal(const rota_loop *loop)
     return loop_is_usable(loop) ? -ENOMEM : rota__loop_refusal(loop);
 }
 
-/* It is not queued, and nothing refers to it. */
-static ALWAYS_INLINE void promise_free(rota_loop *loop, struct promise *promise)
+static ALWAYS_INLINE void spare_add(rota_loop *loop, struct promises *promises,
+                                    struct promise *promise)
 {
-    struct promises *promises = promises_of(loop);
     if (UNLIKELY(promises->spare_count == MOST_SPARES)) {
         rota__promise_deallocate(loop, promise);
         return;
@@ -188,14 +205,30 @@ static ALWAYS_INLINE void promise_free(rota_loop *loop, struct promise *promise)
     POISON(&promise->previous, sizeof *promise - offsetof(struct promise, previous));
 }
 
+/* It is not queued, and nothing refers to it. */
+static ALWAYS_INLINE void promise_free(rota_loop *loop, struct promise *promise)
+{
+    spare_add(loop, promises_of(loop), promise);
+}
+
+/* NULL unless the id names the newest promise, which may be consumed or freed by now. */
+static ALWAYS_INLINE struct promise *promise_newest(const struct promises *promises, uint64_t id)
+{
+    struct promise *promise = promises->newest;
+    return LIKELY(promise && promise->index == (uint32_t)id && promise->generation == id >> 32)
+               ? promise
+               : NULL;
+}
+
 /* NULL unless the id names a promise that has `flag`. */
 static ALWAYS_INLINE struct promise *promise_find(const rota_loop *loop, uint64_t id, uint32_t flag)
 {
-    if (!has_promises(loop))
+    const struct promises *promises = usable_promises(loop);
+    if (UNLIKELY(!promises))
         return NULL;
-    struct promise *promise = promises_of(loop)->newest;
-    if (!promise || promise->index != (uint32_t)id || promise->generation != id >> 32)
-        promise = slab_find(&promises_of(loop)->slab, id);
+    struct promise *promise = promise_newest(promises, id);
+    if (!promise)
+        promise = slab_find(&promises->slab, id);
     return LIKELY(promise && promise->flags & flag) ? promise : NULL;
 }
 
@@ -245,6 +278,20 @@ static inline bool promise_is_ready(const struct promise *source)
     return flags == PROMISE_SETTLED && source->holds == 1;
 }
 
+static inline bool promise_is_unfollowed(const struct promise *source)
+{
+    return !(source->flags & PROMISE_SETTLED) && !source->reactions;
+}
+
+/* Makes `promise` the reaction of an unfollowed `source`, and gives up one hold on that. */
+static inline void promise_follow(struct promise *promise, struct promise *source)
+{
+    source->holds--;
+    source->flags |= PROMISE_HANDLED;
+    source->reactions = promise->next = promise->previous = promise;
+    promise->source = source;
+}
+
 /* Consumes `handle` and waits for it. A bad one counts as a rejection. */
 static ALWAYS_INLINE void promise_wait_for(rota_loop *loop, struct promise *promise,
                                            rota_promise handle)
@@ -256,29 +303,11 @@ static ALWAYS_INLINE void promise_wait_for(rota_loop *loop, struct promise *prom
         promise->value = source->value;
         promise_free(loop, source);
         promise_queue(loop, promise);
-    } else if (LIKELY(!(source->flags & PROMISE_SETTLED) && !source->reactions &&
-                      !(promise->flags & PROMISE_CANCELLING))) {
-        source->holds--;
-        source->flags |= PROMISE_HANDLED;
-        source->reactions = promise->next = promise->previous = promise;
-        promise->source = source;
+    } else if (LIKELY(promise_is_unfollowed(source) && !(promise->flags & PROMISE_CANCELLING))) {
+        promise_follow(promise, source);
     } else {
         rota__promise_subscribe(loop, promise, source);
     }
-}
-
-/* The one reaction that wants the outcome of a pending promise, if it is as simple as that. */
-static inline struct promise *promise_sole_heir(const struct promise *promise)
-{
-    struct promise *heir = promise->reactions;
-    bool sole = heir && heir->next == heir && !promise->holds;
-    return LIKELY(sole && !(promise->flags & PROMISE_CANCELLING)) ? heir : NULL;
-}
-
-/* Whether a step that is queued now from inside a step would run next, and unobserved. */
-static inline bool drain_is_clear(const rota_loop *loop)
-{
-    return queue_is_empty(&loop->microtasks) && LIKELY(!loop->monitored);
 }
 
 /* Settles with its `value`, or adopts the promise that is there. */

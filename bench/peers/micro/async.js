@@ -23,6 +23,29 @@ const workloads = {
             await promise;
         }
     },
+    async 'promise/extend'() {
+        for (let done = 0; done < count; done += size) {
+            await new Promise((resolve) => {
+                let toAdd = size;
+                let tail = Promise.resolve(0).then(extend);
+                /** @type {(value: number) => number} */
+                function extend(value) {
+                    if (--toAdd > 0) tail = tail.then(extend);
+                    else resolve(0);
+                    return value + 1;
+                }
+            });
+        }
+    },
+    async 'promise/nest'() {
+        let depth = 0;
+        /** @type {(value: number) => number | Promise<number>} */
+        const recurse = (value) => (--depth > 0 ? Promise.resolve(0).then(recurse) : value + 1);
+        for (let done = 0; done < count; done += size) {
+            depth = size;
+            await Promise.resolve(0).then(recurse);
+        }
+    },
     'promise/next'() {
         return new Promise((resolve) => {
             let remaining = count;
