@@ -4,6 +4,9 @@
  * At most one thread is on its way to look for work. When it finds more than it can take it rouses
  * the next, so a burst costs the loop one system call, yet no job waits behind a blocked one while
  * a thread sleeps.
+ *
+ * Waking a thread takes far longer than a short job, so while jobs come close together one thread
+ * stays up for the next.
  */
 #include "thread/pool.h"
 
@@ -11,7 +14,10 @@
 #include "base/options.h"
 #include "core/handle.h"
 
-enum { DEFAULT_THREADS = 4 };
+enum { DEFAULT_THREADS = 4, MOST_VIGILS_SKIPPED = 255 };
+
+/* About what it costs to sleep and be woken. */
+#define VIGIL (30 * MICROSECOND)
 
 struct lane {
     /* The loop's. */
@@ -30,7 +36,10 @@ struct lane {
     struct job *first;
     struct job *last;
     unsigned sleepers;
-    bool rousing;
+    bool rousing; /* a thread is on its way, or keeping a vigil */
+    bool has_spare_core;
+    unsigned vigils_to_skip;
+    unsigned skip_after_failure;
     atomic_bool closing;
     struct inbox *inbox;
     char apart_from_next[CACHE_LINE];
@@ -103,12 +112,42 @@ static void sleep_until_roused(struct lane *lane)
 {
     lane->sleepers++;
     publish_attendance(lane);
-    if (!has_work(lane)) {
+    if (!has_work(lane) && !lane->closing) {
         pthread_cond_wait(&lane->work_arrived, &lane->mutex);
         lane->rousing = false;
     }
     lane->sleepers--;
     publish_attendance(lane);
+}
+
+static void spin_until_submitted(struct lane *lane)
+{
+    int64_t end = clock_now() + VIGIL;
+    while (!atomic_load_explicit(&lane->submitted, memory_order_relaxed) && clock_now() < end)
+        cpu_relax();
+}
+
+/* Each vigil that is kept in vain doubles the number that are skipped, so sparse jobs and a crowded
+ * machine pay next to nothing for them. */
+static void keep_vigil(struct lane *lane)
+{
+    if (lane->rousing || !lane->has_spare_core)
+        return;
+    if (lane->vigils_to_skip) {
+        lane->vigils_to_skip--;
+        return;
+    }
+    lane->rousing = true;
+    publish_attendance(lane);
+    pthread_mutex_unlock(&lane->mutex);
+    spin_until_submitted(lane);
+    bool in_vain = !atomic_load(&lane->submitted);
+    pthread_mutex_lock(&lane->mutex);
+    lane->rousing = false;
+    publish_attendance(lane);
+    lane->vigils_to_skip = in_vain ? lane->skip_after_failure : 0;
+    lane->skip_after_failure = in_vain ? SMALLER(2 * lane->vigils_to_skip + 1, MOST_VIGILS_SKIPPED)
+                                       : lane->skip_after_failure / 2;
 }
 
 /* NULL when the lane is closing. */
@@ -122,6 +161,7 @@ static struct job *next_job(struct lane *lane)
             unqueue(lane, job);
             return job;
         }
+        keep_vigil(lane);
         sleep_until_roused(lane);
     }
     return NULL;
@@ -153,13 +193,14 @@ static int open_pool(rota_loop *loop, void *state)
     int error = rota__inbox_open(loop, &inbox);
     if (error)
         return error;
+    unsigned cores = rota__cpu_count();
     for (int i = 0; i < LANES; i++) {
         pool->lanes[i] = (struct lane){.mutex = PTHREAD_MUTEX_INITIALIZER,
                                        .work_arrived = PTHREAD_COND_INITIALIZER,
                                        .thread_limit = DEFAULT_THREADS,
+                                       .has_spare_core = cores > 1,
                                        .inbox = inbox};
     }
-    unsigned cores = rota__cpu_count();
     pool->lanes[LANE_PROGRAM].thread_limit = SMALLER(LARGER(cores, DEFAULT_THREADS), MAX_THREADS);
     return 0;
 }
