@@ -106,17 +106,24 @@ if HAVE_BENCHMARK
 noinst_PROGRAMS += bench/rota-micro
 bench_rota_micro_SOURCES = \
 	bench/micro/address.c \
-	bench/micro/async.c \
+	bench/micro/await.c \
+	bench/micro/browser.c \
+	bench/micro/countdown.c \
+	bench/micro/countdown.h \
 	bench/micro/drain.c \
 	bench/micro/frame.c \
 	bench/micro/frame.h \
 	bench/micro/group.c \
 	bench/micro/loop.c \
 	bench/micro/micro.h \
+	bench/micro/monitor.c \
 	bench/micro/names.c \
+	bench/micro/promise.c \
 	bench/micro/ready_work.h \
 	bench/micro/script.c \
 	bench/micro/shim.cc \
+	bench/micro/stream.c \
+	bench/micro/stream.h \
 	bench/micro/system.c \
 	bench/micro/system.h \
 	bench/micro/table.c \
@@ -135,6 +142,10 @@ bench_rota_micro_CXXFLAGS = -Wall -Wextra $(WERROR_CFLAGS)
 # libevent goes before libev, which exports some of the same names.
 bench_rota_micro_LDADD = lib/librota.la $(BENCHMARK_LIBS) $(LIBUV_LIBS) \
 	$(LIBEVENT_LIBS) $(LIBEV_LIBS)
+if HAVE_OPENSSL
+bench_rota_micro_SOURCES += bench/micro/tls.c
+bench_rota_micro_LDADD += lib/librota-tls.la $(OPENSSL_LIBS)
+endif
 if ENABLE_PEERS
 bench_rota_micro_SOURCES += \
 	bench/peers/micro/async_node.c \

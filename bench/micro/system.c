@@ -207,6 +207,29 @@ static void deliver_signals(struct micro *run)
     run_chains(run, start_signal, 1);
 }
 
+static void start_change(rota_loop *loop)
+{
+    (void)loop;
+    MICRO_CHECK(pwrite(chain.fd, "", 1, 0) == 1);
+}
+
+static void got_change(rota_file_watcher watcher, int events, const char *name, void *arg)
+{
+    (void)name;
+    ended(watcher.loop, events != ROTA_FILE_CHANGED, arg);
+    if (chain.to_end == 0)
+        rota_file_watcher_close(watcher);
+}
+
+static void watch_changes(struct micro *run)
+{
+    const rota_file_watcher_options options = {.on_change = got_change};
+    chain.fd = open(micro_file(MICRO_SMALL_FILE), O_WRONLY);
+    MICRO_CHECK(rota_file_watch(run->loop, file_path, &options, NULL, NULL) == 0);
+    run_chains(run, start_change, 1);
+    close(chain.fd);
+}
+
 static void start_child(rota_loop *loop)
 {
     const char *argv[] = {MICRO_PROGRAM, NULL};
@@ -231,5 +254,6 @@ SYSTEM_CASE(.workload = "file/stat", .run = stat_file, .args = {MICRO_DEPTHS});
 SYSTEM_CASE(.workload = "file/open_read_close", .run = open_read_close, .args = {MICRO_DEPTHS});
 SYSTEM_CASE(.workload = "file/open_read_close", .variant = "read_all", .run = read_all,
             .args = {MICRO_DEPTHS});
+SYSTEM_CASE(.workload = "file/watch", .run = watch_changes);
 SYSTEM_CASE(.workload = "signal", .run = deliver_signals);
 SYSTEM_CASE(.workload = "spawn", .run = spawn_children, .args = {MICRO_PARENT_SIZES});
