@@ -14,9 +14,16 @@ static rota_value pass_on(rota_loop *loop, rota_value value, void *arg)
     return value;
 }
 
+static inline rota_then_fn *choose_handler(const struct promise *promise, int64_t result)
+{
+    rota_then_fn *fn = UNLIKELY(result < 0) ? promise->handler.on_error : promise->handler.on_value;
+    return LIKELY(fn) ? fn : pass_on;
+}
+
 static void run_handler(rota_loop *loop, void *arg);
 
-/* The next link, if it alone wants the outcome and the drain would run nothing before it. */
+/* The next link, if it alone wants the outcome and the drain would run nothing before it.
+ * A monitor hears only of the handlers that the drain begins. */
 static inline struct promise *next_to_run(const rota_loop *loop, const struct promise *promise)
 {
     struct promise *heir = promise->reactions;
@@ -31,13 +38,13 @@ static void run_handler(rota_loop *loop, void *arg)
 {
     struct promises *promises = promises_of(loop);
     struct promise *promise = promise_begin_step(arg);
-    rota_value outcome = promise->value;
+    rota_then_fn *fn = choose_handler(promise, promise->value.result);
+    callback_begin(loop, "promise handler", (any_fn *)fn);
+    loaded_value outcome = value_load(&promise->value);
     for (;;) {
-        const struct handler *handler = &promise->handler;
-        rota_then_fn *fn = UNLIKELY(outcome.result < 0) ? handler->on_error : handler->on_value;
-        fn = LIKELY(fn) ? fn : pass_on;
-        callback_begin(loop, "promise handler", (any_fn *)fn);
-        rota_value value = fn(loop, outcome, handler->arg);
+        rota_value given;
+        value_store(&given, outcome);
+        rota_value value = fn(loop, given, promise->handler.arg);
         callback_end(loop);
         release_arg(loop, promise);
         struct promise *heir = next_to_run(loop, promise);
@@ -53,7 +60,8 @@ static void run_handler(rota_loop *loop, void *arg)
         heir->source = NULL;
         spare_add(loop, promises, promise);
         promise = heir;
-        value_move(&outcome, &value);
+        fn = choose_handler(heir, value.result);
+        outcome = value_load(&value);
     }
 }
 

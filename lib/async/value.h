@@ -18,21 +18,49 @@ static inline rota_value plain_value(int64_t result)
     return (rota_value){.result = result};
 }
 
-/* Reads a word at a time and writes two. A load that spans two recent stores stalls the processor,
- * and the program's code may have written the value by fields and may read it in wide moves. */
+/* A value in registers. It is read a word at a time and written two at a time: a load that spans
+ * two recent stores stalls the processor, and the program's code may have written the value by
+ * fields and may read it in wide moves. */
+#ifdef __LP64__
+typedef uint64_t __attribute__((may_alias)) value_word;
+typedef uint64_t __attribute__((vector_size(16), aligned(8), may_alias)) value_pair;
+_Static_assert(sizeof(rota_value) == 5 * sizeof(value_word), "a value is five words");
+
+typedef struct {
+    value_pair first;
+    value_pair second;
+    void *owner;
+} loaded_value;
+
+static ALWAYS_INLINE loaded_value value_load(const rota_value *from)
+{
+    const volatile value_word *words = (const volatile value_word *)(const void *)from;
+    return (loaded_value){{words[0], words[1]}, {words[2], words[3]}, from->owner};
+}
+
+static ALWAYS_INLINE void value_store(rota_value *to, loaded_value value)
+{
+    ((value_pair *)(void *)to)[0] = value.first;
+    ((value_pair *)(void *)to)[1] = value.second;
+    to->owner = value.owner;
+}
+#else
+typedef rota_value loaded_value;
+
+static inline loaded_value value_load(const rota_value *from)
+{
+    return *from;
+}
+
+static inline void value_store(rota_value *to, loaded_value value)
+{
+    *to = value;
+}
+#endif
+
 static ALWAYS_INLINE void value_move(rota_value *to, const rota_value *from)
 {
-#ifdef __LP64__
-    typedef uint64_t __attribute__((may_alias)) word;
-    typedef uint64_t __attribute__((vector_size(16), aligned(8), may_alias)) pair;
-    _Static_assert(sizeof *from == 5 * sizeof(word), "a value is five words");
-    const volatile word *words = (const volatile word *)(const void *)from;
-    ((pair *)(void *)to)[0] = (pair){words[0], words[1]};
-    ((pair *)(void *)to)[1] = (pair){words[2], words[3]};
-    to->owner = from->owner;
-#else
-    *to = *from;
-#endif
+    value_store(to, value_load(from));
 }
 
 static inline void value_destroy(rota_value *value)
