@@ -6,7 +6,8 @@
  * a thread sleeps.
  *
  * Waking a thread takes far longer than a short job, so while jobs come close together one thread
- * stays up for the next.
+ * stays up for the next. And jobs that take less time than sharing them out are left to the threads
+ * that are at work, while a lookout naps and checks that they are still getting through them.
  */
 #include "thread/pool.h"
 
@@ -18,6 +19,8 @@ enum { DEFAULT_THREADS = 4, MOST_VIGILS_SKIPPED = 255 };
 
 /* About what it costs to sleep and be woken. */
 #define VIGIL (30 * MICROSECOND)
+#define TRIVIAL_JOB MICROSECOND
+#define LOOKOUT_NAP (100 * MICROSECOND)
 
 struct lane {
     /* The loop's. */
@@ -36,6 +39,10 @@ struct lane {
     struct job *first;
     struct job *last;
     unsigned sleepers;
+    unsigned at_work; /* neither asleep nor the lookout */
+    bool has_lookout;
+    int64_t counting_since;
+    int64_t jobs_counted;
     bool rousing; /* a thread is on its way, or keeping a vigil */
     bool has_spare_core;
     unsigned vigils_to_skip;
@@ -83,11 +90,22 @@ static void unqueue(struct lane *lane, struct job *job)
     job->queued = false;
 }
 
+static bool is_unattended(const struct lane *lane)
+{
+    return lane->sleepers && !lane->rousing && !(lane->has_lookout && lane->at_work);
+}
+
+static void start_counting(struct lane *lane)
+{
+    lane->counting_since = clock_now();
+    lane->jobs_counted = 0;
+}
+
 /* The loop pushes and then reads `unattended`; threads write it and then look at the pile. So one
  * of the two always sees the other. */
 static void publish_attendance(struct lane *lane)
 {
-    atomic_store(&lane->unattended, lane->sleepers && !lane->rousing);
+    atomic_store(&lane->unattended, is_unattended(lane));
 }
 
 static bool has_work(struct lane *lane)
@@ -98,8 +116,9 @@ static bool has_work(struct lane *lane)
 /* Releases the mutex, having sent for a thread if there is work for one. */
 static void unlock_and_rouse(struct lane *lane)
 {
-    bool rouse = lane->sleepers && !lane->rousing && has_work(lane);
+    bool rouse = is_unattended(lane) && has_work(lane);
     if (rouse) {
+        start_counting(lane);
         lane->rousing = true;
         publish_attendance(lane);
     }
@@ -108,15 +127,40 @@ static void unlock_and_rouse(struct lane *lane)
         pthread_cond_signal(&lane->work_arrived);
 }
 
+static bool jobs_are_trivial(const struct lane *lane)
+{
+    int64_t worked = (clock_now() - lane->counting_since) * lane->at_work;
+    return lane->at_work && worked < lane->jobs_counted * TRIVIAL_JOB;
+}
+
+static void look_out(struct lane *lane)
+{
+    while (!lane->has_lookout && !lane->closing && jobs_are_trivial(lane)) {
+        start_counting(lane);
+        lane->has_lookout = true;
+        publish_attendance(lane);
+        pthread_mutex_unlock(&lane->mutex);
+        struct timespec nap = to_timespec(LOOKOUT_NAP);
+        nanosleep(&nap, NULL);
+        pthread_mutex_lock(&lane->mutex);
+        lane->has_lookout = false;
+    }
+}
+
 static void sleep_until_roused(struct lane *lane)
 {
+    lane->at_work--;
     lane->sleepers++;
     publish_attendance(lane);
-    if (!has_work(lane) && !lane->closing) {
+    bool sleeps = !has_work(lane) && !lane->closing;
+    if (sleeps) {
         pthread_cond_wait(&lane->work_arrived, &lane->mutex);
         lane->rousing = false;
     }
     lane->sleepers--;
+    if (sleeps)
+        look_out(lane);
+    lane->at_work++;
     publish_attendance(lane);
 }
 
@@ -159,6 +203,7 @@ static struct job *next_job(struct lane *lane)
         struct job *job = lane->first;
         if (job) {
             unqueue(lane, job);
+            lane->jobs_counted++;
             return job;
         }
         keep_vigil(lane);
@@ -173,15 +218,15 @@ static void *serve(void *arg)
     struct job *job = NULL;
     running_job = &job;
     rota__cpu_unpin();
-    for (;;) {
-        pthread_mutex_lock(&lane->mutex);
-        job = next_job(lane);
+    pthread_mutex_lock(&lane->mutex);
+    lane->at_work++;
+    while ((job = next_job(lane)) != NULL) {
         unlock_and_rouse(lane);
-        if (!job)
-            break;
         job->result = job->work(job);
         rota__inbox_leave(lane->inbox, &job->notice);
+        pthread_mutex_lock(&lane->mutex);
     }
+    pthread_mutex_unlock(&lane->mutex);
     running_job = NULL;
     return NULL;
 }
