@@ -2,18 +2,21 @@
  * A post is thus one atomic exchange, and a batch is one notice in the loop's inbox.
  *
  * The lock is a flag because releasing a mutex would cost a second atomic operation. It is held for
- * a few instructions, except to grow the array.
+ * a few instructions, except to grow the array. Should its holder lose the core, whoever waits for
+ * it soon yields, and then sleeps.
  */
 #include "thread/channel.h"
 
+#include "async/inline.h"
 #include "backends/os/cpu.h"
 #include "core/callback.h"
 #include "core/handle.h"
 #include "thread/inbox.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
-enum { FIRST_CAPACITY = 16, KEPT_CAPACITY = 1024 };
+enum { FIRST_CAPACITY = 16, KEPT_CAPACITY = 1024, FAR_AHEAD = 65536, COURTESIES = 4 };
 
 /* A call without a function is a message. */
 struct batch {
@@ -124,10 +127,23 @@ static bool make_room(struct batch *batch)
     return calls != NULL;
 }
 
-static __attribute__((noinline)) int push_slowly(rota_sender *channel, struct call call, bool held)
+/* A loop that is far behind may be waiting for this very core. Letting it catch up costs less than
+ * the memory to run further ahead. Needs the lock. */
+static void give_way_before_growing(rota_sender *channel)
+{
+    const struct batch *batch = &channel->incoming;
+    for (int i = 0; i < COURTESIES && batch->count >= LARGER(batch->capacity, FAR_AHEAD); i++) {
+        unlock(channel);
+        sched_yield();
+        lock(channel);
+    }
+}
+
+static NEVER_INLINE int push_slowly(rota_sender *channel, struct call call, bool held)
 {
     if (!held)
         lock(channel);
+    give_way_before_growing(channel);
     int error = channel->refusal;
     if (!error && !make_room(&channel->incoming))
         error = -ENOMEM;
