@@ -1,8 +1,12 @@
-noinst_PROGRAMS += examples/echo examples/echo-await examples/http examples/order examples/proxy
+noinst_PROGRAMS += examples/chat examples/echo examples/echo-await examples/http examples/order \
+	examples/proxy
+examples_chat_LDADD = lib/librota.la
 examples_echo_LDADD = lib/librota.la
 examples_echo_await_LDADD = lib/librota.la
 examples_order_LDADD = lib/librota.la
 examples_proxy_LDADD = lib/librota.la
+examples_chat_SOURCES = examples/chat.c examples/serve.h
+examples_echo_await_SOURCES = examples/echo-await.c examples/serve.h
 examples_http_SOURCES = examples/http.c examples/http-request.h
 examples_proxy_SOURCES = examples/proxy.c examples/serve.h
 examples_http_CPPFLAGS = $(AM_CPPFLAGS)

@@ -1,30 +1,16 @@
 /* The echo server in straight-line code: echo-await PORT */
-#include <rota.h>
+#include "serve.h"
 
-#include <stdio.h>
-
-static rota_value echo(rota_loop *loop, void *arg)
+/* Each client gets a call of its own, and is closed when that returns. */
+static void echo(rota_stream client, void *arg)
 {
-    (void)loop;
-    rota_stream stream = *(rota_stream *)arg;
+    (void)arg;
     rota_value chunk;
     /* While a client is not reading its replies, the next read waits. */
-    while (rota_await(rota_stream_read(stream, 1 << 20), &chunk) > 0) {
-        rota_stream_write(stream, chunk.data, chunk.size);
+    while (rota_await(rota_stream_read(client, 1 << 20), &chunk) > 0) {
+        rota_stream_write(client, chunk.data, chunk.size);
         rota_value_free(&chunk);
     }
-    rota_stream_close(stream);
-    return rota_result(0);
-}
-
-static rota_value serve(rota_loop *loop, void *listener)
-{
-    rota_value client;
-    while (rota_await(rota_accept(*(rota_listener *)listener), &client) == 0) {
-        if (rota_async_start(loop, echo, &client.stream) < 0)
-            rota_value_free(&client);
-    }
-    return client;
 }
 
 int main(int argc, char **argv)
@@ -33,23 +19,6 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: echo-await PORT\n");
         return 2;
     }
-    char address[64];
-    snprintf(address, sizeof address, "127.0.0.1:%s", argv[1]);
-
-    rota_loop *loop = NULL;
-    rota_listener listener;
-    int error = rota_loop_new(NULL, &loop);
-    if (!error)
-        error = rota_listen(loop, address, NULL, NULL, &listener);
-    if (!error)
-        error = rota_async_start(loop, serve, &listener);
-    if (!error) {
-        puts("ready");
-        fflush(stdout);
-        error = rota_loop_run(loop);
-    }
-    if (error)
-        fprintf(stderr, "echo-await: %s: %s\n", address, rota_strerror(error));
-    rota_loop_free(loop);
-    return error ? 1 : 0;
+    rota_listener_options options = {.stream.on_open_async = echo};
+    return serve("echo-await", argv[1], &options, NULL);
 }

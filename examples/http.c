@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -62,9 +61,8 @@ static size_t on_data(rota_stream client, const char *data, size_t size, void *a
     (void)arg;
     struct request request = parse_request(data, size);
     if (request.refusal) {
-        say(client, "HTTP/1.1 ");
-        say(client, request.refusal);
-        say(client, "\r\nAllow: GET, HEAD\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+        rota_stream_printf(client, "HTTP/1.1 %s\r\nAllow: GET, HEAD\r\n", request.refusal);
+        say(client, "Content-Length: 0\r\nConnection: close\r\n\r\n");
     } else if (request.size) {
         respond(client, request);
     }
@@ -80,11 +78,10 @@ static void close_client(rota_stream client, void *arg)
     rota_stream_close(client);
 }
 
-static void on_signal(rota_signal watcher, int number, void *group)
+static void shut_down(rota_loop *loop, void *group)
 {
-    (void)number;
+    (void)loop;
     rota_group_shutdown(*(rota_group *)group);
-    rota_signal_close(watcher); /* so that a second one kills */
 }
 
 static void check(int error, const char *what)
@@ -162,13 +159,7 @@ int main(int argc, char **argv)
     check(rota_loop_new(NULL, &loop), "loop");
     check(rota_group_start(loop, &options, NULL, &group), "threads");
     listen_on(group, argv[optind], cert, key);
-    for (int i = 0; i < 2; i++) {
-        rota_signal watcher;
-        rota_signal_options watching = {.on_signal = on_signal};
-        check(rota_signal_watch(loop, i ? SIGINT : SIGTERM, &watching, &group, &watcher),
-              "signals");
-        rota_signal_unref(watcher);
-    }
+    check(rota_on_termination(loop, shut_down, &group), "signals");
     puts("ready");
     fflush(stdout);
     check(rota_loop_run(loop), "loop");

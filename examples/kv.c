@@ -17,15 +17,9 @@ static int say(rota_stream client, const char *text)
     return rota_stream_write(client, text, strlen(text));
 }
 
-static int say_number(rota_stream client, char type, size_t number)
-{
-    char line[32];
-    return rota_stream_write(client, line, snprintf(line, sizeof line, "%c%zu\r\n", type, number));
-}
-
 static int say_text(rota_stream client, struct text text)
 {
-    say_number(client, '$', text.size);
+    rota_stream_printf(client, "$%zu\r\n", text.size);
     rota_stream_write(client, text.bytes, text.size);
     return say(client, "\r\n");
 }
@@ -52,7 +46,7 @@ static int execute(rota_stream client, const struct text *words, size_t count)
         size_t deleted = 0;
         for (size_t i = 1; i < count; i++)
             deleted += table_delete(words[i]);
-        return say_number(client, ':', deleted);
+        return rota_stream_printf(client, ":%zu\r\n", deleted);
     }
     if (is(words[0], "PING") && count <= 2)
         return count == 2 ? say_text(client, words[1]) : say(client, "+PONG\r\n");

@@ -31,6 +31,7 @@ lib_librota_la_SOURCES = \
 	lib/async/frame.h \
 	lib/async/idle.c \
 	lib/async/inline.h \
+	lib/async/main.c \
 	lib/async/promise.c \
 	lib/async/promise.h \
 	lib/async/promised.h \
@@ -126,6 +127,7 @@ lib_librota_la_SOURCES = \
 	lib/io/stream/deadline.c \
 	lib/io/stream/describe.c \
 	lib/io/stream/descriptor.c \
+	lib/io/stream/dismiss.c \
 	lib/io/stream/fds.c \
 	lib/io/stream/filter.c \
 	lib/io/stream/filter.h \
@@ -133,13 +135,16 @@ lib_librota_la_SOURCES = \
 	lib/io/stream/output.c \
 	lib/io/stream/output.h \
 	lib/io/stream/pipe.c \
+	lib/io/stream/printf.c \
 	lib/io/stream/rate.c \
 	lib/io/stream/rate.h \
 	lib/io/stream/segments.c \
 	lib/io/stream/segments.h \
+	lib/io/stream/serve.c \
 	lib/io/stream/stream.c \
 	lib/io/stream/stream.h \
 	lib/io/stream/write.c \
+	lib/io/termination.c \
 	lib/io/udp/open.c \
 	lib/io/udp/receive.c \
 	lib/io/udp/send.c \

@@ -5,7 +5,9 @@
  * - No callback runs from inside the call that asked for it.
  * - Handles are values. All zero is "none"; one whose object is gone gives -ESTALE. Every output
  *   parameter for a handle may be NULL.
- * - Option structs are copied and may be NULL. Zero means the default, and `reserved` stays zero.
+ * - Option structs are copied, and may be NULL unless a member is required. Zero means the default,
+ *   and `reserved` stays zero.
+ * - A call that returns a promise ends in `_async` if there is a plain call of the same name.
  * - Unless a function says otherwise, only the loop's thread may call it.
  */
 #ifndef ROTA_H
@@ -67,7 +69,7 @@ rota_duration rota_seconds(int64_t n);
 /* The longest duration: a wait without limit, or a deadline that is turned off. */
 rota_duration rota_forever(void);
 
-/* The loop: rota_loop_new(3), rota_loop_run(3), rota_now(3) */
+/* The loop: rota_main(3), rota_loop_new(3), rota_loop_run(3), rota_now(3) */
 
 typedef struct rota_loop rota_loop;
 
@@ -97,6 +99,11 @@ typedef struct {
     const char *trace_file; /* see rota_trace_start(3); default: ROTA_TRACE */
     uint64_t reserved[8];
 } rota_loop_options;
+
+/* Makes a loop, starts `fn` on it as an async function, runs the loop and frees it. Returns what
+ * `fn` did, unless the loop failed; a negative result ends the run at once. */
+typedef int rota_main_fn(rota_loop *loop, void *arg);
+int rota_main(const rota_loop_options *options, rota_main_fn *fn, void *arg);
 
 int rota_loop_new(const rota_loop_options *options, rota_loop **loop);
 /* Aborts whatever is open, running each close callback with -ECANCELED. */
@@ -238,6 +245,11 @@ typedef struct {
      * `unsent` counts bytes that were written but never sent. */
     void (*on_close)(rota_stream stream, int status, size_t unsent, void *arg);
 
+    /* Follows on_open as an async function, and may await. The stream closes when it returns. */
+    rota_stream_fn *on_open_async;
+    /* The listener that accepted it is shutting down: close it, now or when it is idle. */
+    rota_stream_fn *on_server_shutdown;
+
     size_t high_water;   /* queued output past which a write returns 1; default 256 KiB */
     size_t output_limit; /* copied output past which the stream fails; default 64 MiB */
     size_t input_limit;  /* unconsumed input past which the stream fails; default 16 MiB */
@@ -262,6 +274,9 @@ int rota_stream_adopt(rota_loop *loop, int fd, const rota_stream_options *option
 
 /* Copies. Returns 0, or 1 when the bytes were taken but output is past its high-water mark. */
 int rota_stream_write(rota_stream stream, const void *data, size_t size);
+/* The same, for text made as printf(3) makes it. */
+int rota_stream_printf(rota_stream stream, const char *format, ...)
+    __attribute__((__format__(__printf__, 2, 3)));
 /* Borrows `data` until `release` (which may be NULL) runs: on success exactly once, with 0 if every
  * byte was sent. */
 int rota_stream_write_ref(rota_stream stream, const void *data, size_t size,
@@ -324,6 +339,8 @@ int rota_listener_adopt(rota_loop *loop, int fd, const rota_listener_options *op
                         rota_listener *listener);
 /* Streams that it accepted stay open. */
 int rota_listener_close(rota_listener listener);
+/* Closes it and tells its streams, which have `timeout` to end. Its on_close follows theirs. */
+int rota_listener_shutdown(rota_listener listener, rota_duration timeout);
 int rota_listener_address(rota_listener listener, rota_address *address);
 int rota_listener_fd(rota_listener listener);
 int rota_listener_unref(rota_listener listener);
@@ -818,7 +835,7 @@ ROTA_MUST_USE rota_promise rota_lookup_async(rota_loop *loop, const char *name, 
 /* For all of the loop's look-ups, those of rota_connect() too. */
 int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options);
 
-/* Signals: rota_signal_watch(3) */
+/* Signals: rota_signal_watch(3), rota_on_termination(3) */
 
 typedef struct {
     rota_loop *loop;
@@ -839,6 +856,9 @@ int rota_signal_unref(rota_signal watcher);
 int rota_signal_ref(rota_signal watcher);
 /* Watches for one arrival, and is fulfilled with `number`. */
 ROTA_MUST_USE rota_promise rota_signal_next(rota_loop *loop, int number);
+
+/* `fn` runs once, at the first SIGINT or SIGTERM; NULL removes it. This keeps no loop alive. */
+int rota_on_termination(rota_loop *loop, rota_fn *fn, void *arg);
 
 /* File watchers: rota_file_watch(3) */
 

@@ -23,11 +23,13 @@ dist_man_MANS = \
 	man/rota_loop_new.3 \
 	man/rota_loop_run.3 \
 	man/rota_loop_stats.3 \
+	man/rota_main.3 \
 	man/rota_ms.3 \
 	man/rota_next_tick.3 \
 	man/rota_now.3 \
 	man/rota_observer_new.3 \
 	man/rota_on_slow_callback.3 \
+	man/rota_on_termination.3 \
 	man/rota_post.3 \
 	man/rota_prepare_start.3 \
 	man/rota_process_spawn.3 \

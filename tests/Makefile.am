@@ -32,6 +32,10 @@ tests_libsupport_la_SOURCES = \
 	tests/support/threads.h
 
 SUITES += \
+	tests/api/address_test \
+	tests/api/main_test \
+	tests/api/serving_test \
+	tests/api/shutdown_test \
 	tests/async/awaitable_test \
 	tests/async/browser_test \
 	tests/async/function_test \
@@ -134,8 +138,8 @@ endif
 
 # The examples, against real clients, and the environment of a set-id program.
 
-TESTS += tests/examples.sh tests/core/set-id.sh
-EXTRA_DIST += tests/examples.sh tests/core/set-id.sh
+TESTS += tests/api/chat.sh tests/examples.sh tests/core/set-id.sh
+EXTRA_DIST += tests/api/chat.sh tests/examples.sh tests/core/set-id.sh
 
 # Callback order, against Node's.
 

@@ -91,13 +91,22 @@ static bool is_host_name(const char *host)
     return has_letter;
 }
 
+bool rota__is_localhost(const char *host)
+{
+    const size_t size = strlen("localhost");
+    size_t length = strlen(host);
+    length -= length > 0 && host[length - 1] == '.';
+    return length >= size && strncasecmp(host + length - size, "localhost", size) == 0 &&
+           (length == size || host[length - size - 1] == '.');
+}
+
 static int parse_host(struct host_and_port *parts, rota_address *address)
 {
     struct in_addr ip = {htonl(INADDR_LOOPBACK)};
     if (!parts->host[0] || strcmp(parts->host, "*") == 0) {
         parts->host[0] = '\0';
         rota__address_from_ip(address, AF_INET6, &in6addr_any, parts->port);
-    } else if (strcasecmp(parts->host, "localhost") == 0 ||
+    } else if ((is_host_name(parts->host) && rota__is_localhost(parts->host)) ||
                inet_pton(AF_INET, parts->host, &ip) == 1) {
         rota__address_from_ip(address, AF_INET, &ip, parts->port);
     } else {

@@ -14,6 +14,8 @@ struct host_and_port {
 /* As rota_address_parse(). For a well-formed address whose host needs looking up, returns
  * -ROTA_ENOHOST. `parts` is filled in then too. */
 int rota__address_parse(const char *text, rota_address *address, struct host_and_port *parts);
+/* Whether it is "localhost" or a name under it, which RFC 6761 keeps from name servers. */
+bool rota__is_localhost(const char *host);
 
 /* `bytes` is a struct in_addr or in6_addr. */
 void rota__address_from_ip(rota_address *address, int family, const void *bytes, uint16_t port);

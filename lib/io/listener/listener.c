@@ -16,9 +16,9 @@
 static bool can_admit(const struct listener *listener)
 {
     const rota_stream_options *options = &listener->config->options;
-    bool wanted = listener->hook ? !listener->held
-                                 : options->on_open || options->on_data || options->on_end ||
-                                       options->on_close;
+    bool served = options->on_open || options->on_open_async || options->on_data ||
+                  options->on_end || options->on_close;
+    bool wanted = listener->hook ? !listener->held : served;
     return wanted && !handle_is_closed(&listener->handle) &&
            listener->connections < listener->max_connections;
 }
@@ -51,11 +51,15 @@ static void retry(rota_loop *loop, void *arg)
 
 static void stream_gone(rota_loop *loop, uint64_t id)
 {
-    struct listener *listener = listener_find((rota_listener){loop, id});
-    if (!listener)
+    struct handle *handle = handle_find_any(loop, &rota__listener_kind, id);
+    if (!handle)
         return;
+    struct listener *listener = (struct listener *)handle;
     listener->connections--;
-    retry(loop, listener); /* a descriptor has come free */
+    if (listener->shutdown)
+        rota__handle_defer(loop, handle);
+    else if (!handle_is_closed(handle))
+        retry(loop, listener); /* a descriptor has come free */
 }
 
 static void report(rota_loop *loop, struct listener *listener, int error)
@@ -110,9 +114,8 @@ static int next_waiting(struct listener *listener)
     return (int)(intptr_t)queue_pop(&listener->waiting).arg;
 }
 
-static void admit_waiting(rota_loop *loop, struct handle *handle)
+static void admit_waiting(rota_loop *loop, struct listener *listener)
 {
-    struct listener *listener = (struct listener *)handle;
     while (can_admit(listener) && !queue_is_empty(&listener->waiting))
         take_connection(loop, listener, next_waiting(listener));
     update(loop, listener);
@@ -134,6 +137,8 @@ static void on_accepted(rota_loop *loop, const struct completion *completion)
         report(loop, listener, -ENOMEM);
     }
     update(loop, listener);
+    if (listener->shutdown)
+        rota__handle_defer(loop, &listener->handle);
     operation_done(loop, completion, &listener->handle);
 }
 
@@ -149,25 +154,68 @@ static void close_listener(rota_loop *loop, struct listener *listener, int statu
     rota__handle_close(loop, &listener->handle);
 }
 
+static void close_socket(rota_loop *loop, struct listener *listener)
+{
+    if (listener->accept.fd < 0)
+        return;
+    while (!queue_is_empty(&listener->waiting))
+        close(next_waiting(listener));
+    if (listener->was_blocking && !loop_is_forked(loop))
+        rota__set_blocking(listener->accept.fd, true);
+    close(listener->accept.fd);
+    listener->accept.fd = -1;
+    if (listener->hook) {
+        listener->hook->closed(loop, listener->hook, listener->status);
+        after_callback(loop);
+    }
+}
+
+static void continue_shutdown(rota_loop *loop, struct listener *listener)
+{
+    if (!operation_is_active(&listener->accept))
+        close_socket(loop, listener);
+    if (listener->shutdown == SHUTDOWN_ASKED) {
+        listener->shutdown = SHUTDOWN_WAITING;
+        rota__streams_dismiss(loop, &listener->config->origin);
+    }
+    if (listener->connections == 0) {
+        listener->shutdown = SHUTDOWN_NONE;
+        rota_timer_cancel(listener->shutdown_deadline);
+        rota__handle_release(loop, &listener->handle);
+    }
+}
+
+static void cut_shutdown_short(rota_loop *loop, void *arg)
+{
+    struct listener *listener = arg;
+    if (listener->connections > 0)
+        listener->status = -ETIMEDOUT;
+    rota__streams_time_out(loop, &listener->config->origin);
+}
+
+static void run_pending(rota_loop *loop, struct handle *handle)
+{
+    struct listener *listener = (struct listener *)handle;
+    if (listener->shutdown)
+        continue_shutdown(loop, listener);
+    else
+        admit_waiting(loop, listener);
+}
+
 static void abort_listener(rota_loop *loop, struct handle *handle)
 {
-    close_listener(loop, (struct listener *)handle, -ECANCELED);
+    struct listener *listener = (struct listener *)handle;
+    if (listener->shutdown)
+        listener->status = -ECANCELED;
+    close_listener(loop, listener, -ECANCELED);
 }
 
 static void finish_listener(rota_loop *loop, struct handle *handle)
 {
     struct listener *listener = (struct listener *)handle;
-    while (!queue_is_empty(&listener->waiting))
-        close(next_waiting(listener));
+    close_socket(loop, listener);
     rota__memory_free(&loop->memory, listener->waiting.calls);
-    if (listener->was_blocking && !loop_is_forked(loop))
-        rota__set_blocking(listener->accept.fd, true);
-    close(listener->accept.fd);
     rota__stream_config_release(loop, listener->config);
-    if (listener->hook) {
-        listener->hook->closed(loop, listener->hook, listener->status);
-        after_callback(loop);
-    }
     CALL_BACK(loop, "listener close", listener->on_close, loop, listener->status, listener->arg);
 }
 
@@ -177,8 +225,8 @@ static void describe_listener(struct handle *handle, struct listing *listing)
     const rota_stream_options *options = &listener->config->options;
     rota_address address = {0};
     rota__address_of_socket(listener->accept.fd, false, &address);
-    rota__listing_add(listing, "listener",
-                      options->on_open ? (any_fn *)options->on_open : (any_fn *)options->on_data,
+    rota_stream_fn *on_open = OR_DEFAULT(options->on_open, options->on_open_async);
+    rota__listing_add(listing, "listener", on_open ? (any_fn *)on_open : (any_fn *)options->on_data,
                       "on %s, with %zu connections", rota_address_format(&address).text,
                       listener->connections);
 }
@@ -186,7 +234,7 @@ static void describe_listener(struct handle *handle, struct listing *listing)
 struct kind rota__listener_kind = {
     .name = "listener",
     .handle_size = sizeof(struct listener),
-    .pending = admit_waiting,
+    .pending = run_pending,
     .abort = abort_listener,
     .finish = finish_listener,
     .describe = describe_listener,
@@ -242,6 +290,25 @@ int rota_listener_close(rota_listener handle)
     if (!listener)
         return stale_error(handle.loop);
     close_listener(handle.loop, listener, 0);
+    return 0;
+}
+
+int rota_listener_shutdown(rota_listener handle, rota_duration timeout)
+{
+    rota_loop *loop = handle.loop;
+    struct listener *listener = listener_find(handle);
+    if (!listener)
+        return stale_error(loop);
+    if (timeout.ns < 0)
+        return -EINVAL;
+    int error = rota__alarm_new(loop, cut_shutdown_short, listener, &listener->shutdown_deadline);
+    if (error)
+        return error;
+    rota__alarm_set(listener->shutdown_deadline, time_after(loop_now(loop), timeout.ns));
+    listener->shutdown = SHUTDOWN_ASKED;
+    handle_hold(&listener->handle);
+    close_listener(loop, listener, 0);
+    rota__handle_defer(loop, &listener->handle);
     return 0;
 }
 

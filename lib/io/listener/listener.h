@@ -12,13 +12,16 @@ enum { DEFAULT_MAX_CONNECTIONS = 1 << 20 };
 struct listener_hook {
     /* `fd` is the hook's now. This runs where a callback would, and a drain follows. */
     void (*accepted)(rota_loop *loop, struct listener_hook *hook, int fd);
-    /* The listener is about to be freed, and has let go of the hook. */
+    /* The listener has closed its socket, and has let go of the hook. */
     void (*closed)(rota_loop *loop, struct listener_hook *hook, int status);
 };
 
+/* From the call until its last stream has gone, a shutdown holds the closed handle. */
+enum shutdown_stage { SHUTDOWN_NONE, SHUTDOWN_ASKED, SHUTDOWN_WAITING };
+
 struct listener {
     struct handle handle;
-    struct operation accept; /* whose fd is the listener's */
+    struct operation accept; /* whose fd is the listener's, or -1 once that is closed */
     struct stream_config *config;
     struct listener_hook *hook;
     void (*on_error)(rota_listener listener, int error, void *arg);
@@ -29,6 +32,8 @@ struct listener {
     size_t max_connections;
     struct queue waiting; /* descriptors that arrived while it could not admit them, as args */
     rota_timer retry;
+    rota_timer shutdown_deadline;
+    enum shutdown_stage shutdown;
     bool backing_off;
     bool held; /* by its hook */
     bool was_blocking;

@@ -5,7 +5,6 @@
 #include "io/names/names.h"
 
 #include <string.h>
-#include <strings.h>
 
 static void stop(rota_loop *loop, struct lookup *lookup)
 {
@@ -76,15 +75,6 @@ struct kind rota__lookup_kind = {
 };
 
 /* Starting. */
-
-bool rota__is_localhost(const char *host)
-{
-    const size_t size = strlen("localhost");
-    size_t length = strlen(host);
-    length -= length > 0 && host[length - 1] == '.';
-    return length >= size && strncasecmp(host + length - size, "localhost", size) == 0 &&
-           (length == size || host[length - size - 1] == '.');
-}
 
 static int answer_with(rota_loop *loop, struct lookup *lookup, int family,
                        const rota_address *known, size_t count)

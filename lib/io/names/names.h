@@ -46,8 +46,6 @@ extern HIDDEN struct kind rota__lookup_kind;
 
 /* lookup.c */
 
-/* Whether it is "localhost" or a name under it, which RFC 6761 keeps from name servers. */
-bool rota__is_localhost(const char *host);
 /* Asks for each family separately. The look-up keeps no loop alive, and lasts until dropped. */
 int rota__lookup_each_family(rota_loop *loop, const struct host_and_port *name,
                              void (*tell)(rota_loop *loop, struct lookup *lookup), void *arg,

@@ -15,9 +15,11 @@ enum {
 static void fill_in(rota_stream_options *full, const rota_stream_options *given)
 {
     full->on_open = given->on_open;
+    full->on_open_async = given->on_open_async;
     full->on_data = given->on_data;
     full->on_end = given->on_end;
     full->on_drain = given->on_drain;
+    full->on_server_shutdown = given->on_server_shutdown;
     full->on_close = given->on_close;
     full->output_limit =
         OR_DEFAULT(given->output_limit, LARGER(DEFAULT_OUTPUT_LIMIT, given->high_water));

@@ -144,8 +144,11 @@ void rota__stream_tell(rota_loop *loop, struct stream *stream)
 {
     if (take_state(stream, STREAM_FILTER_DUE))
         rota__stream_start_filter(loop, stream);
-    if (take_state(stream, STREAM_OPEN_DUE))
+    if (take_state(stream, STREAM_OPEN_DUE)) {
         announce(loop, stream, true);
+        if (stream->config->options.on_open_async && !stream_is_closed(stream))
+            rota__stream_serve(loop, stream);
+    }
     if (stream->output)
         rota__output_release_sent(loop, stream);
     if (stream->state & STREAM_PRESSED && output_queued(stream) == 0) {

@@ -200,6 +200,18 @@ static inline void stream_note_traffic(rota_loop *loop, struct stream *stream)
 void rota__stream_describe(struct handle *handle, struct listing *listing);
 void rota__stream_tally(rota_loop *loop, void *state, rota_stats *stats);
 
+/* dismiss.c. Both act on the streams that were accepted from `origin`, or from any if it is NULL.
+ */
+
+/* Runs on_server_shutdown. */
+void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin);
+void rota__streams_time_out(rota_loop *loop, const struct stream_origin *origin);
+
+/* serve.c */
+
+/* Starts on_open_async. */
+void rota__stream_serve(rota_loop *loop, struct stream *stream);
+
 /* fds.c */
 
 /* Takes the descriptors that came with received bytes. */
