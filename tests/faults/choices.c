@@ -62,6 +62,6 @@ void violated(const char *file, int line, const char *invariant)
 {
     fprintf(stderr, "%s:%d: expected %s\n", file, line, invariant);
     if (seeded)
-        fprintf(stderr, "To repeat: ROTA_TEST_SEED=%" PRIu64 " ROTA_TEST_RUNS=1\n", first_state);
+        fprintf(stderr, "The seed was %" PRIu64 ".\n", first_state);
     abort();
 }
