@@ -181,8 +181,9 @@ void drive(struct filters filters)
     EXPECT(rota_loop_new(&options, &run.loop) == 0);
     set_famine(run.loop, false);
     EXPECT(rota_on_unhandled_rejection(run.loop, on_unhandled, NULL) == 0);
-    /* libkqueue closes its own descriptors lazily. */
-    bool countable = strcmp(rota_loop_backend(run.loop), "kqueue") != 0;
+#ifdef __linux__
+    run.on_libkqueue = strcmp(rota_loop_backend(run.loop), "kqueue") == 0;
+#endif
 
     play();
     if (!run.cut_short)
@@ -201,5 +202,6 @@ void drive(struct filters filters)
     for (size_t i = 0; i < COUNT_OF(subjects); i++)
         subjects[i]->check();
     EXPECT(bytes_allocated() == bytes);
-    EXPECT(!countable || count_descriptors() == descriptors);
+    /* libkqueue closes its own descriptors lazily. */
+    EXPECT(run.on_libkqueue || count_descriptors() == descriptors);
 }

@@ -29,6 +29,7 @@ extern struct run {
     bool starved;   /* allocations may fail */
     bool cut_short; /* the loop has been told to free itself with work outstanding */
     bool in_call;
+    bool on_libkqueue;
     size_t callbacks;
 } run;
 

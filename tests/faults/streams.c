@@ -254,6 +254,9 @@ static void check(void)
         const struct end *peer = end->peer;
         if (!end->ended || end->piped || end->status != 0)
             continue;
+        /* On libkqueue a reset that comes behind unread input can look like a clean end. */
+        if (run.on_libkqueue && peer->status != 0)
+            continue;
         if (sent_all(peer))
             EXPECT(end->consumed == output_size(peer));
         else if (!peer->unreliable && !peer->source)
