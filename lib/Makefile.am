@@ -84,6 +84,7 @@ lib_librota_la_SOURCES = \
 	lib/core/timer.c \
 	lib/core/timer.h \
 	lib/core/trace.c \
+	lib/core/trim.c \
 	lib/core/turn.c \
 	lib/core/wake.c \
 	lib/core/wake.h \

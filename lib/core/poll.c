@@ -2,12 +2,9 @@
 #include "core/callback.h"
 #include "core/operation.h"
 #include "core/phases.h"
-#include "core/timer.h"
 #include "core/wake.h"
 
 #include <limits.h>
-
-#define TRIM_PERIOD (500 * MILLISECOND)
 
 static void flush_output(rota_loop *loop)
 {
@@ -30,29 +27,6 @@ bool rota__loop_is_busy(const rota_loop *loop)
 {
     return !queue_is_empty(&loop->immediates) || loop->pending.first || loop->closing.first ||
            loop->phases[PHASE_TASKS] || loop->phases[PHASE_FRAME] || loop->phases[PHASE_IDLE];
-}
-
-/* Gives back the memory of a burst that is over. Returns when to do so next, in real time. */
-static COLD int64_t trim_when_due(rota_loop *loop)
-{
-    int64_t now = clock_now();
-    if (loop->next_trim && now >= loop->next_trim) {
-        loop->memory.surplus = false;
-        loop->next_trim = 0;
-        rota__parts_trim(loop);
-        rota__slab_trim_all(&loop->memory);
-        rota__timers_trim(loop);
-        rota__queue_trim(&loop->ticks, &loop->memory);
-        rota__queue_trim(&loop->microtasks, &loop->memory);
-        rota__queue_trim(&loop->immediates, &loop->memory);
-        if (loop->backend->calls->trim)
-            loop->backend->calls->trim(loop->backend);
-    }
-    if (!loop->memory.surplus)
-        return NEVER;
-    if (!loop->next_trim)
-        loop->next_trim = now + TRIM_PERIOD;
-    return loop->next_trim;
 }
 
 static int check_without_waiting(rota_loop *loop)
@@ -120,7 +94,7 @@ static int64_t timer_deadline(const rota_loop *loop)
 
 static int collect(rota_loop *loop, int64_t max_wait)
 {
-    int64_t deadline = UNLIKELY(loop->memory.surplus) ? trim_when_due(loop) : NEVER;
+    int64_t deadline = UNLIKELY(loop->memory.surplus) ? rota__trim_when_due(loop) : NEVER;
     if (max_wait <= 0 || !loop->alive || loop->failure || loop->backend->results_due ||
         rota__loop_is_busy(loop)) {
         meter_poll(&loop->meter);

@@ -27,8 +27,7 @@ static inline void run_extra_phase(rota_loop *loop, const char *name, enum extra
     run_phase(loop, name, loop->phases[phase]);
 }
 
-/* With `stepping`, the caller has news as soon as any callback has run, so the poll does not wait.
- */
+/* A step has news for its caller once any callback has run, so then its poll does not wait. */
 static int turn(rota_loop *loop, int64_t max_wait, bool stepping)
 {
     loop->meter.turns++;
