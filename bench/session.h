@@ -50,7 +50,8 @@ struct machine {
     struct line kernel, cpu;
     int cores;
     uint64_t memory_bytes;
-    double syscall_ns; /* an empty system call, which bounds what batching them can save */
+    uint64_t datagram_room; /* how many bytes a UDP socket can be sure to hold */
+    double syscall_ns;      /* an empty system call, which bounds what batching them can save */
 };
 
 struct session {

@@ -1,6 +1,7 @@
 #include "bench/measure/machine.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/endpoint.h"
 #include "bench/measure/process.h"
 
 #include <errno.h>
@@ -27,6 +28,20 @@ static double time_empty_syscall(void)
     return least;
 }
 
+/* Linux reports twice the size, to allow for its own overheads. */
+static uint64_t datagram_room(void)
+{
+    int size = 0;
+    socklen_t length = sizeof size;
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return UINT64_MAX;
+    widen_datagram_buffers(fd);
+    getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, &length);
+    close(fd);
+    return (uint64_t)size / 2;
+}
+
 struct machine machine_describe(void)
 {
     struct utsname system = {0};
@@ -38,6 +53,7 @@ struct machine machine_describe(void)
         .cpu = *model.text ? model : line_of("%s", system.machine),
         .cores = CPU_COUNT(&usable),
         .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+        .datagram_room = datagram_room(),
         .syscall_ns = time_empty_syscall(),
     };
 }

@@ -47,6 +47,15 @@ static void open_ring(void)
         job_fail("io_uring_setup", strerror(-error));
 }
 
+/* Zeroed, and resident only once touched. */
+static void *fresh_pages(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        job_fail("mmap", strerror(errno));
+    return pages;
+}
+
 static char *buffer_data(int id)
 {
     return server.memory + (size_t)id * server.buffer_size;
@@ -73,8 +82,7 @@ static void provide_buffers(void)
 
     server.memory = job_allocate(server.buffer_count, server.buffer_size);
     server.buffers = job_allocate(server.buffer_count, sizeof *server.buffers);
-    server.provided = mmap(NULL, server.buffer_count * sizeof(struct io_uring_buf),
-                           PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    server.provided = fresh_pages(server.buffer_count * sizeof(struct io_uring_buf));
     struct io_uring_buf_reg registration = {.ring_addr = (uintptr_t)server.provided,
                                             .ring_entries = server.buffer_count};
     int error = io_uring_register_buf_ring(&server.ring, &registration, 0);
@@ -171,9 +179,8 @@ void peer_serve(int listener)
     enum { MOST_DESCRIPTORS = 1 << 21 };
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    server.connections =
-        job_allocate(limit.rlim_cur < MOST_DESCRIPTORS ? limit.rlim_cur : MOST_DESCRIPTORS,
-                     sizeof *server.connections);
+    size_t most = limit.rlim_cur < MOST_DESCRIPTORS ? limit.rlim_cur : MOST_DESCRIPTORS;
+    server.connections = fresh_pages(most * sizeof *server.connections);
     server.starved = NONE;
     open_ring();
     provide_buffers();

@@ -22,7 +22,7 @@ static const struct rival {
     {"libevent", KIND_PEER},
     {"node", KIND_PEER, 100 * MILLISECOND},
     {"raw-epoll", KIND_LIMIT},
-    /* Beyond this its ring of buffers outgrows the cache, and it is the limit of nothing. */
+    /* Beyond this, reading into one hot buffer beats a ring of them, so it is no limit. */
     {"raw-io_uring", KIND_LIMIT, .largest_batch = 4096},
 };
 

@@ -7,12 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_SCENARIOS = 2000,
-    MAX_DATAGRAM = 65507,
-    SPARE_DESCRIPTORS = 64,
-    DESCRIPTORS_PER_THREAD = 8
-};
+enum { MAX_SCENARIOS = 2000, SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_THREAD = 8 };
+enum { MAX_DATAGRAM = 65507, DATAGRAM_OVERHEAD = 512 };
 
 static struct sweep sweep_for(const struct options *options, const struct workload *workload,
                               enum axis axis)
@@ -57,6 +53,10 @@ static const char *reason_to_skip(const struct scenario *scenario, const struct 
     if (workload->traffic == TRAFFIC_DATAGRAMS &&
         scenario_get(scenario, AXIS_SIZE, 0) > MAX_DATAGRAM)
         return "a datagram holds at most 65507 bytes";
+    uint64_t burst = (uint64_t)scenario_get(scenario, AXIS_DEPTH, 1) *
+                     (scenario_get(scenario, AXIS_SIZE, 0) + DATAGRAM_OVERHEAD);
+    if (workload->traffic == TRAFFIC_DATAGRAMS && burst > machine->datagram_room)
+        return "such a burst would overflow a socket's buffer: lower --depth";
     if ((int)scenario_get(scenario, AXIS_CORES, 1) > machine->cores)
         return "only one core is available";
     if (bytes_in_flight(scenario) > (double)machine->memory_bytes / 2)

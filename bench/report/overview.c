@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { WIDTH = 900, MARGIN = 20, AXIS_LEFT = 440, AXIS_RIGHT = 830 };
+enum { WIDTH = 900, MARGIN = 20, AXIS_LEFT = 440, AXIS_RIGHT = 810 };
 enum { HEADER = 88, FOOTER = 78, BAR = 14, LINE = 16, GAP = 10, TICK_SPACING = 34 };
 
 static const char style[] =
@@ -127,7 +127,8 @@ static void put_bar(const struct overview *chart, const struct result *result,
             fmin(level, end), y - BAR / 2.0, fmax(fabs(end - level), 2), BAR,
             contender_colour(chart->session, result->contender));
     struct line label =
-        line_of("%s%s", ratio_text(standing.ratio).text, standing.within_noise ? " ≈" : "");
+        line_of("%s%s%s", ratio_text(standing.ratio).text, standing.within_noise ? " ≈" : "",
+                result_disturbed(result) ? " *" : "");
     svg_label(chart->out, fmax(level, end) + 7, y, "start", label.text);
 }
 
@@ -167,8 +168,8 @@ static void put_footer(const struct overview *chart)
 {
     const struct session *session = chart->session;
     const struct line lines[] = {
-        line_of("Medians of %zu round%s, on a logarithmic axis. Left of 1x is a loss; ≈ is within "
-                "the noise.",
+        line_of("Medians of %zu round%s, on a logarithmic axis. Left of 1x is a loss; "
+                "≈ is within the noise; * is on a busy machine.",
                 session->rounds, session->rounds == 1 ? "" : "s"),
         session_machine(session),
         session_versions(session),
