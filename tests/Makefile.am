@@ -128,6 +128,8 @@ THREADED_TESTS += tests/core/linux_test
 
 SUITES += tests/bench/options_test tests/bench/report_test tests/bench/run_test
 check_PROGRAMS += tests/bench/mock_server
+SUITES += tests/bench/plan_test
+tests_bench_plan_test_LDADD = bench/libbench.la $(LDADD)
 tests_bench_options_test_LDADD = bench/libbench.la $(LDADD)
 tests_bench_report_test_LDADD = bench/libbench.la $(LDADD)
 tests_bench_run_test_LDADD = bench/libbench.la $(LDADD)

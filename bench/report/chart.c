@@ -13,7 +13,7 @@ enum { PLOT_LEFT = 70, PLOT_RIGHT = 680, PLOT_TOP = 32, PLOT_BOTTOM = 280 };
 /* A path's end says more than its start. */
 static struct line short_name(const struct contender *contender)
 {
-    enum { LONGEST = 28 };
+    enum { LONGEST = 24 };
     const char *name = contender->name.text;
     size_t length = strlen(name);
     if (length <= LONGEST)

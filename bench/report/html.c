@@ -5,7 +5,7 @@ static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
     "<title>rota-bench</title>\n<style>\n"
-    ":root { color-scheme: light dark; --faint: #8884; --muted: #777 }\n"
+    ":root { color-scheme: light dark; --faint: #8884; --muted: #808080 }\n"
     "body { font: 15px/1.5 system-ui, sans-serif; max-width: 920px; margin: 2em auto;"
     " padding: 0 1em }\n"
     "h2 { margin: 2em 0 0; border-top: 1px solid var(--faint); padding-top: 1em }\n"
@@ -21,6 +21,7 @@ static const char head[] =
     "td.muted { white-space: normal; min-width: 9em }\n"
     "svg { display: block; width: 100%; height: auto; min-width: 600px; font-size: 13px }\n"
     "svg text { fill: currentColor }\n"
+    ".overview { margin-top: 1em }\n"
     ".grid { stroke: var(--faint) }\n"
     "</style>\n<h1>rota-bench</h1>\n";
 

@@ -1,0 +1,104 @@
+/* What rota-bench decides to run and to save, with made-up contenders. */
+#include "bench/report/report.h"
+#include "tests/support/harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OURS, PEER, SMALL_LIMIT, SPINNING_LIMIT, ENTRANTS };
+
+static struct session session;
+static struct options options;
+static struct line problem;
+
+#define PARSE(...)                                                                  \
+    options_parse(&options, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *), \
+                  (const char *[]){__VA_ARGS__}, &problem)
+
+static void make_plan(void)
+{
+    const struct line jobs = {"echo udp"};
+    session = (struct session){
+        .machine = {.cores = 2, .memory_bytes = 1 << 30, .datagram_room = 1 << 20},
+        .contender_count = ENTRANTS,
+        .contenders = {
+            [OURS] = {{"rota/epoll"}, KIND_ROTA, .jobs = jobs},
+            [PEER] = {{"a<b>"}, KIND_PEER, .jobs = jobs},
+            [SMALL_LIMIT] = {{"raw"}, KIND_LIMIT, .largest_batch = 4096, .jobs = jobs},
+            [SPINNING_LIMIT] = {{"raw+spin"}, KIND_LIMIT, .spin_ns = 1, .jobs = jobs},
+        }};
+    ck_assert_msg(plan_make(&session, &options, &problem), "%s", problem.text);
+}
+
+static bool enters(size_t entrant, size_t scenario)
+{
+    return contender_enters(&session.contenders[entrant], &session.scenarios[scenario]);
+}
+
+START_TEST(a_limit_enters_only_where_it_is_one)
+{
+    ck_assert(PARSE("echo,latency", "--size", "4k,64+16k"));
+    make_plan();
+    ck_assert(enters(SMALL_LIMIT, 0) && !enters(SMALL_LIMIT, 1));
+    ck_assert(!enters(SPINNING_LIMIT, 0) && enters(SPINNING_LIMIT, 2));
+    plan_free(&session);
+}
+
+START_TEST(a_load_that_cannot_fit_is_skipped)
+{
+    ck_assert(PARSE("echo", "udp", "--size", "1k,60k,64M"));
+    make_plan();
+    ck_assert_str_eq(session.scenarios[1].skipped.text, "");
+    ck_assert_ptr_nonnull(strstr(session.scenarios[2].skipped.text, "memory"));
+    ck_assert_str_eq(session.scenarios[3].skipped.text, "");
+    ck_assert_ptr_nonnull(strstr(session.scenarios[4].skipped.text, "--depth"));
+    plan_free(&session);
+}
+
+START_TEST(the_overview_shows_gains_and_losses_and_keeps_names_as_text)
+{
+    ck_assert(PARSE("echo", "--size", "64,128"));
+    make_plan();
+    for (size_t i = 0; i < session.scenario_count; i++) {
+        struct result *results = session.scenarios[i].results;
+        double ours = i ? 8 : 1;
+        results[OURS].figures[METRIC_CPU] = (struct figure){ours, ours, ours};
+        results[PEER].figures[METRIC_CPU] = (struct figure){4, 4, 4};
+    }
+    char *svg = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&svg, &size);
+    overview_write(out, &session);
+    fclose(out);
+    ck_assert(strstr(svg, ">4.00x<") && strstr(svg, ">0.50x<"));
+    ck_assert(strstr(svg, "vs a&#60;b&#62;") && !strstr(svg, "<b>") && !strstr(svg, "nan"));
+    free(svg);
+    plan_free(&session);
+}
+
+START_TEST(files_are_checked_before_the_run)
+{
+    ck_assert(PARSE("--json", "-", "--svg", "/dev/null"));
+    ck_assert(can_save_all(&options, &problem) && saved_to_stdout(&options));
+    ck_assert(PARSE("--json", "-", "--html", "-") && !can_save_all(&options, &problem));
+    ck_assert_str_eq(problem.text, "--json and --html name the same file");
+    ck_assert(PARSE("--svg", "/") && !can_save_all(&options, &problem));
+    ck_assert_ptr_nonnull(strstr(problem.text, "--svg: /: "));
+}
+
+START_TEST(an_option_of_the_other_command_is_refused)
+{
+    ck_assert(!PARSE("--threshold", "5"));
+    ck_assert_str_eq(problem.text, "--threshold applies only to compare");
+    ck_assert(!PARSE("compare", "a", "b", "--quick"));
+    ck_assert_str_eq(problem.text, "--quick does not apply to compare");
+}
+
+void add_tests(void)
+{
+    add_plain_test(a_limit_enters_only_where_it_is_one);
+    add_plain_test(a_load_that_cannot_fit_is_skipped);
+    add_plain_test(the_overview_shows_gains_and_losses_and_keeps_names_as_text);
+    add_plain_test(files_are_checked_before_the_run);
+    add_plain_test(an_option_of_the_other_command_is_refused);
+}
