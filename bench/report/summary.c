@@ -96,8 +96,8 @@ struct line session_verdict(const struct session *session)
     double overall = exp(tally.log_ratios / (tally.ahead[0] + tally.ahead[1] + tally.level));
     size_t best = overall < 1 / 1.05;
     if (!best && overall < 1)
-        return line_of("Use the default, %s: %s is less than 5%% better overall.", tally.names[0],
-                       tally.names[1]);
+        return line_of("Use the default, %s: %.2fx %s overall is too close to be worth a change.",
+                       tally.names[0], overall, tally.names[1]);
     return line_of(
         "Use %s%s: %.2fx %s overall (ahead in %d, behind in %d, within the noise in %d).",
         best ? "" : "the default, ", tally.names[best], best ? 1 / overall : overall,
