@@ -375,6 +375,7 @@ typedef struct {
     uint64_t reserved[4];
 } rota_rate_limit_options;
 
+/* Neither `options` nor `limit` may be NULL. */
 int rota_rate_limit_new(rota_loop *loop, const rota_rate_limit_options *options,
                         rota_rate_limit *limit);
 /* Streams that are under it stay under it. */
@@ -768,7 +769,7 @@ typedef struct {
 
 int rota_udp_bind(rota_loop *loop, const char *address, const rota_udp_options *options, void *arg,
                   rota_udp *udp);
-/* A socket on a port of the system's choice, which talks to `address` alone. */
+/* A socket on a port of the system's choice, which talks to `address` alone. Takes a name too. */
 int rota_udp_connect(rota_loop *loop, const char *address, const rota_udp_options *options,
                      void *arg, rota_udp *udp);
 /* On success the socket owns `fd`, a UDP socket. */

@@ -1,4 +1,4 @@
-/* Accepting connections. */
+/* A listener's life: accepting connections, until it is closed or shut down. */
 #include "io/listener/listener.h"
 
 #include "backends/os/system.h"
