@@ -17,20 +17,23 @@
 
 static const char greeting[] = "Hello from rota\n";
 static int file = -1;
-static uint64_t body_size = sizeof greeting - 1;
+static _Thread_local uint64_t body_size = sizeof greeting - 1;
 
 static int say(rota_stream client, const char *text)
 {
     return rota_stream_write(client, text, strlen(text));
 }
 
-/* The same for every response within a second. */
+/* The same for every response within a second. That is also how often the file is measured. */
 static const char *common_headers(void)
 {
     static _Thread_local char text[160];
     static _Thread_local time_t made_at;
     time_t now = time(NULL);
     if (now != made_at) {
+        struct stat status;
+        if (file >= 0 && fstat(file, &status) == 0)
+            body_size = (uint64_t)status.st_size;
         char date[32];
         strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &(struct tm){0}));
         snprintf(text, sizeof text, "HTTP/1.1 200 OK\r\nDate: %s\r\n%sContent-Length: %llu\r\n",
@@ -105,7 +108,6 @@ static void open_file(const char *path)
     file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     check(file < 0 || fstat(file, &status) < 0 ? -errno : 0, path);
     check(S_ISREG(status.st_mode) ? 0 : S_ISDIR(status.st_mode) ? -EISDIR : -ESPIPE, path);
-    body_size = (uint64_t)status.st_size;
 }
 
 static void listen_on(rota_group group, const char *port, const char *cert, const char *key)

@@ -50,6 +50,8 @@ static int execute(rota_stream client, const struct text *words, size_t count)
     }
     if (is(words[0], "PING") && count <= 2)
         return count == 2 ? say_text(client, words[1]) : say(client, "+PONG\r\n");
+    if (is(words[0], "ECHO") && count == 2) /* with which redis-cli --pipe ends */
+        return say_text(client, words[1]);
     return say(client, "-ERR unknown command, or wrong number of arguments\r\n");
 }
 
@@ -73,20 +75,27 @@ static int execute_array(rota_stream client, const redisReply *array)
     return execute(client, words, array->elements);
 }
 
-/* Stops when the client falls behind, and goes on when its output has drained. */
-static void execute_buffered(rota_stream client, void *arg)
+/* Goes on while arrays follow and the client keeps up. Returns how many bytes it took. */
+static size_t execute_arrays(rota_stream client, redisReader *reader, const char *data, size_t size)
 {
-    redisReader *reader = arg;
-    for (int result = 0; result == 0;) {
+    redisReaderFeed(reader, data, size);
+    int result;
+    do {
         void *array = NULL;
         if (redisReaderGetReply(reader, &array) != REDIS_OK || reader->len > MAX_WORD_BYTES)
             refuse(client);
-        result = array ? execute_array(client, array) : -1;
+        if (!array)
+            return size;
+        result = execute_array(client, array);
         freeReplyObject(array);
-    }
+    } while (result == 0 && reader->buf[reader->pos] == '*');
+    /* The rest goes back to rota, which offers it again when the client has room. */
+    size_t rest = reader->len - reader->pos;
+    reader->pos = reader->len;
+    return size - rest;
 }
 
-/* A command may also be a line of words, as a person would type it. */
+/* A command may also be a line of words, as a person would type it, but with no quoting. */
 static size_t execute_line(rota_stream client, const char *data, size_t size)
 {
     static struct text words[PIECE / 2];
@@ -108,12 +117,10 @@ static size_t on_data(rota_stream client, const char *data, size_t size, void *a
 {
     redisReader *reader = arg;
     size = size < PIECE ? size : PIECE;
-    bool between_commands = reader->pos == reader->len && reader->ridx < 0;
+    bool between_commands = reader->ridx < 0;
     if (between_commands && data[0] != '*')
         return execute_line(client, data, size);
-    redisReaderFeed(reader, data, size);
-    execute_buffered(client, reader);
-    return size;
+    return execute_arrays(client, reader, data, size);
 }
 
 #if HIREDIS_MAJOR >= 1
@@ -157,9 +164,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: kv PORT\n");
         return 2;
     }
-    rota_listener_options options = {.stream = {.on_open = on_open,
-                                                .on_data = on_data,
-                                                .on_drain = execute_buffered,
-                                                .on_close = on_close}};
+    rota_listener_options options = {
+        .stream = {.on_open = on_open, .on_data = on_data, .on_close = on_close}};
     return serve("kv", argv[1], &options, NULL);
 }

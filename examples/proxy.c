@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void report(rota_stream upstream, int status, size_t unsent, void *address)
@@ -30,9 +31,16 @@ static void forward(rota_stream client, void *address)
     }
 }
 
+static bool is_port(const char *text)
+{
+    char *end;
+    long port = strtol(text, &end, 10);
+    return *text >= '0' && *text <= '9' && !*end && port >= 1 && port <= 65535;
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 4) {
+    if (argc != 4 || !argv[2][0] || !is_port(argv[3])) {
         fprintf(stderr, "usage: proxy PORT HOST UPSTREAM_PORT\n");
         return 2;
     }
