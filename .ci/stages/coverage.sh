@@ -1,7 +1,7 @@
 # Line coverage of lib/ and the Linux backends. The report is left in build-ci/coverage/lines.txt.
 # Packages: gcovr
 
-floor=0
+floor=90
 
 configure_in coverage "${lean[@]}" --disable-shared 'CC=ccache gcc' \
     CFLAGS='-O0 --coverage -fprofile-update=atomic'

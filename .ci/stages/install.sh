@@ -55,11 +55,10 @@ write_tls_user() {
     echo 'return 0; }'
 }
 
-# install_and_use NAME: builds $source_dir.
+# Both sources take a turn at one path, so that the second is compiled from the cache.
 install_and_use() {
-    prefix=$work/$1/prefix
-    rm -rf "$prefix" "${work:?}/$1/build"
-    configure_in "$1/build" --prefix="$prefix" "${lean[@]}" 'CC=ccache gcc' CFLAGS=-O0
+    rm -rf "$prefix" "${work:?}/install/build"
+    configure_in install/build --prefix="$prefix" "${lean[@]}" 'CC=ccache gcc' CFLAGS=-O0
     build install
 
     export PKG_CONFIG_PATH=$prefix/lib/pkgconfig LD_LIBRARY_PATH=$prefix/lib
@@ -83,12 +82,15 @@ install_and_use() {
     unset PKG_CONFIG_PATH LD_LIBRARY_PATH
 }
 
-unpack_tarball tarball
+prefix=$work/install/prefix
+unpack_tarball install
+rm -rf source
+mv "$source_dir" source
+source_dir=$PWD/source
 # The tarball needs no autotools.
-AUTOCONF=false AUTOMAKE=false ACLOCAL=false AUTOHEADER=false install_and_use tarball
+AUTOCONF=false AUTOMAKE=false ACLOCAL=false AUTOHEADER=false install_and_use
 
-source_dir=$work/clone/rota
 rm -rf "$source_dir"
 git clone -q "file://$top" "$source_dir"
 in_background autoreconf -i "$source_dir"
-install_and_use clone
+install_and_use

@@ -10,12 +10,13 @@ for library in "${libraries[@]}"; do
     configure_in optional -C "${quick[@]}" 'CXX=ccache g++' CXXFLAGS=-O0 "--without-$library"
     # Make does not notice that a program's flags have changed.
     find . -name '*.o' ! -path '*/.libs/*' -delete
-    build_with_tests
+    build
 done
 
 unpack_tarball minimal
 # Check stays, found without pkg-config, to show that what is left works.
 options=("${libraries[@]/#/--without-}" --with-check CHECK_LIBS='-lcheck_pic -lsubunit -lm')
 configure_in minimal/build "${quick[@]}" "${options[@]}" MAKE=bmake CXX=false PKG_CONFIG=false
-in_background bmake -s -j"$jobs" all
-bmake -s -j$((jobs + 1)) check
+in_background bmake -s -j"$jobs" check TESTS= >/dev/null
+# The aarch64 stage runs every suite without these libraries.
+bmake -s -j"$jobs" check TESTS='tests/core/loop_test tests/net/lookup_test tests/examples.sh'
