@@ -48,6 +48,10 @@ AS_CASE([$host_os], [linux*], [on_linux=yes], [on_linux=no])
 AM_CONDITIONAL([ON_LINUX], [test $on_linux = yes])
 AS_IF([test $on_linux = no], [: "${with_liburing=no}"])
 
+# MADV_DONTNEED frees nothing on the BSDs, and on Linux MADV_FREE waits until memory is short.
+AS_IF([test $on_linux = yes], [discard_advice=MADV_DONTNEED], [discard_advice=MADV_FREE])
+AC_DEFINE_UNQUOTED([DISCARD_ADVICE], [$discard_advice], [What madvise takes to give pages back.])
+
 ROTA_OPTIONAL([LIBURING], [liburing], [liburing >= 2.3], [-luring], [#include <liburing.h>],
     [return io_uring_get_events(0);], [no io_uring backend, the fastest on Linux])
 

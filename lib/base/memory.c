@@ -1,3 +1,5 @@
+#include "config.h"
+
 #include "base/memory.h"
 
 #include <stdlib.h>
@@ -46,5 +48,5 @@ void rota__memory_discard(struct memory *memory, void *start, size_t size)
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t skipped = -(uintptr_t)start & (page - 1);
     if (size >= skipped + page)
-        madvise((char *)start + skipped, (size - skipped) & ~(page - 1), MADV_DONTNEED);
+        madvise((char *)start + skipped, (size - skipped) & ~(page - 1), DISCARD_ADVICE);
 }
