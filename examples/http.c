@@ -115,6 +115,7 @@ static void listen_on(rota_group group, const char *port, const char *cert, cons
     char address[64];
     snprintf(address, sizeof address, "127.0.0.1:%s", port);
     rota_listener_options options = {.stream = {.on_data = on_data,
+                                                .on_server_shutdown = close_client,
                                                 .idle_timeout = rota_seconds(75),
                                                 .linger_timeout = rota_seconds(1)}};
 #ifdef WITH_TLS
@@ -156,8 +157,7 @@ int main(int argc, char **argv)
 
     rota_loop *loop;
     rota_group group;
-    rota_group_options options = {
-        .on_stream_shutdown = close_client, .on_close = on_group_close, .loops = (unsigned)threads};
+    rota_group_options options = {.on_close = on_group_close, .loops = (unsigned)threads};
     check(rota_loop_new(NULL, &loop), "loop");
     check(rota_group_start(loop, &options, NULL, &group), "threads");
     listen_on(group, argv[optind], cert, key);

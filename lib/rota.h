@@ -247,7 +247,7 @@ typedef struct {
 
     /* Follows on_open as an async function, and may await. The stream closes when it returns. */
     rota_stream_fn *on_open_async;
-    /* The listener that accepted it is shutting down: close it, now or when it is idle. */
+    /* The listener or group that accepted it is shutting down: close it, now or when it is idle. */
     rota_stream_fn *on_server_shutdown;
 
     size_t high_water;   /* queued output past which a write returns 1; default 256 KiB */
@@ -682,8 +682,6 @@ typedef struct {
     int (*on_start)(rota_loop *loop, unsigned index, void **arg);
     /* The listeners have closed: close whatever else keeps the loop alive. */
     rota_fn *on_shutdown;
-    /* Follows that, for each accepted stream that is open: close it, now or when it is idle. */
-    rota_stream_fn *on_stream_shutdown;
 
     /* On the parent's. A loop that had started is gone, and this is its arg. */
     rota_status_fn *on_loop_close;

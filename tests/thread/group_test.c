@@ -184,7 +184,8 @@ static void say_goodbye(rota_stream stream, void *arg)
 START_TEST(each_stream_hears_of_a_shutdown)
 {
     int fds[8];
-    serve(_i, (rota_group_options){.on_stream_shutdown = say_goodbye});
+    serving.stream.on_server_shutdown = say_goodbye;
+    serve(_i, (rota_group_options){0});
     for (int i = 0; i < 8; i++)
         visit(&fds[i]);
     ck_ok(rota_group_shutdown(group));

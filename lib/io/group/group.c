@@ -31,31 +31,13 @@ static int start_member(rota_worker self, void *arg)
     return status;
 }
 
-static void dismiss_streams(rota_loop *loop, rota_stream_fn *dismiss)
-{
-    struct part *streams = part_find(loop, &rota__stream_kind);
-    if (!streams)
-        return;
-    struct stream *stream;
-    SLAB_FOR_EACH (&streams->handles, index, stream) {
-        if (!(stream->state & STREAM_ACCEPTED) || stream_is_closed(stream))
-            continue;
-        /* The program has yet to hear of one that is still opening. */
-        if (stream->state & (STREAM_OPENING | STREAM_OPEN_DUE))
-            rota__stream_close(loop, stream);
-        else
-            CALL_BACK(loop, "stream shutdown", dismiss, stream_handle(loop, stream), stream->arg);
-    }
-}
-
 static void shut_member_down(rota_worker self, void *arg)
 {
     struct member *member = arg;
     const rota_group_options *options = &member->group->options;
     rota__group_leave_ports(member);
     CALL_BACK(self.loop, "group shutdown", options->on_shutdown, self.loop, member->arg);
-    if (options->on_stream_shutdown)
-        dismiss_streams(self.loop, options->on_stream_shutdown);
+    rota__streams_dismiss(self.loop, NULL);
 }
 
 /* The first failure stands. */
