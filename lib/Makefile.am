@@ -157,6 +157,8 @@ lib_librota_la_SOURCES = \
 	lib/thread/inbox.c \
 	lib/thread/inbox.h \
 	lib/thread/job.c \
+	lib/thread/lane.c \
+	lib/thread/lane.h \
 	lib/thread/pool.c \
 	lib/thread/pool.h \
 	lib/thread/thread.c \

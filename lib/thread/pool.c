@@ -1,56 +1,13 @@
 /* The pool. The loop pushes jobs onto a lane's pile without a lock; the lane's threads move the
- * pile to a queue a batch at a time, and leave each finished job in the loop's inbox.
- *
- * At most one thread is on its way to look for work. When it finds more than it can take it rouses
- * the next, so a burst costs the loop one system call, yet no job waits behind a blocked one while
- * a thread sleeps.
- *
- * Waking a thread takes far longer than a short job, so while jobs come close together one thread
- * stays up for the next. And jobs that take less time than sharing them out are left to the threads
- * that are at work, while a lookout naps and checks that they are still getting through them.
- */
+ * pile to a queue a batch at a time, and leave each finished job in the loop's inbox. */
 #include "thread/pool.h"
 
 #include "backends/os/cpu.h"
 #include "base/options.h"
 #include "core/handle.h"
+#include "thread/lane.h"
 
-enum { DEFAULT_THREADS = 4, MOST_VIGILS_SKIPPED = 255 };
-
-/* About what it costs to sleep and be woken. */
-#define VIGIL (30 * MICROSECOND)
-#define TRIVIAL_JOB MICROSECOND
-#define LOOKOUT_NAP (100 * MICROSECOND)
-
-struct lane {
-    /* The loop's. */
-    pthread_t *threads;
-    unsigned thread_count;
-    unsigned thread_limit;
-    size_t jobs_out;
-
-    char apart_from_loop[CACHE_LINE];
-    notice_pile submitted;
-    atomic_bool unattended; /* a thread sleeps, and none is on its way */
-
-    char apart_from_pile[CACHE_LINE];
-    pthread_mutex_t mutex;
-    pthread_cond_t work_arrived;
-    struct job *first;
-    struct job *last;
-    unsigned sleepers;
-    unsigned at_work; /* neither asleep nor the lookout */
-    bool has_lookout;
-    int64_t counting_since;
-    int64_t jobs_counted;
-    bool rousing; /* a thread is on its way, or keeping a vigil */
-    bool has_spare_core;
-    unsigned vigils_to_skip;
-    unsigned skip_after_failure;
-    atomic_bool closing;
-    struct inbox *inbox;
-    char apart_from_next[CACHE_LINE];
-};
+enum { DEFAULT_THREADS = 4 };
 
 struct pool {
     struct lane lanes[LANES];
@@ -90,124 +47,22 @@ static void unqueue(struct lane *lane, struct job *job)
     job->queued = false;
 }
 
-static bool is_unattended(const struct lane *lane)
-{
-    return lane->sleepers && !lane->rousing && !(lane->has_lookout && lane->at_work);
-}
-
-static void start_counting(struct lane *lane)
-{
-    lane->counting_since = clock_now();
-    lane->jobs_counted = 0;
-}
-
-/* The loop pushes and then reads `unattended`; threads write it and then look at the pile. So one
- * of the two always sees the other. */
-static void publish_attendance(struct lane *lane)
-{
-    atomic_store(&lane->unattended, is_unattended(lane));
-}
-
-static bool has_work(struct lane *lane)
-{
-    return lane->first || atomic_load(&lane->submitted);
-}
-
-/* Releases the mutex, having sent for a thread if there is work for one. */
-static void unlock_and_rouse(struct lane *lane)
-{
-    bool rouse = is_unattended(lane) && has_work(lane);
-    if (rouse) {
-        start_counting(lane);
-        lane->rousing = true;
-        publish_attendance(lane);
-    }
-    pthread_mutex_unlock(&lane->mutex);
-    if (rouse)
-        pthread_cond_signal(&lane->work_arrived);
-}
-
-static bool jobs_are_trivial(const struct lane *lane)
-{
-    int64_t worked = (clock_now() - lane->counting_since) * lane->at_work;
-    return lane->at_work && worked < lane->jobs_counted * TRIVIAL_JOB;
-}
-
-static void look_out(struct lane *lane)
-{
-    while (!lane->has_lookout && !lane->closing && jobs_are_trivial(lane)) {
-        start_counting(lane);
-        lane->has_lookout = true;
-        publish_attendance(lane);
-        pthread_mutex_unlock(&lane->mutex);
-        struct timespec nap = to_timespec(LOOKOUT_NAP);
-        nanosleep(&nap, NULL);
-        pthread_mutex_lock(&lane->mutex);
-        lane->has_lookout = false;
-    }
-}
-
-static void sleep_until_roused(struct lane *lane)
-{
-    lane->at_work--;
-    lane->sleepers++;
-    publish_attendance(lane);
-    bool sleeps = !has_work(lane) && !lane->closing;
-    if (sleeps) {
-        pthread_cond_wait(&lane->work_arrived, &lane->mutex);
-        lane->rousing = false;
-    }
-    lane->sleepers--;
-    if (sleeps)
-        look_out(lane);
-    lane->at_work++;
-    publish_attendance(lane);
-}
-
-static void spin_until_submitted(struct lane *lane)
-{
-    int64_t end = clock_now() + VIGIL;
-    while (!atomic_load_explicit(&lane->submitted, memory_order_relaxed) && clock_now() < end)
-        cpu_relax();
-}
-
-/* Each vigil that is kept in vain doubles the number that are skipped, so sparse jobs and a crowded
- * machine pay next to nothing for them. */
-static void keep_vigil(struct lane *lane)
-{
-    if (lane->rousing || !lane->has_spare_core)
-        return;
-    if (lane->vigils_to_skip) {
-        lane->vigils_to_skip--;
-        return;
-    }
-    lane->rousing = true;
-    publish_attendance(lane);
-    pthread_mutex_unlock(&lane->mutex);
-    spin_until_submitted(lane);
-    bool in_vain = !atomic_load(&lane->submitted);
-    pthread_mutex_lock(&lane->mutex);
-    lane->rousing = false;
-    publish_attendance(lane);
-    lane->vigils_to_skip = in_vain ? lane->skip_after_failure : 0;
-    lane->skip_after_failure = in_vain ? SMALLER(2 * lane->vigils_to_skip + 1, MOST_VIGILS_SKIPPED)
-                                       : lane->skip_after_failure / 2;
-}
-
 /* NULL when the lane is closing. */
 static struct job *next_job(struct lane *lane)
 {
     while (!lane->closing) {
-        if (!lane->first)
+        if (!lane->first) {
+            rota__lane_let_jobs_gather(lane);
             queue_submitted(lane);
+            lane->took_several = lane->first != lane->last;
+        }
         struct job *job = lane->first;
         if (job) {
             unqueue(lane, job);
             lane->jobs_counted++;
             return job;
         }
-        keep_vigil(lane);
-        sleep_until_roused(lane);
+        rota__lane_rest(lane);
     }
     return NULL;
 }
@@ -221,7 +76,7 @@ static void *serve(void *arg)
     pthread_mutex_lock(&lane->mutex);
     lane->at_work++;
     while ((job = next_job(lane)) != NULL) {
-        unlock_and_rouse(lane);
+        rota__lane_unlock_and_rouse(lane);
         job->result = job->work(job);
         rota__inbox_leave(lane->inbox, &job->notice);
         pthread_mutex_lock(&lane->mutex);
@@ -357,7 +212,7 @@ int rota__job_start(rota_loop *loop, struct job *job, enum lane_name name)
     loop->alive++;
     if (pile_push(&lane->submitted, &job->notice) && atomic_load(&lane->unattended)) {
         pthread_mutex_lock(&lane->mutex);
-        unlock_and_rouse(lane);
+        rota__lane_unlock_and_rouse(lane);
     }
     return 0;
 }

@@ -119,6 +119,30 @@ START_TEST(blocked_jobs_get_every_thread_up_to_the_limit)
 }
 END_TEST
 
+static int open_gate(void *arg)
+{
+    gate_open = true;
+    return count_run(arg);
+}
+
+START_TEST(a_job_that_blocks_among_trivial_ones_holds_up_no_other)
+{
+    enum { JOBS = 2000, BLOCKER = JOBS - 100, ROUNDS = 20 };
+    static struct record records[JOBS];
+    limit_threads(2);
+    for (int round = 0; round < ROUNDS; round++) {
+        gate_open = false;
+        for (int i = 0; i < JOBS; i++) {
+            records[i] = (struct record){0};
+            start(i == BLOCKER ? wait_at_gate : i == JOBS - 1 ? open_gate : count_run, &records[i]);
+        }
+        ck_ok(rota_loop_run(loop));
+        for (int i = 0; i < JOBS; i++)
+            assert_ran(&records[i], true);
+    }
+}
+END_TEST
+
 START_TEST(a_waiting_job_is_cancelled_without_a_free_thread)
 {
     struct record records[4] = {0};
@@ -306,6 +330,7 @@ void add_tests(void)
     add_plain_test(bad_arguments_are_refused);
     add_test(idle_loops_have_no_threads);
     add_test(blocked_jobs_get_every_thread_up_to_the_limit);
+    add_test(a_job_that_blocks_among_trivial_ones_holds_up_no_other);
     add_test(a_waiting_job_is_cancelled_without_a_free_thread);
     add_test(running_work_is_asked_to_stop);
     add_test(cancels_that_race_with_the_threads_tell_the_truth);

@@ -33,7 +33,7 @@ struct group {
 
 extern HIDDEN struct kind rota__group_kind;
 
-/* group_port.c */
+/* port.c */
 
 /* A member's on_message, on_reply and free_message. */
 void rota__group_take_parcel(rota_worker self, void *parcel, void *member);
