@@ -34,6 +34,16 @@ static cpu_set_t assign_cores(const struct trial *trial)
     return machine_cores(threads < (size_t)trial->session->machine.cores ? 1 : 0, threads);
 }
 
+/* On a shared core, a send may or may not let its reader preempt the sender, and that luck moves
+ * the cost by a third either way. Under SCHED_BATCH, which the server inherits, each runs until it
+ * waits. */
+static void choose_scheduling(const struct scenario *scenario)
+{
+    bool take_turns = scenario_get(scenario, AXIS_CORES, 1) == 1 && !scenario->rate &&
+                      scenario->workload->traffic != TRAFFIC_OWN;
+    sched_setscheduler(0, take_turns ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0});
+}
+
 static bool launch(struct trial *trial, const struct contender *contender, const char *endpoint)
 {
     const struct scenario *scenario = trial->scenario;
@@ -49,6 +59,7 @@ static bool launch(struct trial *trial, const struct contender *contender, const
     const char *for_server[] = {endpoint, NULL};
 
     cpu_set_t cores = assign_cores(trial);
+    choose_scheduling(scenario);
     return child_start(&trial->child, contender,
                        contender->kind == KIND_SERVER ? for_server : for_job, &cores,
                        trial->load.problem) &&
