@@ -106,7 +106,8 @@ END_TEST
 START_TEST(another_listener_s_streams_are_left_alone)
 {
     int fd = visit(serve(OVER_IPV4, say_goodbye));
-    rota_listener_options options = {.stream = {.on_open = greet, .on_data = echo}};
+    rota_listener_options options = {
+        .stream = {.on_open = greet, .on_data = echo, .on_close = stream_closed}};
     rota_listener other;
     ck_ok(rota_listen(loop, "127.0.0.1:0", &options, NULL, &other));
     int other_fd = visit(address_of(other));
@@ -117,7 +118,7 @@ START_TEST(another_listener_s_streams_are_left_alone)
     ck_assert_str_eq(notes(), "");
     close(other_fd);
     close(fd);
-    opened--; /* the other had no close callback */
+    RUN_UNTIL(closed == 2);
 }
 END_TEST
 
