@@ -127,12 +127,18 @@ static bool make_room(struct batch *batch)
     return calls != NULL;
 }
 
+/* Needs the lock. Once posts are refused, the batch is the loop's to release without it. */
+static bool is_far_ahead(const rota_sender *channel)
+{
+    const struct batch *batch = &channel->incoming;
+    return !channel->refusal && batch->count >= LARGER(batch->capacity, FAR_AHEAD);
+}
+
 /* A loop that is far behind may be waiting for this very core. Letting it catch up costs less than
  * the memory to run further ahead. Needs the lock. */
 static void give_way_before_growing(rota_sender *channel)
 {
-    const struct batch *batch = &channel->incoming;
-    for (int i = 0; i < COURTESIES && batch->count >= LARGER(batch->capacity, FAR_AHEAD); i++) {
+    for (int i = 0; i < COURTESIES && is_far_ahead(channel); i++) {
         unlock(channel);
         sched_yield();
         lock(channel);
