@@ -72,7 +72,7 @@ class Collector : public benchmark::BenchmarkReporter
 int main(int argc, char **argv)
 {
     // A later flag overrides an earlier one.
-    std::string defaults[] = {"--benchmark_repetitions=5", "--benchmark_min_time=0.05",
+    std::string defaults[] = {"--benchmark_repetitions=3", "--benchmark_min_time=0.05",
                               "--benchmark_enable_random_interleaving=true"};
     std::vector<char *> words(argv, argv + argc);
     for (std::string &flag : defaults)
