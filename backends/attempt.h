@@ -15,6 +15,11 @@ struct inbox {
     char bytes[257 * 1024]; /* a round message with a header fits */
 };
 
+static inline struct inbox *inbox_to_use(const struct backend *backend, struct inbox *own)
+{
+    return backend->offered_inbox ? backend->offered_inbox : own;
+}
+
 /* Whether an accept failed only for the sake of one connection. */
 bool rota__accept_may_retry(int error);
 int rota__attempt_accept(const struct operation *operation);

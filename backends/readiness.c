@@ -237,7 +237,8 @@ static bool attempt(struct readiness *self, struct ready *ready, struct completi
     switch (operation->type) {
     case OPERATION_RECEIVE:
         /* One read only: if there is more, the next wait says so, and no call is wasted. */
-        rota__attempt_receive(operation, &self->inbox, SIZE_MAX, completion);
+        rota__attempt_receive(operation, inbox_to_use(&self->base, &self->inbox), SIZE_MAX,
+                              completion);
         if (completion->result == 0)
             completion->result = -ready->socket_error;
         completion->last = completion->result <= 0;

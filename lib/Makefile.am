@@ -90,6 +90,8 @@ lib_librota_la_SOURCES = \
 	lib/core/wake.h \
 	lib/io/address.c \
 	lib/io/address.h \
+	lib/io/await/bytes.c \
+	lib/io/await/bytes.h \
 	lib/io/await/open.c \
 	lib/io/await/read.c \
 	lib/io/await/write.c \

@@ -22,7 +22,7 @@ static bool read_after_poll(struct uring *self, struct completion *completion)
 {
     struct operation *operation = completion->operation;
     self->base.system_calls++;
-    rota__attempt_receive(operation, &self->inbox, SIZE_MAX, completion);
+    rota__attempt_receive(operation, inbox_to_use(&self->base, &self->inbox), SIZE_MAX, completion);
     int credit = operation->state >> BULK_SHIFT;
     set_bulk_credit(operation,
                     completion->result >= BUFFER_SIZE ? BULK_CREDIT : LARGER(credit - 1, 0));

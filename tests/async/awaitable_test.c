@@ -191,6 +191,40 @@ START_TEST(released_input_returns_to_the_callbacks)
 }
 END_TEST
 
+static void check_and_free(rota_value *value, uint64_t offset)
+{
+    check_pattern(value->data, offset, value->size);
+    ck_assert_int_eq(((char *)value->data)[value->size], '\0');
+    rota_value_free(value);
+}
+
+START_TEST(large_reads_last_while_more_arrive)
+{
+    enum { SIZE = 24 * 1024, READS = 60, HELD = 5 };
+    int peer = accept_peer(OVER_UNIX);
+    rota_value held[HELD];
+    uint64_t offsets[HELD];
+    uint64_t sent = 0;
+    uint64_t received = 0;
+    for (int i = 0; i < READS + HELD; i++) {
+        if (i >= HELD)
+            check_and_free(&held[i % HELD], offsets[i % HELD]);
+        if (i >= READS)
+            continue;
+        rota_promise read = rota_stream_read(stream, 1 << 20);
+        if (sent == received) {
+            peer_send_pattern(peer, sent, SIZE);
+            sent += SIZE;
+        }
+        held[i % HELD] = value_of(read);
+        ck_assert_int_gt(held[i % HELD].result, 0);
+        offsets[i % HELD] = received;
+        received += held[i % HELD].size;
+    }
+    close(peer);
+}
+END_TEST
+
 START_TEST(freeing_the_loop_cancels_what_waits)
 {
     int peer = accept_peer(OVER_IPV4);
@@ -214,6 +248,7 @@ void add_tests(void)
     add_loop_test(connect_gives_a_stream_or_the_reason, TCP_FAMILY_COUNT);
     add_test(writes_and_reads_wait_for_a_slow_peer);
     add_loop_test(reads_of_random_sizes_keep_every_byte, FAMILY_COUNT);
+    add_test(large_reads_last_while_more_arrive);
     add_test(released_input_returns_to_the_callbacks);
     add_test(freeing_the_loop_cancels_what_waits);
 }

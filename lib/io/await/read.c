@@ -1,6 +1,7 @@
 /* Awaitable reads. Bytes stay in the stream until a read is complete, so one that fails or is
  * cancelled has consumed nothing. While no read can take them, the stream's input is held back. */
 #include "async/promised.h"
+#include "io/await/bytes.h"
 #include "io/stream/stream.h"
 
 #include <string.h>
@@ -80,9 +81,13 @@ static size_t serve(rota_loop *loop, struct reader *reader, const char *data, si
             return 0;
         length = size ? -ROTA_EEOF : 0;
     }
-    /* Only a read that took bytes has anything to free. */
-    rota_value value = length > 0 ? rota__value_copy(loop, data, (size_t)length)
-                                  : (rota_value){length, {{length ? NULL : nothing, 0}}};
+    rota_value value;
+    if (length <= 0) /* only a read that took bytes has anything to free */
+        value = (rota_value){length, {{length ? NULL : nothing, 0}}};
+    else if ((size_t)length == size)
+        value = rota__value_take_bytes(loop, data, size);
+    else
+        value = rota__value_copy(loop, data, (size_t)length);
     finish(loop, reader, value);
     return value.size;
 }
