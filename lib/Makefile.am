@@ -36,7 +36,6 @@ lib_librota_la_SOURCES = \
 	lib/async/promise.h \
 	lib/async/promised.h \
 	lib/async/records.c \
-	lib/async/requests.h \
 	lib/async/resolver.c \
 	lib/async/sleep.c \
 	lib/async/task.c \
@@ -80,6 +79,7 @@ lib_librota_la_SOURCES = \
 	lib/core/phases.h \
 	lib/core/poll.c \
 	lib/core/prepare.c \
+	lib/core/requests.h \
 	lib/core/stats.c \
 	lib/core/timer.c \
 	lib/core/timer.h \

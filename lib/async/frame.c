@@ -1,11 +1,11 @@
 /* Frames. They fall on the multiples of their period, and those that are missed are skipped. */
 #include "async/frame.h"
 
-#include "async/requests.h"
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "core/handle.h"
 #include "core/phases.h"
+#include "core/requests.h"
 #include "core/timer.h"
 
 enum { DEFAULT_RATE = 60 };

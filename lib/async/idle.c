@@ -1,9 +1,9 @@
 /* Idle callbacks. An idle period begins after a turn in which no callback ran. */
-#include "async/requests.h"
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "core/handle.h"
 #include "core/phases.h"
+#include "core/requests.h"
 #include "core/timer.h"
 
 #define LONGEST_PERIOD (50 * MILLISECOND)

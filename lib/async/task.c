@@ -1,11 +1,11 @@
 /* Tasks, in strict order of priority. Each priority has two lanes: yields, and then tasks. */
 #include "async/frame.h"
 #include "async/promised.h"
-#include "async/requests.h"
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "core/handle.h"
 #include "core/phases.h"
+#include "core/requests.h"
 
 /* Tasks give way to the rest of the turn after this long. */
 #define TASK_BUDGET MILLISECOND

@@ -1,6 +1,6 @@
 /* Calls that wait in order, keep the loop alive, and can be cancelled by id. */
-#ifndef ROTA_ASYNC_REQUESTS_H
-#define ROTA_ASYNC_REQUESTS_H
+#ifndef ROTA_CORE_REQUESTS_H
+#define ROTA_CORE_REQUESTS_H
 
 #include "core/loop.h"
 
@@ -18,6 +18,12 @@ static inline int request_add(rota_loop *loop, struct queue *queue, struct call 
     return 0;
 }
 
+static inline void skip_cancelled_requests(struct queue *queue)
+{
+    while (!queue_is_empty(queue) && UNLIKELY(!queue_at(queue, queue->head)->fn))
+        queue->head++;
+}
+
 /* Its `fn` is NULL if the id is stale. */
 static inline struct call request_remove(rota_loop *loop, struct queue *queue, uint64_t id)
 {
@@ -26,14 +32,17 @@ static inline struct call request_remove(rota_loop *loop, struct queue *queue, u
     struct call call = *queue_at(queue, id - 1);
     queue_at(queue, id - 1)->fn = NULL;
     loop->alive -= call.fn != NULL;
-    while (!queue_is_empty(queue) && !queue_at(queue, queue->head)->fn)
-        queue->head++;
+    skip_cancelled_requests(queue);
     return call;
 }
 
+/* The queue must not be empty. */
 static inline struct call request_take_first(rota_loop *loop, struct queue *queue)
 {
-    return request_remove(loop, queue, queue->head + 1);
+    struct call call = queue_pop(queue);
+    loop->alive--;
+    skip_cancelled_requests(queue);
+    return call;
 }
 
 #endif
