@@ -30,7 +30,6 @@ lib_librota_la_SOURCES = \
 	lib/async/frame.c \
 	lib/async/frame.h \
 	lib/async/idle.c \
-	lib/async/inline.h \
 	lib/async/main.c \
 	lib/async/promise.c \
 	lib/async/promise.h \

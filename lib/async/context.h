@@ -7,7 +7,6 @@
 #ifndef ROTA_ASYNC_CONTEXT_H
 #define ROTA_ASYNC_CONTEXT_H
 
-#include "async/inline.h"
 #include "base/compiler.h"
 
 #include <stdbool.h>

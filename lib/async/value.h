@@ -2,7 +2,6 @@
 #ifndef ROTA_ASYNC_VALUE_H
 #define ROTA_ASYNC_VALUE_H
 
-#include "async/inline.h"
 #include "core/loop.h"
 
 /* The destructor that marks a value made by rota_result_of(). */

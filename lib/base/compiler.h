@@ -8,6 +8,9 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 /* Keeps a rare path out of its caller, so that the common one saves no registers. */
 #define COLD __attribute__((cold, noinline))
+/* For the few paths on which a call costs as much as the work. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
 
 /* For a variable of the library's own, which can then be reached without the GOT. */
 #define HIDDEN __attribute__((visibility("hidden")))

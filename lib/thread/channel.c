@@ -7,7 +7,6 @@
  */
 #include "thread/channel.h"
 
-#include "async/inline.h"
 #include "backends/os/cpu.h"
 #include "core/callback.h"
 #include "core/handle.h"
