@@ -830,7 +830,7 @@ int rota_lookup_start(rota_loop *loop, const char *name, int family, rota_lookup
 /* The callback then runs with -ECANCELED. */
 int rota_lookup_cancel(rota_lookup lookup);
 /* The value's `data` is an array of rota_address, and its result their number. */
-ROTA_MUST_USE rota_promise rota_lookup_async(rota_loop *loop, const char *name, int family);
+ROTA_MUST_USE rota_promise rota_lookup_start_async(rota_loop *loop, const char *name, int family);
 /* For all of the loop's look-ups, those of rota_connect() too. */
 int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options);
 

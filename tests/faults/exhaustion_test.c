@@ -166,7 +166,7 @@ static rota_value use_files_and_children(rota_loop *unused, void *arg)
         rota_file_read_all_async(loop, "/dev/null", 10),
         rota_job_start_async(loop, do_nothing, NULL),
         rota_process_spawn_async(loop, argv, &options, NULL),
-        rota_lookup_async(loop, "127.0.0.1", AF_INET),
+        rota_lookup_start_async(loop, "127.0.0.1", AF_INET),
     };
     finished(unused, (int)rota_await(rota_all(loop, all, COUNT_OF(all)), NULL), arg);
     return rota_result(0);

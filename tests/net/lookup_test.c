@@ -314,13 +314,15 @@ static rota_value await_lookups(rota_loop *unused, void *arg)
 {
     (void)unused;
     rota_value value;
-    ck_assert_int_eq(rota_await(rota_lookup_async(loop, "four.test:9", AF_UNSPEC), &value), 2);
+    ck_assert_int_eq(rota_await(rota_lookup_start_async(loop, "four.test:9", AF_UNSPEC), &value),
+                     2);
     rota_address_text second = rota_address_format((rota_address *)value.data + 1);
     ck_assert_str_eq(second.text, "127.0.0.5:9");
     rota_value_free(&value);
-    ck_assert_int_eq(rota_await(rota_lookup_async(loop, "missing.test", 0), NULL), -ROTA_ENOHOST);
-    ck_assert_int_eq(rota_await(rota_lookup_async(loop, "a b", 0), NULL), -ROTA_EADDRESS);
-    rota_promise silent = rota_lookup_async(loop, "silent.test", AF_UNSPEC);
+    ck_assert_int_eq(rota_await(rota_lookup_start_async(loop, "missing.test", 0), NULL),
+                     -ROTA_ENOHOST);
+    ck_assert_int_eq(rota_await(rota_lookup_start_async(loop, "a b", 0), NULL), -ROTA_EADDRESS);
+    rota_promise silent = rota_lookup_start_async(loop, "silent.test", AF_UNSPEC);
     ck_assert_int_eq(rota_await(rota_timeout(silent, rota_ms(5)), NULL), -ETIMEDOUT);
     note(arg);
     return rota_result(0);

@@ -191,7 +191,7 @@ static void cancel_promised(rota_loop *loop, struct promise *promise, uint64_t i
     rota_lookup_cancel((rota_lookup){loop, id});
 }
 
-rota_promise rota_lookup_async(rota_loop *loop, const char *name, int family)
+rota_promise rota_lookup_start_async(rota_loop *loop, const char *name, int family)
 {
     struct promise *promise;
     rota_lookup lookup = {0};
