@@ -11,17 +11,6 @@ static size_t echo(rota_stream stream, const char *data, size_t size, void *arg)
     return size;
 }
 
-static int start(rota_loop *loop, void *address)
-{
-    rota_listener_options options = {.stream.on_data = echo};
-    int error = rota_listen(loop, address, &options, NULL, NULL);
-    if (!error) {
-        puts("ready");
-        fflush(stdout);
-    }
-    return error;
-}
-
 int main(int argc, char **argv)
 {
     if (argc != 2) {
@@ -30,8 +19,19 @@ int main(int argc, char **argv)
     }
     char address[64];
     snprintf(address, sizeof address, "127.0.0.1:%s", argv[1]);
-    int error = rota_main(NULL, start, address);
+
+    rota_loop *loop = NULL;
+    rota_listener_options options = {.stream.on_data = echo};
+    int error = rota_loop_new(NULL, &loop);
+    if (!error)
+        error = rota_listen(loop, address, &options, NULL, NULL);
+    if (!error) {
+        puts("ready");
+        fflush(stdout);
+        error = rota_loop_run(loop);
+    }
     if (error)
         fprintf(stderr, "echo: %s: %s\n", address, rota_strerror(error));
+    rota_loop_free(loop);
     return error ? 1 : 0;
 }
