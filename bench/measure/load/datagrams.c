@@ -37,6 +37,8 @@ static bool receive_burst(struct load *load)
     struct client *client = load->state;
     while (client->received < client->sent) {
         ssize_t count = recv(client->fd, client->buffer, sizeof client->buffer, 0);
+        if (count < 0 && errno == EINTR)
+            continue; /* the tool was suspended and resumed */
         if (count < 0 && errno == EAGAIN)
             return FAIL(load->problem,
                         "datagrams were lost; a smaller --depth may fit the buffers");
