@@ -23,7 +23,11 @@ static void withdraw_inbox(rota_loop *loop, void *state)
     ((struct loan *)state)->has_inbox = false;
 }
 
-static struct kind loan_kind = {.state_size = sizeof(struct loan), .trim = withdraw_inbox};
+static struct kind loan_kind = {
+    .state_size = sizeof(struct loan),
+    .cancel = withdraw_inbox,
+    .trim = withdraw_inbox,
+};
 
 static void offer(rota_loop *loop, struct inbox *inbox)
 {
@@ -47,14 +51,16 @@ static void offer_unless_taken(rota_loop *loop)
 static void give_back(rota_value *value)
 {
     rota_loop *loop = value->owner;
-    /* Otherwise the loop is being freed, and all of its blocks with it. */
-    if (loop->backend)
-        offer(loop, CONTAINER_OF(value->data, struct inbox, bytes));
+    struct inbox *inbox = CONTAINER_OF(value->data, struct inbox, bytes);
+    if (loop->freeing)
+        loop_free(loop, inbox);
+    else
+        offer(loop, inbox);
 }
 
 rota_value rota__value_take_bytes(rota_loop *loop, const char *data, size_t size)
 {
-    if (size < WORTH_TAKING)
+    if (size < WORTH_TAKING || loop->freeing)
         return rota__value_copy(loop, data, size);
     struct inbox *inbox = loop->backend->offered_inbox;
     if (!inbox || data != inbox->bytes) {
