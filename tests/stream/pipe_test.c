@@ -87,6 +87,7 @@ START_TEST(a_sink_that_is_not_read_holds_the_source_back)
 
 START_TEST(a_reset_passes_through_after_the_last_bytes)
 {
+    skip_on_libkqueue("libkqueue takes a socket's error, and reports it only in one event");
     join_both_ways(OVER_IPV4);
     peer_send_text(b.peer, "sorry");
     peer_reset(b.peer);
