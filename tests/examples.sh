@@ -76,6 +76,12 @@ test_http() {
     check "http refuses a version" prints 505 statuses 'GET / HTTP/2.0\r\n\r\n'
     check "http refuses a long request" prints 431 statuses "GET /$(printf '%20000s' '' | tr ' ' a)"
     needs wrk && check "http takes wrk's load" load "$url"
+    echo short >"$scratch/page"
+    start http --file "$scratch/page"
+    check "http sends a file" prints short get "http://127.0.0.1:$port"
+    echo 'a longer page' >"$scratch/page"
+    sleep 1.1
+    check "http follows the file's length" prints "a longer page" get "http://127.0.0.1:$port"
 }
 
 test_shutdown() {
@@ -112,6 +118,7 @@ test_proxy_and_fetch() {
     start http --file "$scratch/large"
     start proxy 127.0.0.1 "$port"
     local url=http://127.0.0.1:$port
+    check "proxy refuses a bad upstream port" prints "usage: proxy PORT HOST UPSTREAM_PORT" timeout 60 examples/proxy 0 127.0.0.1 http
     check "proxy carries a large file" gives "$scratch/large" get "$url"
     if needs examples/fetch; then
         local urls=("$url")
@@ -134,6 +141,8 @@ test_kv() {
     check "kv answers redis-cli" prints "PONG OK 1 OK 2 1" converse PING 'set a 1' 'GET a' 'SET a 2' 'get a' 'DEL a b' 'GET a'
     check "kv keeps a large value" gives "$scratch/large" round_trip
     check "kv takes redis-benchmark's load" prints 4 benchmark
+    check "kv takes lines and arrays mixed" prints $'+PONG\n+PONG\n$1\na\n-ERR Protocol error' \
+        raw $'*1\r\n$4\r\nPING\r\nPING\r\n\r\n*2\r\n$4\r\nECHO\r\n$1\r\na\r\n*x\r\n'
     check "kv refuses a huge count" prints $'+PONG\n-ERR Protocol error' raw 'ping\r\n*2000000000\r\n'
 }
 
