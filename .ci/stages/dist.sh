@@ -13,6 +13,7 @@ configure_in dist
 make -s -j$((jobs + 1)) distcheck LIBTOOLFLAGS=--silent \
     DISTCHECK_CONFIGURE_FLAGS='--quiet --enable-werror --disable-static' >/dev/null
 
-missing=$(comm -23 <(git -C "$top" ls-files | grep -Ev '^\.|/\.[a-z]' | sort) \
+# The ABI baselines, like the hidden files, are only for CI.
+missing=$(comm -23 <(git -C "$top" ls-files | grep -Ev '^\.|/\.[a-z]|\.abi$' | sort) \
     <(tar -tzf rota-*.tar.gz | cut -d / -f 2- | sort))
 [[ -z $missing ]] || { printf 'The tarball lacks:\n%s\n' "$missing"; exit 1; }
