@@ -1,12 +1,14 @@
 /* rota: an event loop with JavaScript's scheduling. Start with rota(7).
  *
  * Throughout:
- * - A negative result is an errno or a ROTA_E* code, and means that nothing has changed.
- * - No callback runs from inside the call that asked for it.
- * - Handles are values. All zero is "none"; one whose object is gone gives -ESTALE. Every output
- *   parameter for a handle may be NULL.
- * - Option structs are copied, and may be NULL unless a member is required. Zero means the default,
- *   and `reserved` stays zero.
+ * - A negative result is an errno or a ROTA_E* code. Unless its page says otherwise, the call has
+ *   changed nothing.
+ * - No callback runs from inside the call that asked for it. Async functions, values' destructors
+ *   and promises' cancel and release hooks may.
+ * - Handles are values. All zero is "none"; one whose object is gone gives -ESTALE. An output
+ *   parameter for a handle may be NULL, but for a resolver or a rate limit.
+ * - Option structs are copied, and may be NULL unless a member is required or the function says
+ *   otherwise. Zero means the default, and `reserved` stays zero.
  * - A call that returns a promise ends in `_async` if there is a plain call of the same name.
  * - Unless a function says otherwise, only the loop's thread may call it.
  */
@@ -74,7 +76,7 @@ rota_duration rota_forever(void);
 typedef struct rota_loop rota_loop;
 
 typedef void rota_fn(rota_loop *loop, void *arg);
-/* `status` is 0 or a negative error. */
+/* `status` is 0 or a negative error; a job's or a child's may also be positive. */
 typedef void rota_status_fn(rota_loop *loop, int status, void *arg);
 
 typedef struct {
@@ -106,7 +108,7 @@ typedef int rota_main_fn(rota_loop *loop, void *arg);
 int rota_main(const rota_loop_options *options, rota_main_fn *fn, void *arg);
 
 int rota_loop_new(const rota_loop_options *options, rota_loop **loop);
-/* Aborts whatever is open, running each close callback with -ECANCELED. */
+/* Aborts whatever is open, running each close callback with -ECANCELED. Waits for running jobs. */
 void rota_loop_free(rota_loop *loop);
 
 /* Runs until stopped, or until nothing keeps the loop alive. */
@@ -616,7 +618,8 @@ typedef struct {
     uint64_t reserved[4];
 } rota_pool_options;
 
-/* Threads start only as they are needed. Once one has, the limit on its kind is fixed. */
+/* Threads start only as they are needed. Once one has, the limit on its kind is fixed. `options`
+ * may not be NULL. */
 int rota_pool_configure(rota_loop *loop, const rota_pool_options *options);
 
 /* On success `done` (which may be NULL) runs exactly once: with -ECANCELED if `work` never did. */
@@ -658,6 +661,7 @@ typedef struct {
     uint64_t reserved[8];
 } rota_worker_options;
 
+/* `options` may not be NULL. */
 int rota_worker_start(rota_loop *loop, const rota_worker_options *options, void *arg,
                       rota_worker *worker);
 /* Sends to the other side, which on success owns `message`. */
@@ -698,7 +702,8 @@ typedef struct {
 
 int rota_group_start(rota_loop *loop, const rota_group_options *options, void *arg,
                      rota_group *group);
-/* Spreads a port's connections over the loops. `bound`, which may be NULL, is the address taken. */
+/* Spreads a port's connections over the loops. `bound`, which may be NULL, is the address taken.
+ * `options` may not be NULL, nor have an on_close. */
 int rota_group_listen(rota_group group, const char *address, const rota_listener_options *options,
                       rota_address *bound);
 /* The same for a listening socket, which on success is the group's. */
@@ -740,7 +745,7 @@ typedef struct {
 typedef struct {
     /* Borrows the datagram and all that it points to. Without this, the socket is not read. */
     void (*on_datagram)(rota_udp udp, const rota_datagram *datagram, void *arg);
-    /* The queue that made a send return 1 has emptied. */
+    /* The queue that made a send return 1 or -ENOBUFS has emptied. */
     void (*on_drain)(rota_udp udp, void *arg);
     /* A datagram was refused or could not be sent. The socket stays open. */
     void (*on_error)(rota_udp udp, int error, void *arg);
