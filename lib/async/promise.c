@@ -15,6 +15,7 @@ static void requeue_steps(rota_loop *loop, void *state)
 {
     struct promises *promises = state;
     struct promise *promise;
+    rota__drain_drop(loop); /* a job that has just ended may have queued its step */
     SLAB_FOR_EACH (&promises->slab, index, promise) {
         if (promise->flags & PROMISE_QUEUED)
             queue_push(&loop->microtasks, promise->step, promise);
@@ -26,7 +27,7 @@ static bool is_pending(const struct promise *promise)
     return !(promise->flags & (PROMISE_SETTLED | PROMISE_ALIAS | PROMISE_SPARE));
 }
 
-/* Comes after every close callback, whose arg may lie on the stack of an async function. */
+/* Comes after every close callback, and cancels whatever those did not settle. */
 static void close_promises(rota_loop *loop, void *state)
 {
     struct promises *promises = state;

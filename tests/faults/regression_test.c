@@ -64,8 +64,33 @@ START_TEST(large_write_that_fails_at_once_counts_as_unsent)
 }
 END_TEST
 
+static int do_no_work(void *arg)
+{
+    (void)arg;
+    return 0;
+}
+
+static rota_value count_step(rota_loop *unused, rota_value value, void *count)
+{
+    (void)unused;
+    ++*(int *)count;
+    return value;
+}
+
+START_TEST(a_job_that_ends_as_its_loop_is_freed_runs_its_handler_once)
+{
+    int count = 0;
+    remake_loop((rota_loop_options){.drain_per_phase = true});
+    rota_promise job = rota_job_start_async(loop, do_no_work, NULL);
+    ck_ok(rota_promise_drop(rota_then_catch(job, count_step, count_step, &count, NULL)));
+    free_loop();
+    ck_assert_int_eq(count, 1);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_test(a_job_that_ends_as_its_loop_is_freed_runs_its_handler_once);
     add_test(read_awaited_from_on_data_follows_what_that_consumes);
     add_test(keep_reading_lets_a_waiting_read_through);
     add_test(large_write_that_fails_at_once_counts_as_unsent);

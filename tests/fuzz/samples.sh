@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs each fuzz target on its samples, without libFuzzer.
 
+unset ROTA_BACKEND # the calls target has a backend of its own
 passed=0
 failed=0
 for target in $FUZZ_TARGETS; do
