@@ -1,6 +1,8 @@
 /* Streams: the connect, write, linger and idle deadlines, mostly on a clock that the test moves. */
 #include "tests/support/recorder.h"
 
+#include <poll.h>
+
 enum { STEP_MS = 100 };
 
 static rota_stream_options on_manual_clock(void)
@@ -294,8 +296,12 @@ START_TEST(a_blocked_loop_does_not_time_out_a_peer_that_read)
     block_output();
     expect_to_survive_ms(1900);
     char chunk[16 * KIB];
-    while (read(far, chunk, sizeof chunk) > 0)
-        continue;
+    /* TCP tells the writer of the room in its own, real, time. */
+    struct pollfd room = {.fd = rota_stream_fd(near.stream), .events = POLLOUT};
+    do {
+        while (read(far, chunk, sizeof chunk) > 0)
+            continue;
+    } while (poll(&room, 1, 10) < 1);
     ck_ok(rota_advance_clock(loop, rota_seconds(10)));
     expect_to_survive_ms(500);
     close(far);
