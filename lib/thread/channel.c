@@ -16,6 +16,7 @@
 #include <stdlib.h>
 
 enum { FIRST_CAPACITY = 16, KEPT_CAPACITY = 1024, FAR_AHEAD = 65536, COURTESIES = 4 };
+enum { WORTHWHILE_BATCH = 256, HEAD_START = 64 /* about a microsecond */ };
 
 /* A call without a function is a message. */
 struct batch {
@@ -211,6 +212,16 @@ static size_t deliver(rota_loop *loop, rota_sender *channel)
     return next - first;
 }
 
+/* A loop that is quicker than a busy sender would take the lock from it every few posts, and both
+ * would spend their time passing one cache line back and forth. */
+static void let_sender_run_ahead(const rota_sender *channel)
+{
+    if (channel->running.count < 2 || channel->running.count >= WORTHWHILE_BATCH)
+        return;
+    for (int i = 0; i < HEAD_START; i++)
+        cpu_relax();
+}
+
 /* Decides what follows a batch that has been run to its end. */
 static void conclude(rota_loop *loop, rota_sender *channel)
 {
@@ -219,12 +230,14 @@ static void conclude(rota_loop *loop, rota_sender *channel)
     bool ended = channel->refusal != 0;
     channel->noticed = more || ended;
     unlock(channel);
-    if (more)
+    if (more) {
+        let_sender_run_ahead(channel);
         rota__inbox_leave(channel->inbox, &channel->notice);
-    else if (ended && channel->reader)
+    } else if (ended && channel->reader) {
         channel->reader->end(loop, channel->arg);
-    else if (ended)
+    } else if (ended) {
         rota__channel_let_go(channel);
+    }
 }
 
 static size_t read_channel(rota_loop *loop, struct notice *notice)
