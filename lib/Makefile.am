@@ -189,8 +189,8 @@ lib_librota_tls_la_LDFLAGS = $(TLS_LINK_FLAGS)
 lib_librota_tls_la_LIBADD = lib/librota.la $(OPENSSL_LIBS)
 endif
 
-EXTRA_DIST += lib/librota.map lib/librota-tls.map lib/rota-config.cmake.in \
-	lib/rota-config-version.cmake.in
+EXTRA_DIST += lib/librota.abi lib/librota.map lib/librota-tls.abi lib/librota-tls.map \
+	lib/rota-config.cmake.in lib/rota-config-version.cmake.in
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = lib/rota.pc
