@@ -6,6 +6,6 @@ configure_in threads "${lean[@]}" --disable-shared 'CC=ccache clang' \
 read -ra threaded <<<"$(variable THREADED_TESTS)"
 build
 build "${threaded[@]}"
-export TSAN_OPTIONS="halt_on_error=1 die_after_fork=0 suppressions=$top/.ci/tsan.supp"
+export TSAN_OPTIONS="halt_on_error=1 die_after_fork=0"
 export CK_TIMEOUT_MULTIPLIER=4
 run_suites '' "${threaded[@]}"

@@ -3,6 +3,7 @@
 
 #include "backends/uring.h"
 
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -12,6 +13,10 @@
 #define ENTER_NO_IOWAIT (1U << 7)
 
 enum { SQ_ENTRIES = 256, CQ_ENTRIES = 2048, MORE_CALLS_PER_WAIT = 8 };
+
+/* liburing maps rings behind ThreadSanitizer's back, so one at a closed ring's address would look
+ * like the same memory. This shows it the order that the kernel imposes. */
+static atomic_uint rings_closed;
 
 static void uring_close(struct backend *backend, bool forked)
 {
@@ -25,6 +30,7 @@ static void uring_close(struct backend *backend, bool forked)
                 close(cqe->res);
         }
     }
+    rings_closed++;
     io_uring_queue_exit(&self->ring);
     rota__buffer_ring_close(&self->buffers);
     if (self->wake_fd >= 0)
@@ -67,6 +73,7 @@ static int uring_open(const void *variant, struct memory *memory, struct backend
         rota__memory_free(memory, self);
         return error;
     }
+    (void)atomic_load(&rings_closed);
     self->base = (struct backend){.memory = memory, .fd = self->ring.ring_fd};
     self->lent = -1;
     self->wait_flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG |
