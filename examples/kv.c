@@ -7,6 +7,7 @@
 
 enum {
     MAX_WORDS = 4096,
+    MAX_DIGITS = 32,
     MAX_WORD_BYTES = 64 << 20,
     /* The reader moves its whole buffer as it goes, so it is fed a little at a time. */
     PIECE = 8192,
@@ -75,6 +76,15 @@ static int execute_array(rota_stream client, const redisReply *array)
     return execute(client, words, array->elements);
 }
 
+/* The reader would search the whole of an endless count or length again at every feed. */
+static bool is_stuck_in_a_number(const redisReader *reader)
+{
+    if (reader->len - reader->pos <= MAX_DIGITS)
+        return false;
+    const char *end = memchr(reader->buf + reader->pos, '\r', MAX_DIGITS);
+    return !end || end[1] != '\n';
+}
+
 /* Goes on while arrays follow and the client keeps up. Returns how many bytes it took. */
 static size_t execute_arrays(rota_stream client, redisReader *reader, const char *data, size_t size)
 {
@@ -82,7 +92,8 @@ static size_t execute_arrays(rota_stream client, redisReader *reader, const char
     int result;
     do {
         void *array = NULL;
-        if (redisReaderGetReply(reader, &array) != REDIS_OK || reader->len > MAX_WORD_BYTES)
+        if (redisReaderGetReply(reader, &array) != REDIS_OK || reader->len > MAX_WORD_BYTES ||
+            (!array && is_stuck_in_a_number(reader)))
             refuse(client);
         if (!array)
             return size;
@@ -95,6 +106,11 @@ static size_t execute_arrays(rota_stream client, redisReader *reader, const char
     return size - rest;
 }
 
+static bool is_blank(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
 /* A command may also be a line of words, as a person would type it, but with no quoting. */
 static size_t execute_line(rota_stream client, const char *data, size_t size)
 {
@@ -105,7 +121,7 @@ static size_t execute_line(rota_stream client, const char *data, size_t size)
     size_t count = 0;
     for (const char *next = data; end && (next += strspn(next, " \t\r")) < end;) {
         words[count] = (struct text){next, 1};
-        while (!strchr(" \t\r\n", next[words[count].size]))
+        while (!is_blank(next[words[count].size]))
             words[count].size++;
         next += words[count++].size;
     }

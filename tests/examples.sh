@@ -143,6 +143,9 @@ test_kv() {
     check "kv takes redis-benchmark's load" prints 4 benchmark
     check "kv takes lines and arrays mixed" prints $'+PONG\n+PONG\n$1\na\n-ERR Protocol error' \
         raw $'*1\r\n$4\r\nPING\r\nPING\r\n\r\n*2\r\n$4\r\nECHO\r\n$1\r\na\r\n*x\r\n'
+    check "kv refuses an endless count" prints '-ERR Protocol error' raw "*$(printf '1%.0s' {1..100})"
+    check "kv takes NULs as part of a word" prints $'-ERR unknown command, or wrong number of arguments\n-ERR Protocol error' \
+        raw "$(printf '\\x00%.0s' {1..8000})"'\r\n*x\r\n'
     check "kv refuses a huge count" prints $'+PONG\n-ERR Protocol error' raw 'ping\r\n*2000000000\r\n'
 }
 
