@@ -1,5 +1,5 @@
 /* A program's whole life on one loop. */
-#include "rota.h"
+#include "core/loop.h"
 
 #include <errno.h>
 
@@ -12,6 +12,7 @@ struct program {
 static rota_value run_program(rota_loop *loop, void *arg)
 {
     struct program *program = arg;
+    loop->kept_by_main = true;
     program->result = program->fn(loop, program->arg);
     if (program->result < 0)
         rota_loop_stop(loop);

@@ -116,7 +116,7 @@ void rota_loop_free(rota_loop *loop)
     if (!loop || loop->freeing)
         return;
     if (loop->running) {
-        loop->free_requested = true;
+        loop->free_requested = !loop->kept_by_main;
         rota_loop_stop(loop);
         return;
     }

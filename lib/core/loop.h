@@ -59,6 +59,7 @@ struct rota_loop {
     bool running;
     bool has_thread;
     bool free_requested; /* from one of its own callbacks */
+    bool kept_by_main;   /* then such a request only stops it */
     bool freeing;
     int failure; /* ends the run, which returns it */
     pthread_t thread;

@@ -57,6 +57,20 @@ START_TEST(a_run_that_cannot_finish_says_why)
 }
 END_TEST
 
+static int free_the_loop(rota_loop *own, void *arg)
+{
+    (void)arg;
+    ck_ok(rota_timer_repeat(own, rota_seconds(3600), note_arg, (void *)"timer", NULL));
+    rota_loop_free(own);
+    return 3;
+}
+
+START_TEST(freeing_the_loop_only_stops_it)
+{
+    ck_assert_int_eq(rota_main(NULL, free_the_loop, NULL), 3);
+}
+END_TEST
+
 static bool is_ignored(int number)
 {
     struct sigaction action;
@@ -111,6 +125,7 @@ void add_tests(void)
     add_test(the_loop_runs_on_unless_the_function_fails);
     add_test(the_function_may_await_and_its_failure_ends_the_run);
     add_test(a_run_that_cannot_finish_says_why);
+    add_test(freeing_the_loop_only_stops_it);
     add_loop_test(the_latest_hook_hears_one_signal_and_lets_go_of_both, 2);
     add_test(a_hook_that_is_removed_or_refused_leaves_the_signals_alone);
 }

@@ -134,6 +134,16 @@ START_TEST(streams_that_outstay_the_timeout_are_closed)
 }
 END_TEST
 
+START_TEST(streams_are_told_even_with_no_time_to_spare)
+{
+    int fd = visit(serve(OVER_IPV4, say_goodbye));
+    ck_ok(rota_listener_shutdown(listener, rota_ms(0)));
+    ck_ok(rota_loop_run(loop));
+    ck_assert_str_eq(notes(), "told");
+    close(fd);
+}
+END_TEST
+
 START_TEST(with_no_streams_it_ends_at_once)
 {
     serve(OVER_IPV4, say_goodbye);
@@ -181,12 +191,53 @@ START_TEST(an_awaited_accept_is_rejected_while_streams_remain)
 }
 END_TEST
 
+static void say_goodbye_and_stay(rota_stream stream, void *arg)
+{
+    (void)arg;
+    rota_stream_write(stream, "bye", 3);
+}
+
+static int adopt_own_listener(rota_loop *member, unsigned index, void **fd)
+{
+    (void)index;
+    rota_listener_options options = {
+        .stream = {.on_open = greet, .on_data = echo, .on_server_shutdown = say_goodbye_and_stay}};
+    return rota_listener_adopt(member, *(int *)*fd, &options, NULL, &listener);
+}
+
+static void shut_own_listener_down(rota_loop *member, void *arg)
+{
+    (void)member, (void)arg;
+    rota_listener_shutdown(listener, rota_forever());
+}
+
+START_TEST(a_stream_is_told_once_when_its_group_and_its_listener_both_shut_down)
+{
+    rota_group group;
+    rota_address_text address;
+    int listening = peer_listen(OVER_IPV4, &address);
+    rota_group_options options = {
+        .loops = 1, .on_start = adopt_own_listener, .on_shutdown = shut_own_listener_down};
+    ck_ok(rota_group_start(loop, &options, &listening, &group));
+    int fd = visit(address);
+    ck_ok(rota_group_shutdown(group));
+    peer_expect(fd, "bye");
+    run_for_ms(20);
+    shutdown(fd, SHUT_WR);
+    peer_expect_end(fd);
+    close(fd);
+    ck_ok(rota_loop_run(loop));
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_test(a_stream_is_told_once_when_its_group_and_its_listener_both_shut_down);
     add_loop_test(each_stream_is_told_and_the_listener_closes_last, FAMILY_COUNT);
     add_loop_test(the_address_is_free_while_streams_finish, FAMILY_COUNT);
     add_test(another_listener_s_streams_are_left_alone);
     add_loop_test(streams_that_outstay_the_timeout_are_closed, 2);
+    add_test(streams_are_told_even_with_no_time_to_spare);
     add_test(with_no_streams_it_ends_at_once);
     add_loop_test(freeing_the_loop_cancels_a_shutdown, 2);
     add_test(an_awaited_accept_is_rejected_while_streams_remain);

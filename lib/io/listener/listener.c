@@ -176,6 +176,8 @@ static void continue_shutdown(rota_loop *loop, struct listener *listener)
         close_socket(loop, listener);
     if (listener->shutdown == SHUTDOWN_ASKED) {
         listener->shutdown = SHUTDOWN_WAITING;
+        /* Only now, so that however short the timeout, the streams are told first. */
+        rota__alarm_set(listener->shutdown_deadline, listener->shutdown_ends);
         rota__streams_dismiss(loop, &listener->config->origin);
     }
     if (listener->connections == 0) {
@@ -304,7 +306,7 @@ int rota_listener_shutdown(rota_listener handle, rota_duration timeout)
     int error = rota__alarm_new(loop, cut_shutdown_short, listener, &listener->shutdown_deadline);
     if (error)
         return error;
-    rota__alarm_set(listener->shutdown_deadline, time_after(loop_now(loop), timeout.ns));
+    listener->shutdown_ends = time_after(loop_now(loop), timeout.ns);
     listener->shutdown = SHUTDOWN_ASKED;
     handle_hold(&listener->handle);
     close_listener(loop, listener, 0);

@@ -32,6 +32,7 @@ struct listener {
     size_t max_connections;
     struct queue waiting; /* descriptors that arrived while it could not admit them, as args */
     rota_timer retry;
+    int64_t shutdown_ends;
     rota_timer shutdown_deadline;
     enum shutdown_stage shutdown;
     bool backing_off;

@@ -25,8 +25,9 @@ static void for_each_accepted(rota_loop *loop, const struct stream_origin *origi
 static void dismiss(rota_loop *loop, struct stream *stream)
 {
     rota_stream_fn *callback = stream->config->options.on_server_shutdown;
-    if (!callback || stream_is_closed(stream))
+    if (!callback || stream_is_closed(stream) || stream->state & STREAM_DISMISSED)
         return;
+    stream->state |= STREAM_DISMISSED;
     /* The program has yet to hear of one that is still opening. */
     if (stream->state & (STREAM_OPENING | STREAM_OPEN_DUE))
         rota__stream_close(loop, stream);

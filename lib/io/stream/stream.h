@@ -36,6 +36,8 @@ enum stream_state {
     STREAM_METERED_IN = 1 << 21, /* under a rate limit */
     STREAM_METERED_OUT = 1 << 22,
 
+    STREAM_DISMISSED = 1 << 23, /* its listener and its group may both shut down */
+
     STREAM_OPENING = STREAM_CONNECTING | STREAM_HANDSHAKING,
 };
 
