@@ -25,7 +25,8 @@ int rota_immediate_cancel(rota_immediate immediate)
 
 void rota__run_immediates(rota_loop *loop)
 {
-    for (uint64_t end = loop->immediates.tail; loop->immediates.head < end;) {
+    for (uint64_t end = loop->immediates.tail;
+         loop->immediates.head < end && !loop_is_forked(loop);) {
         struct call call = request_take_first(loop, &loop->immediates);
         CALL_BACK(loop, "immediate", call.fn, loop, call.arg);
     }

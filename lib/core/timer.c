@@ -161,7 +161,7 @@ void rota__run_timers(rota_loop *loop)
         for (size_t i = 0; i < count; i++)
             __builtin_prefetch(slab_at(&loop->timers, due[i].key), 1);
         for (size_t i = 0; i < count; i++) {
-            if (wheel_is_valid(&loop->wheel, due[i]))
+            if (wheel_is_valid(&loop->wheel, due[i]) && !loop_is_forked(loop))
                 fire(loop, due[i].key);
         }
     } while (count >= WHEEL_BATCH);

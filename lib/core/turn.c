@@ -13,6 +13,8 @@ static inline void announce(rota_loop *loop, const char *phase)
 
 static inline void run_phase(rota_loop *loop, const char *name, loop_hook *phase)
 {
+    if (loop_is_forked(loop))
+        return; /* a callback has forked, and the rest of the turn is the parent's */
     announce(loop, name);
     phase(loop);
     drain(loop);

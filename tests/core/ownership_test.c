@@ -219,8 +219,26 @@ START_TEST(a_child_forked_in_a_callback_leaves_the_run_with_an_error)
 }
 END_TEST
 
+START_TEST(the_rest_of_a_turn_that_forks_is_the_parents)
+{
+    pid_t child = -1;
+    int status;
+    int calls = 0;
+    ck_ok(rota_timer_start(loop, rota_ms(1), fork_here, &child, NULL));
+    ck_ok(rota_timer_start(loop, rota_ms(1), count_call, &calls, NULL));
+    ck_ok(rota_immediate_start(loop, count_call, &calls, NULL));
+    sleep_ms(2);
+    rota_loop_step(loop, rota_ms(0));
+    if (child == 0)
+        _exit(calls);
+    ck_assert_int_eq(calls, 2);
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_test(the_rest_of_a_turn_that_forks_is_the_parents);
     add_loop_test(a_signal_handler_stops_a_long_wait, 2);
     add_test(no_stop_from_another_thread_is_lost);
     add_test(no_stop_is_lost_on_an_embedded_loop);
