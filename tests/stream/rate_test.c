@@ -139,6 +139,20 @@ START_TEST(a_waiting_stream_leaves_the_loop_asleep)
     free_loop();
 }
 
+START_TEST(waiting_for_tokens_to_send_is_not_idleness)
+{
+    struct flow flow;
+    start_flow(&flow, new_limit(LIMIT_WRITES), LIMIT_WRITES);
+    rota_stream_options options = {.idle_timeout = rota_ms(1)};
+    ck_ok(rota_stream_set_options(flow.sender, &options));
+    for (int ms = 0; ms < 50; ms++) {
+        ck_ok(rota_advance_clock(loop, rota_ms(1)));
+        pass_ms(0);
+    }
+    ck_assert_int_gt(rota_stream_queued(flow.sender), 0);
+    free_loop();
+}
+
 START_TEST(a_limit_keeps_no_loop_alive_and_goes_stale)
 {
     rota_rate_limit limit = new_limit(LIMIT_READS);
@@ -155,5 +169,6 @@ void add_tests(void)
     add_loop_test(a_group_shares_one_rate_equally, WAYS);
     add_loop_test(lifting_a_limit_lets_the_rest_through, WAYS);
     add_loop_test(a_waiting_stream_leaves_the_loop_asleep, WAYS);
+    add_test(waiting_for_tokens_to_send_is_not_idleness);
     add_test(a_limit_keeps_no_loop_alive_and_goes_stale);
 }

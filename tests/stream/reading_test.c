@@ -369,6 +369,33 @@ START_TEST(new_callbacks_are_offered_what_the_old_one_only_peeked_at)
 }
 END_TEST
 
+static size_t take_all(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)stream, (void)data, (void)arg;
+    note("took");
+    return size;
+}
+
+static size_t peek_and_lower_limit(struct record *record, const char *data, size_t size)
+{
+    rota_stream_options options = recording();
+    options.on_data = take_all;
+    options.input_limit = 2;
+    ck_ok(rota_stream_set_options(record->stream, &options));
+    return consume_nothing(record, data, size);
+}
+
+START_TEST(what_is_left_for_new_callbacks_does_not_count_against_the_limit)
+{
+    near.consume = peek_and_lower_limit;
+    accept_stream(OVER_UNIX, recording());
+    peer_send_text(far, "body");
+    settle();
+    ck_assert_str_eq(notes(), "took");
+    close(far);
+}
+END_TEST
+
 static size_t set_deadline_and_wait(struct record *record, const char *data, size_t size)
 {
     rota_stream_options options = recording();
@@ -413,5 +440,6 @@ void add_tests(void)
     add_loop_test(reads_go_on_when_the_peer_stops_reading, FAMILY_COUNT);
     add_test(a_stream_gives_back_its_input_buffer_once_it_is_consumed);
     add_test(new_callbacks_are_offered_what_the_old_one_only_peeked_at);
+    add_test(what_is_left_for_new_callbacks_does_not_count_against_the_limit);
     add_test(setting_a_deadline_while_waiting_for_more_input_does_not_spin);
 }

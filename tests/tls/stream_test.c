@@ -199,8 +199,22 @@ START_TEST(each_allocation_may_fail)
     rota_tls_free(serving);
 }
 
+START_TEST(a_handshake_does_not_wait_for_a_rate_limit)
+{
+    rota_rate_limit limit;
+    ck_ok(rota_rate_limit_new(loop, &(rota_rate_limit_options){.write_rate = 1}, &limit));
+    rota_filter *filter = new_client_filter(defaults);
+    dial(serve(new_server_filter(defaults)).text, filter);
+    rota_tls_free(filter);
+    ck_ok(rota_stream_set_rate_limit(client.stream, limit));
+    RUN_UNTIL(client.opened || client.closed);
+    ck_assert(client.opened);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_test(a_handshake_does_not_wait_for_a_rate_limit);
     add_loop_test(what_is_written_before_the_handshake_arrives_before_a_clean_end, 4);
     add_test(copies_references_and_files_keep_their_order);
     add_test(a_half_closed_client_still_gets_its_reply);

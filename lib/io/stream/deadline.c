@@ -47,7 +47,7 @@ static void look_for_progress(rota_loop *loop, struct stream *stream)
     bool held_back =
         !operation_is_wanted(&stream->receive) &&
         stream->state & (STREAM_PAUSED | STREAM_HELD | STREAM_PRESSED | STREAM_THROTTLED);
-    if (held_back || output_is_blocked(stream))
+    if (held_back || output_queued(stream) > 0)
         extras->last_traffic = loop_now(loop);
     if (patience(stream) == NEVER)
         return;

@@ -93,21 +93,23 @@ void rota__stream_consume(rota_loop *loop, struct stream *stream, size_t size)
 static inline size_t lend(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
     struct stream_hook *reader = reader_of(stream);
-    const rota_stream_options *options = &stream->config->options;
+    size_t (*on_data)(rota_stream, const char *, size_t, void *) = stream->config->options.on_data;
     size_t used = 0;
     if (reader) {
         used = reader->calls->data(loop, reader, data, size);
-    } else if (options->on_data) {
-        callback_begin(loop, "stream data", (any_fn *)options->on_data);
-        used = options->on_data(stream_handle(loop, stream), data, size, stream->arg);
+    } else if (on_data) {
+        callback_begin(loop, "stream data", (any_fn *)on_data);
+        used = on_data(stream_handle(loop, stream), data, size, stream->arg);
         callback_end(loop);
     }
     if (UNLIKELY(used > size)) {
         rota__stream_fail(loop, stream, -ERANGE);
         return size;
     }
-    /* Only bytes that were refused count, so what arrived during a pause does not. */
-    if (UNLIKELY(used == 0) && size > stream->config->options.input_limit && may_offer(stream))
+    /* Only bytes that were refused count, so what arrived during a pause does not, nor does what
+     * was left for a successor. */
+    if (UNLIKELY(used == 0) && size > stream->config->options.input_limit && may_offer(stream) &&
+        reader == reader_of(stream) && on_data == stream->config->options.on_data)
         rota__stream_fail(loop, stream, -EMSGSIZE);
     return used;
 }

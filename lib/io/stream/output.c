@@ -197,7 +197,9 @@ static bool has_wire(rota_loop *loop, struct stream *stream)
 static bool set_send_limit(rota_loop *loop, struct stream *stream)
 {
     struct output *output = stream->output;
-    bool metered = stream->state & STREAM_METERED_OUT;
+    /* A handshake has a deadline, so it runs into debt rather than wait. */
+    bool metered =
+        (stream->state & (STREAM_METERED_OUT | STREAM_HANDSHAKING)) == STREAM_METERED_OUT;
     output->send.limit = LIKELY(!metered) ? SIZE_MAX : rota__rate_allowance(loop, stream, WRITING);
     if (UNLIKELY(output->send.limit == 0))
         rota__operation_stop(loop, &output->writable, &stream->handle);
