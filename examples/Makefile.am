@@ -24,3 +24,13 @@ if HAVE_LIBCURL
 noinst_PROGRAMS += examples/fetch
 examples_fetch_LDADD = lib/librota.la $(LIBCURL_LIBS)
 endif
+
+# Real programs rather than libtool's scripts, so that gdb, strace and valgrind work on them.
+examples_chat_LDFLAGS = -no-install
+examples_echo_LDFLAGS = -no-install
+examples_echo_await_LDFLAGS = -no-install
+examples_fetch_LDFLAGS = -no-install
+examples_http_LDFLAGS = -no-install
+examples_kv_LDFLAGS = -no-install
+examples_order_LDFLAGS = -no-install
+examples_proxy_LDFLAGS = -no-install
