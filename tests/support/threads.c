@@ -1,7 +1,9 @@
 #include "threads.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +17,31 @@ int count_threads(void)
         count += entry->d_name[0] != '.';
     closedir(tasks);
     return count;
+}
+
+/* Counts the caller too; 0 where there is no /proc. */
+static int threads_awake(void)
+{
+    int count = 0;
+    glob_t found;
+    if (glob("/proc/self/task/*/stat", 0, NULL, &found) != 0)
+        return 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char state = 'S';
+        FILE *file = fopen(found.gl_pathv[i], "r");
+        if (file && fscanf(file, "%*[^)]) %c", &state) == 1)
+            count += state != 'S';
+        if (file)
+            fclose(file);
+    }
+    globfree(&found);
+    return count;
+}
+
+void let_threads_rest(void)
+{
+    for (int waits = 0; waits < 2000 && threads_awake() > 1; waits++)
+        sleep_ms(1);
 }
 
 void assert_in_child(bool (*body)(void))

@@ -17,6 +17,9 @@
 int count_threads(void);
 /* Runs `body` in a forked child, and fails unless it returns true there. */
 void assert_in_child(bool (*body)(void));
+/* Waits, for a while, until the other threads are asleep. A sanitizer's allocator, unlike the C
+ * library's, is left locked in a child if one of them is inside it at the fork. */
+void let_threads_rest(void);
 /* Whether this thread is spared the signals that programs handle. */
 bool signals_are_blocked(void);
 

@@ -197,6 +197,7 @@ START_TEST(a_forked_child_frees_the_loop_without_disturbing_its_requests)
     for (int kind = 0; kind < KINDS; kind++)
         ck_ok(start_kind(kind, &across_fork[kind], NULL));
     take_steps(1);
+    let_threads_rest();
     assert_in_child(frees_and_hears_of_each);
     ck_ok(rota_loop_run(loop));
     for (int kind = 0; kind < KINDS; kind++)
@@ -244,6 +245,7 @@ START_TEST(dropped_privileges_stay_dropped)
         skip_test("needs root");
     make_files();
     ck_ok(chmod(".", 0755));
+    let_threads_rest();
     assert_in_child(is_refused_after_dropping_privileges);
     close(fd);
 }

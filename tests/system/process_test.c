@@ -260,6 +260,7 @@ START_TEST(a_fork_that_frees_the_loop_leaves_its_siblings_alone)
     rota_process process;
     ck_ok(spawn(SLEEPER, (rota_process_options){0}, &process));
     run_for_ms(1);
+    let_threads_rest();
     assert_in_child(frees_the_loop);
     ck_assert_int_eq(status_after(rota_process_kill(process, SIGTERM), &got),
                      ROTA_SIGNALLED + SIGTERM);

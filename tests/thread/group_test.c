@@ -370,6 +370,7 @@ START_TEST(a_forked_child_leaves_the_parents_group_serving)
     int fd;
     serve(_i, (rota_group_options){0});
     WAIT_UNTIL(starts == LOOPS);
+    let_threads_rest();
     assert_in_child(frees_its_loop);
     visit(&fd);
     close(fd);

@@ -298,6 +298,7 @@ START_TEST(a_forked_child_sees_its_jobs_cancelled)
     start(wait_at_gate, &forked[0]);
     start(count_run, &forked[1]);
     WAIT_UNTIL(at_gate);
+    let_threads_rest();
     assert_in_child(jobs_are_cancelled);
     gate_open = true;
     ck_ok(rota_loop_run(loop));

@@ -226,6 +226,7 @@ START_TEST(a_forked_child_leaves_the_parents_worker_alone)
     ck_ok(try_start((rota_worker_options){0}));
     send_numbers(1);
     WAIT_UNTIL(messages == 1);
+    let_threads_rest();
     assert_in_child(worker_is_cancelled);
     ck_ok(send_number(worker, 1));
     ck_ok(rota_worker_shutdown(worker));
