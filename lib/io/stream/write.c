@@ -36,6 +36,13 @@ static int pressure(struct stream *stream)
     return 1;
 }
 
+/* Whether so many more bytes can simply be gathered, with no send and no backpressure. */
+static inline bool can_gather(const struct stream *stream, size_t size)
+{
+    size_t ceiling = SMALLER(GATHER_LIMIT, stream->config->options.high_water);
+    return output_queued(stream) + size <= ceiling;
+}
+
 static bool fits_limit(const struct stream *stream, size_t size)
 {
     struct output *output = stream->output;
@@ -90,8 +97,7 @@ int rota_stream_write(rota_stream handle, const void *data, size_t size)
     struct output *output = stream->output;
     if (output && output->dirty && data && !(stream->state & STREAM_SHUTTING)) {
         struct segments *queue = queue_of(stream);
-        size_t limit = SMALLER(GATHER_LIMIT, stream->config->options.high_water);
-        if (size - 1 < queue->room && output_queued(stream) + size <= limit) {
+        if (size - 1 < queue->room && can_gather(stream, size)) {
             segments_extend(queue, data, size);
             return 0;
         }
@@ -119,8 +125,7 @@ int rota_stream_write_ref(rota_stream handle, const void *data, size_t size,
         return stale_error(handle.loop);
     if ((!data && size) || size > PTRDIFF_MAX)
         return -EINVAL;
-    size_t ceiling = SMALLER(GATHER_LIMIT, stream->config->options.high_water);
-    if (!release && size <= SMALL_REFERENCE && output_queued(stream) + size <= ceiling)
+    if (!release && size <= SMALL_REFERENCE && can_gather(stream, size))
         return rota__stream_write(handle.loop, stream, data, size);
     struct segment segment = {{.data = size ? data : "", .size = size}, SEGMENT_REFERENCE};
     return lend(handle.loop, stream, (struct loan){segment, release, arg});
@@ -152,8 +157,7 @@ int rota_stream_write_file(rota_stream handle, int fd, uint64_t offset, uint64_t
     if (fd < 0)
         return -EBADF;
     struct loan range = {{{.size = (size_t)size}, SEGMENT_FILE}, release, arg, offset, fd};
-    size_t ceiling = SMALLER(GATHER_LIMIT, stream->config->options.high_water);
-    if (size < SMALL_FILE && output_queued(stream) + size <= ceiling) {
+    if (size < SMALL_FILE && can_gather(stream, size)) {
         int result = copy_file(handle.loop, stream, &range);
         if (result < 0 || (!release && range.segment.span.size == 0))
             return result;
