@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([rota], [0.1.0])
+AC_INIT([rota], [0.2.0])
 AC_CONFIG_SRCDIR([lib/rota.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
@@ -9,7 +9,7 @@ AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 # Libtool's current:revision:age, which moves independently of the release number.
-AC_SUBST([LIBRARY_VERSION], [0:0:0])
+AC_SUBST([LIBRARY_VERSION], [1:0:1])
 
 # The toolchain. Only the microbenchmarks need C++.
 

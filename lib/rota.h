@@ -29,7 +29,7 @@ extern "C" {
 /* Version: rota_version(3) */
 
 #define ROTA_VERSION_MAJOR 0
-#define ROTA_VERSION_MINOR 1
+#define ROTA_VERSION_MINOR 2
 #define ROTA_VERSION_PATCH 0
 #define ROTA_VERSION (ROTA_VERSION_MAJOR * 10000 + ROTA_VERSION_MINOR * 100 + ROTA_VERSION_PATCH)
 
@@ -302,6 +302,8 @@ int rota_stream_close(rota_stream stream);
 int rota_stream_abort(rota_stream stream);
 
 int rota_stream_set_arg(rota_stream stream, void *arg);
+/* The options as they were last given, so that one can be changed and the rest kept. */
+int rota_stream_get_options(rota_stream stream, rota_stream_options *options);
 /* Replaces the callbacks, limits and deadlines. A filter may be added, but not changed. */
 int rota_stream_set_options(rota_stream stream, const rota_stream_options *options);
 int rota_stream_unref(rota_stream stream);

@@ -52,7 +52,9 @@ static bool may_read(rota_loop *loop, struct reader *reader)
 {
     const struct stream *stream = reader->stream;
     bool paused = stream->state & STREAM_PAUSED && !reader->ended;
-    return is_waiting(loop, reader) && !paused && !is_backed_up(stream);
+    /* What is kept while a filter starts is the filter's input. */
+    bool opening = stream->state & (STREAM_OPENING | STREAM_OPEN_DUE);
+    return is_waiting(loop, reader) && !paused && !opening && !is_backed_up(stream);
 }
 
 /* How many of the bytes complete the read; 0 if it needs more, or -EMSGSIZE. */
@@ -130,6 +132,14 @@ static void on_drained(rota_loop *loop, struct stream_hook *hook)
     catch_up(loop, CONTAINER_OF(hook, struct reader, hook));
 }
 
+/* A filter has taken the bytes that a waiting read had searched. */
+static void on_opened(rota_loop *loop, struct stream_hook *hook)
+{
+    struct reader *reader = CONTAINER_OF(hook, struct reader, hook);
+    reader->read.searched = 0;
+    catch_up(loop, reader);
+}
+
 static void on_closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     struct reader *reader = CONTAINER_OF(hook, struct reader, hook);
@@ -141,6 +151,7 @@ static void on_closed(rota_loop *loop, struct stream_hook *hook, int status)
 static const struct stream_hook_calls reader_calls = {
     .data = on_data,
     .end = on_end,
+    .opened = on_opened,
     .drained = on_drained,
     .closed = on_closed,
 };

@@ -59,6 +59,7 @@ int rota__stream_config(rota_loop *loop, const rota_stream_options *options,
     struct stream_config wanted;
     memset(&wanted, 0, sizeof wanted);
     fill_in(&wanted.options, options);
+    memcpy(&wanted.given, options, sizeof *options);
     wanted.origin = origin;
 
     struct stream_part *part = state;
@@ -99,6 +100,17 @@ static bool same_reading(const rota_stream_options *a, const rota_stream_options
 {
     return a->on_data == b->on_data && a->on_end == b->on_end &&
            a->keep_reading == b->keep_reading && a->filter == b->filter;
+}
+
+int rota_stream_get_options(rota_stream handle, rota_stream_options *options)
+{
+    const struct stream *stream = stream_find(handle);
+    if (!stream)
+        return stale_error(handle.loop);
+    if (!options)
+        return -EINVAL;
+    *options = stream->config->given;
+    return 0;
 }
 
 int rota_stream_set_options(rota_stream handle, const rota_stream_options *options)

@@ -146,8 +146,11 @@ void rota__stream_tell(rota_loop *loop, struct stream *stream)
         rota__stream_start_filter(loop, stream);
     if (take_state(stream, STREAM_OPEN_DUE)) {
         announce(loop, stream, true);
-        if (stream->config->options.on_open_async && !stream_is_closed(stream))
+        if (stream->config->options.on_open_async && !stream_is_closed(stream) &&
+            !(stream->state & STREAM_SERVED)) {
+            stream->state |= STREAM_SERVED;
             rota__stream_serve(loop, stream);
+        }
     }
     if (stream->output)
         rota__output_release_sent(loop, stream);

@@ -38,6 +38,8 @@ enum stream_state {
 
     STREAM_DISMISSED = 1 << 23, /* its listener and its group may both shut down */
 
+    STREAM_SERVED = 1 << 24,    /* on_open_async has been started */
+
     STREAM_OPENING = STREAM_CONNECTING | STREAM_HANDSHAKING,
 };
 
@@ -50,6 +52,7 @@ struct stream_origin {
 /* Options with their defaults filled in, shared by the streams that have the same. */
 struct stream_config {
     rota_stream_options options;
+    rota_stream_options given;
     struct stream_origin origin;
     size_t references;
 };
