@@ -25,6 +25,10 @@ AC_PATH_TOOL([PKG_CONFIG], [pkg-config], [false])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "x$enable_werror" = xyes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
 
+AC_ARG_ENABLE([assertions], [AS_HELP_STRING([--enable-assertions],
+    [check the library's own invariants as it runs, and abort if one is broken])])
+AS_IF([test "x$enable_assertions" = xyes], [AC_SUBST([ASSERTION_CPPFLAGS], [-DROTA_ASSERTIONS])])
+
 # Calls within the library are direct, and calls out of it skip the PLT.
 ROTA_FLAG([DIRECT_CALL_CFLAGS], [-fno-semantic-interposition])
 ROTA_FLAG([DIRECT_CALL_CFLAGS], [-fno-plt])

@@ -1,7 +1,7 @@
 #include "backends/attempt.h"
 
-#include "backends/os/system.h"
 #include "base/compiler.h"
+#include "os/system.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -76,7 +76,7 @@ int rota__attempt_accept(const struct operation *operation)
 }
 
 /* Returns false if some did not fit, and have been closed. */
-static bool take_fds(struct cmsghdr *part, struct inbox *inbox, size_t *fd_count)
+static bool take_fds(struct cmsghdr *part, struct receive_buffer *buffer, size_t *fd_count)
 {
     size_t count = SMALLER((part->cmsg_len - CMSG_LEN(0)) / sizeof(int), KERNEL_FDS_PER_MESSAGE);
     bool fit = *fd_count + count <= MAX_FDS_PER_MESSAGE;
@@ -84,17 +84,17 @@ static bool take_fds(struct cmsghdr *part, struct inbox *inbox, size_t *fd_count
         int fd;
         memcpy(&fd, CMSG_DATA(part) + i * sizeof fd, sizeof fd);
         if (*fd_count < MAX_FDS_PER_MESSAGE)
-            inbox->fds[(*fd_count)++] = fd;
+            buffer->fds[(*fd_count)++] = fd;
         else
             close(fd);
     }
     return fit;
 }
 
-static int receive_with_fds(int fd, struct inbox *inbox, size_t size, size_t *fd_count)
+static int receive_with_fds(int fd, struct receive_buffer *buffer, size_t size, size_t *fd_count)
 {
     union fd_message control;
-    struct iovec vector = {inbox->bytes, size};
+    struct iovec vector = {buffer->bytes, size};
     struct msghdr message = {.msg_iov = &vector,
                              .msg_iovlen = 1,
                              .msg_control = &control,
@@ -104,28 +104,28 @@ static int receive_with_fds(int fd, struct inbox *inbox, size_t size, size_t *fd
         return result;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS &&
-            !take_fds(part, inbox, fd_count))
+            !take_fds(part, buffer, fd_count))
             result = -EMFILE;
     }
     for (size_t i = 0; MSG_CMSG_CLOEXEC == 0 && i < *fd_count; i++)
-        fcntl(inbox->fds[i], F_SETFD, FD_CLOEXEC);
+        fcntl(buffer->fds[i], F_SETFD, FD_CLOEXEC);
     /* The kernel has dropped what did not fit in the process. */
     return message.msg_flags & MSG_CTRUNC ? -EMFILE : result;
 }
 
-void rota__attempt_receive(const struct operation *operation, struct inbox *inbox, size_t limit,
-                           struct completion *completion)
+void rota__attempt_receive(const struct operation *operation, struct receive_buffer *buffer,
+                           size_t limit, struct completion *completion)
 {
     int fd = operation->fd;
-    size_t size = SMALLER(limit, sizeof inbox->bytes);
-    completion->data = inbox->bytes;
-    completion->fds = inbox->fds;
+    size_t size = SMALLER(limit, sizeof buffer->bytes);
+    completion->data = buffer->bytes;
+    completion->fds = buffer->fds;
     if (UNLIKELY(operation->flags & OPERATION_PASSES_FDS))
-        completion->result = receive_with_fds(fd, inbox, size, &completion->fd_count);
+        completion->result = receive_with_fds(fd, buffer, size, &completion->fd_count);
     else if (UNLIKELY(operation->flags & OPERATION_ANY_DESCRIPTOR))
-        completion->result = io_result(read(fd, inbox->bytes, size));
+        completion->result = io_result(read(fd, buffer->bytes, size));
     else
-        completion->result = io_result(recv(fd, inbox->bytes, size, MSG_DONTWAIT));
+        completion->result = io_result(recv(fd, buffer->bytes, size, MSG_DONTWAIT));
 }
 
 int rota__gather(struct send_operation *send, struct iovec *vectors)

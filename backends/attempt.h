@@ -10,22 +10,23 @@
 enum { MAX_SPANS_PER_SEND = 128 };
 
 /* Where plain receives land. There is one, so that it stays in the cache. */
-struct inbox {
+struct receive_buffer {
     int fds[MAX_FDS_PER_MESSAGE];
     char bytes[257 * 1024]; /* a round message with a header fits */
 };
 
-static inline struct inbox *inbox_to_use(const struct backend *backend, struct inbox *own)
+static inline struct receive_buffer *receive_buffer_to_use(const struct backend *backend,
+                                                           struct receive_buffer *own)
 {
-    return backend->offered_inbox ? backend->offered_inbox : own;
+    return backend->offered_buffer ? backend->offered_buffer : own;
 }
 
 /* Whether an accept failed only for the sake of one connection. */
 bool rota__accept_may_retry(int error);
 int rota__attempt_accept(const struct operation *operation);
 /* Takes up to `limit` bytes, and fills in the result and what was received. */
-void rota__attempt_receive(const struct operation *operation, struct inbox *inbox, size_t limit,
-                           struct completion *completion);
+void rota__attempt_receive(const struct operation *operation, struct receive_buffer *buffer,
+                           size_t limit, struct completion *completion);
 
 /* Lists a send's spans, up to MAX_SPANS_PER_SEND, and sets `attempted`. Returns how many. */
 int rota__gather(struct send_operation *send, struct iovec *vectors);

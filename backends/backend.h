@@ -76,7 +76,8 @@ struct backend {
     const struct backend_calls *calls;
     const char *name;
     struct memory *memory;
-    struct inbox *offered_inbox; /* if set between receives, it is used in place of its own */
+    struct receive_buffer
+        *offered_buffer; /* if set between receives, it is used in place of its own */
     uint64_t system_calls;
     bool results_due; /* the next wait will do work, and will not sleep */
     int fd; /* readable when a wait would not sleep, provided that one has just found nothing */

@@ -1,7 +1,7 @@
 /* The epoll poller. */
-#include "backends/os/system.h"
 #include "backends/readiness.h"
 #include "base/clock.h"
+#include "os/system.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

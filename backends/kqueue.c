@@ -1,8 +1,8 @@
 /* The kqueue poller, for the BSDs and macOS. */
-#include "backends/os/system.h"
 #include "backends/readiness.h"
 #include "base/clock.h"
 #include "base/compiler.h"
+#include "os/system.h"
 
 #include <fcntl.h>
 #include <sys/event.h>

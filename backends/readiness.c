@@ -37,7 +37,7 @@ struct readiness {
     size_t taken;
     size_t collected;
     struct ready batch[BATCH];
-    struct inbox inbox;
+    struct receive_buffer receive_buffer;
 };
 
 static struct readiness *readiness_of(struct backend *backend)
@@ -237,8 +237,8 @@ static bool attempt(struct readiness *self, struct ready *ready, struct completi
     switch (operation->type) {
     case OPERATION_RECEIVE:
         /* One read only: if there is more, the next wait says so, and no call is wasted. */
-        rota__attempt_receive(operation, inbox_to_use(&self->base, &self->inbox), SIZE_MAX,
-                              completion);
+        rota__attempt_receive(operation, receive_buffer_to_use(&self->base, &self->receive_buffer),
+                              SIZE_MAX, completion);
         if (completion->result == 0)
             completion->result = -ready->socket_error;
         completion->last = completion->result <= 0;

@@ -1,6 +1,6 @@
 /* Choosing a backend at run time. */
 #include "backends/backend.h"
-#include "backends/os/system.h"
+#include "os/system.h"
 
 #include <stdio.h>
 #include <strings.h>

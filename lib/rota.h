@@ -99,7 +99,8 @@ typedef struct {
     rota_duration spin;   /* poll for this long before sleeping */
     rota_allocator allocator;
     const char *trace_file; /* see rota_trace_start(3); default: ROTA_TRACE */
-    uint64_t reserved[8];
+    uint64_t buffer_limit;  /* for the input and output that all its streams hold together */
+    uint64_t reserved[7];
 } rota_loop_options;
 
 /* Makes a loop, starts `fn` on it as an async function, runs the loop and frees it. Returns what

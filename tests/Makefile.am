@@ -31,60 +31,13 @@ tests_libsupport_la_SOURCES = \
 	tests/support/threads.c \
 	tests/support/threads.h
 
-SUITES += \
-	tests/api/address_test \
-	tests/api/main_test \
-	tests/api/serving_test \
-	tests/api/shutdown_test \
-	tests/async/awaitable_test \
-	tests/async/browser_test \
-	tests/async/function_test \
-	tests/async/promise_test \
-	tests/core/clock_test \
-	tests/core/embedding_test \
-	tests/core/loop_test \
-	tests/core/memory_test \
-	tests/core/observe_test \
-	tests/core/ownership_test \
-	tests/core/phase_test \
-	tests/core/timer_test \
-	tests/core/value_test \
-	tests/core/watcher_test \
-	tests/net/address_test \
-	tests/net/connect_by_name_test \
-	tests/net/lookup_test \
-	tests/net/udp_by_name_test \
-	tests/net/udp_offload_test \
-	tests/net/udp_options_test \
-	tests/net/udp_test \
-	tests/stream/activation_test \
-	tests/stream/adopting_test \
-	tests/stream/backpressure_test \
-	tests/stream/connecting_test \
-	tests/stream/deadlines_test \
-	tests/stream/echo_test \
-	tests/stream/ending_test \
-	tests/stream/lifetime_test \
-	tests/stream/listener_test \
-	tests/stream/load_test \
-	tests/stream/memory_test \
-	tests/stream/passing_test \
-	tests/stream/pipe_test \
-	tests/stream/property_test \
-	tests/stream/rate_test \
-	tests/stream/reading_test \
-	tests/stream/writing_test \
-	tests/system/async_test \
-	tests/system/file_lifetime_test \
-	tests/system/file_test \
-	tests/system/file_watch_test \
-	tests/system/portability_test \
-	tests/system/process_test \
-	tests/system/signal_test \
-	tests/thread/group_test \
-	tests/thread/job_test \
-	tests/thread/post_test \
-	tests/thread/worker_test
+include tests/api/Makefile.am
+include tests/async/Makefile.am
+include tests/core/Makefile.am
+include tests/net/Makefile.am
+include tests/stream/Makefile.am
+include tests/system/Makefile.am
+include tests/thread/Makefile.am
 EXTRA_tests_stream_echo_test_DEPENDENCIES = examples/echo examples/echo-await
 
 # The suites that start threads, which CI also runs under ThreadSanitizer.

@@ -22,7 +22,8 @@ static bool read_after_poll(struct uring *self, struct completion *completion)
 {
     struct operation *operation = completion->operation;
     self->base.system_calls++;
-    rota__attempt_receive(operation, inbox_to_use(&self->base, &self->inbox), SIZE_MAX, completion);
+    rota__attempt_receive(operation, receive_buffer_to_use(&self->base, &self->receive_buffer),
+                          SIZE_MAX, completion);
     int credit = operation->state >> BULK_SHIFT;
     set_bulk_credit(operation,
                     completion->result >= BUFFER_SIZE ? BULK_CREDIT : LARGER(credit - 1, 0));
@@ -114,7 +115,7 @@ static bool take_cqe(struct uring *self, struct completion *completion)
     bool has_news = interpret(self, completion, was_poll);
     /* The kernel ends a multishot request whenever it likes. */
     if ((operation->state & (ARMED | WANTED)) == WANTED)
-        list_push(uses_poll(operation) ? &self->polls : &self->changes, operation);
+        enqueue_operation(uses_poll(operation) ? &self->polls : &self->changes, operation);
     completion->last = !(operation->state & (ARMED | WANTED | LISTED));
     if (!has_news)
         completion->result = -ECANCELED;
@@ -134,12 +135,12 @@ bool rota__uring_next(struct backend *backend, struct completion *completion)
         if (take_cqe(self, completion))
             return true;
     }
-    for (struct operation *operation; (operation = list_pop(&self->ended)) != NULL;) {
+    for (struct operation *operation; (operation = dequeue_operation(&self->ended)) != NULL;) {
         if (!(operation->state & WANTED)) {
             *completion = (struct completion){operation, -ECANCELED, .last = true};
             return true;
         }
-        list_push(&self->changes, operation);
+        enqueue_operation(&self->changes, operation);
     }
     return false;
 }

@@ -1,7 +1,7 @@
 /* File operations as io_uring requests. */
-#include "backends/os/file.h"
-#include "backends/os/system.h"
+#include "backends/file.h"
 #include "backends/uring/ring.h"
+#include "os/system.h"
 
 #include <unistd.h>
 

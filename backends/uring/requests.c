@@ -96,12 +96,12 @@ void rota__uring_arm_wake(struct uring *self)
     self->wake_armed = true;
 }
 
-void rota__uring_apply(struct uring *self, struct list *list)
+void rota__uring_apply(struct uring *self, struct operation_queue *list)
 {
     while (list->first && make_room(self)) {
-        struct operation *operation = list_pop(list);
+        struct operation *operation = dequeue_operation(list);
         if (!(operation->state & (ARMED | WANTED))) {
-            list_push(&self->ended, operation);
+            enqueue_operation(&self->ended, operation);
         } else if (!(operation->state & ARMED)) {
             arm(self, operation);
         } else if ((operation->state & (OUTDATED | CANCELLING)) == OUTDATED) {
@@ -145,7 +145,7 @@ int rota__uring_submit(struct backend *backend, struct operation *operation)
     if (operation->state & ARMED)
         outdate(self, operation);
     else
-        list_push(uses_poll(operation) ? &self->polls : &self->changes, operation);
+        enqueue_operation(uses_poll(operation) ? &self->polls : &self->changes, operation);
     return OPERATION_STARTED;
 }
 

@@ -30,13 +30,14 @@ enum {
     /* A poll reports a peer's half-close even when not asked to, so waiting to write to such a peer
      * takes an edge-triggered one. */
     EDGE = 64,
-    /* A receive that outgrows a ring buffer goes over to polling and reading into the inbox, which
-     * is larger and stays in the cache. This many short reads in a row bring it back. */
+    /* A receive that outgrows a ring buffer goes over to polling and reading into the receive
+     * buffer, which is larger and stays in the cache. This many short reads in a row bring it back.
+     */
     BULK_SHIFT = 8,
     BULK_CREDIT = 32,
 };
 
-struct list {
+struct operation_queue {
     struct operation *first;
     struct operation **end;
 };
@@ -53,21 +54,21 @@ struct uring {
     int lent;   /* a buffer's id, or -1 */
     unsigned batch_left;
     unsigned wait_flags;
-    struct list changes;
-    struct list polls; /* armed only by a wait, so that they report the present */
-    struct list ended; /* to be given their last completion */
+    struct operation_queue changes;
+    struct operation_queue polls; /* armed only by a wait, so that they report the present */
+    struct operation_queue ended; /* to be given their last completion */
     /* What unsubmitted sends point to. */
     unsigned messages_used;
     unsigned vectors_used;
     struct msghdr messages[MESSAGES];
     struct iovec vectors[VECTORS];
-    struct inbox inbox;
+    struct receive_buffer receive_buffer;
 };
 
 /* Submits, and with flags, collects. */
 void rota__uring_enter(struct uring *self, unsigned flags, int64_t deadline);
 /* Brings the kernel into line with what is wanted of each operation in the list. */
-void rota__uring_apply(struct uring *self, struct list *list);
+void rota__uring_apply(struct uring *self, struct operation_queue *list);
 void rota__uring_arm_wake(struct uring *self);
 void rota__uring_prepare_file(struct io_uring_sqe *sqe, struct operation *operation);
 
@@ -81,7 +82,7 @@ static inline struct uring *uring_of(struct backend *backend)
     return CONTAINER_OF(backend, struct uring, base);
 }
 
-static inline void list_push(struct list *list, struct operation *operation)
+static inline void enqueue_operation(struct operation_queue *list, struct operation *operation)
 {
     if (operation->state & LISTED)
         return;
@@ -91,7 +92,7 @@ static inline void list_push(struct list *list, struct operation *operation)
     list->end = &operation->next;
 }
 
-static inline struct operation *list_pop(struct list *list)
+static inline struct operation *dequeue_operation(struct operation_queue *list)
 {
     struct operation *operation = list->first;
     if (operation) {
@@ -118,7 +119,7 @@ static inline void outdate(struct uring *self, struct operation *operation)
 {
     if (operation->state & ARMED)
         operation->state |= OUTDATED;
-    list_push(&self->changes, operation);
+    enqueue_operation(&self->changes, operation);
 }
 
 #endif

@@ -25,14 +25,6 @@
 #include <ucontext.h>
 #endif
 
-#if defined(__SANITIZE_THREAD__)
-#define WITH_TSAN 1
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define WITH_TSAN 1
-#endif
-#endif
-
 #ifdef WITH_TSAN
 #include <sanitizer/tsan_interface.h>
 #endif

@@ -1,7 +1,7 @@
 #include "async/fibre.h"
 
-#include "backends/os/stack.h"
 #include "core/handle.h"
+#include "os/stack.h"
 
 enum {
     DEFAULT_STACK = 256 << 10,

@@ -1,12 +1,12 @@
 /* Making and freeing a loop, and who may use it. */
 #include "core/loop.h"
 
-#include "backends/os/system.h"
 #include "base/options.h"
 #include "core/drain.h"
 #include "core/operation.h"
 #include "core/timer.h"
 #include "core/wake.h"
+#include "os/system.h"
 
 #include <string.h>
 
@@ -82,6 +82,7 @@ int rota_loop_new(const rota_loop_options *options, rota_loop **result)
     loop->drain_per_phase = options->drain_per_phase;
     loop->nested_clamp = !options->no_nested_clamp;
     loop->spin = options->spin.ns;
+    loop->buffer_limit = options->buffer_limit;
     rota__slab_init(&loop->timers, &loop->memory, sizeof(struct timer));
     rota__wheel_init(&loop->wheel, &loop->memory);
     rota__blocks_init(&loop->blocks, &loop->memory);

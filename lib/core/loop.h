@@ -53,6 +53,7 @@ struct rota_loop {
     rota_clock clock;
     int64_t virtual_now;
     int64_t spin;
+    uint64_t buffer_limit; /* as it was given */
     int64_t next_trim;
     uint64_t last_prepare_id;
     bool nested_clamp;

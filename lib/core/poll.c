@@ -50,16 +50,16 @@ static int spin_then_sleep(rota_loop *loop, int64_t deadline)
     return found;
 }
 
-static void begin_rest(rota_loop *loop)
+static void begin_rest(rota_loop *loop, int64_t deadline)
 {
     if (UNLIKELY(loop->monitored))
         rota__monitor_rest(loop);
-    meter_sleep(&loop->meter);
+    meter_sleep(&loop->meter, deadline);
 }
 
 static int sleep_until(rota_loop *loop, int64_t deadline)
 {
-    begin_rest(loop);
+    begin_rest(loop, deadline);
     int found = spin_then_sleep(loop, deadline);
     meter_wake(&loop->meter);
     return found;
@@ -142,9 +142,9 @@ int rota_loop_timeout(rota_loop *loop)
     if (drain_is_due(loop) || rota__loop_is_busy(loop) || !fall_asleep(loop) ||
         check_without_waiting(loop) != 0)
         return 0;
-    if (!loop->meter.asleep)
-        begin_rest(loop);
     int64_t deadline = timer_deadline(loop);
+    if (!loop->meter.asleep)
+        begin_rest(loop, deadline);
     if (loop->memory.surplus && loop->next_trim)
         deadline = SMALLER(deadline, loop->next_trim);
     if (deadline == NEVER)

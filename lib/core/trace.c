@@ -1,8 +1,8 @@
 /* The trace file: a JSON array of Chrome's complete events. Every write ends with the closing
  * bracket, and the next overwrites it, so a server that is killed leaves a valid file. */
-#include "backends/os/system.h"
 #include "core/culprit.h"
 #include "core/monitor.h"
+#include "os/system.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

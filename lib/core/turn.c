@@ -99,7 +99,7 @@ int rota_loop_run(rota_loop *loop)
         return error;
     while (!error && !loop->failure && is_alive(loop) && !signal_is_set(loop, SIGNAL_STOP))
         error = turn(loop, NEVER, false);
-    meter_sleep(&loop->meter); /* until the next run is no lag */
+    meter_sleep(&loop->meter, 0); /* until the next run is no lag */
     error = leave(loop, error);
     return SMALLER(error, 0);
 }

@@ -7,9 +7,9 @@
  */
 #include "thread/channel.h"
 
-#include "backends/os/cpu.h"
 #include "core/callback.h"
 #include "core/handle.h"
+#include "os/cpu.h"
 #include "thread/inbox.h"
 
 #include <sched.h>

@@ -10,7 +10,7 @@
  */
 #include "thread/lane.h"
 
-#include "backends/os/cpu.h"
+#include "os/cpu.h"
 
 enum { MOST_VIGILS_SKIPPED = 255 };
 

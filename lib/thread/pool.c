@@ -2,9 +2,9 @@
  * pile to a queue a batch at a time, and leave each finished job in the loop's inbox. */
 #include "thread/pool.h"
 
-#include "backends/os/cpu.h"
 #include "base/options.h"
 #include "core/handle.h"
+#include "os/cpu.h"
 #include "thread/lane.h"
 
 enum { DEFAULT_THREADS = 4 };

@@ -1,8 +1,8 @@
 #include "thread/thread.h"
 
-#include "backends/os/cpu.h"
 #include "base/clock.h"
 #include "base/compiler.h"
+#include "os/cpu.h"
 
 #include <sched.h>
 #include <signal.h>

@@ -4,7 +4,7 @@
 
 #include "rota-tls.h"
 
-#include "io/stream/filter.h"
+#include "stream/filter.h"
 
 #include <openssl/ssl.h>
 #include <pthread.h>

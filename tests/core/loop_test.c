@@ -36,7 +36,7 @@ START_TEST(bad_options_are_refused)
     ck_assert_int_eq(rota_loop_new(NULL, NULL), -EINVAL);
     ck_assert_int_eq(failure_to_make((rota_loop_options){.clock = (rota_clock)3}), -EINVAL);
     ck_assert_int_eq(failure_to_make((rota_loop_options){.spin = rota_us(-1)}), -EINVAL);
-    ck_assert_int_eq(failure_to_make((rota_loop_options){.reserved[7] = 1}), -ENOTSUP);
+    ck_assert_int_eq(failure_to_make((rota_loop_options){.reserved[6] = 1}), -ENOTSUP);
     ck_assert_int_eq(failure_to_make((rota_loop_options){.backend = "select"}), -ROTA_EBACKEND);
 }
 END_TEST

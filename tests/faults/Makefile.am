@@ -8,28 +8,32 @@ tests_faults_libdriver_la_SOURCES = tests/faults/driver.c tests/faults/driver.h 
 	tests/faults/famine.c tests/faults/famine.h tests/faults/streams.c tests/faults/udp.c \
 	tests/faults/watchers.c tests/faults/work.c
 
-# The library's own objects, less its table of backends.
-TABLELESS_OBJECTS = $(lib_librota_la_OBJECTS:backends/lib_librota_la-table.lo=)
-DRIVER_LIBS = tests/faults/libdriver.la tests/faults/libchoices.la
-CERTIFICATE_LIBS =
-TLS_LIBS =
-TLS_OBJECTS =
+# The library with its assertions on, and without its table of backends.
+check_LTLIBRARIES += tests/faults/libchecked.la
+tests_faults_libchecked_la_SOURCES = $(LIBRARY_FILES)
+tests_faults_libchecked_la_CPPFLAGS = $(AM_CPPFLAGS) -DROTA_ASSERTIONS
+tests_faults_libchecked_la_LIBADD = $(lib_librota_la_LIBADD)
+CHECKED_LIBS = tests/libsupport.la tests/faults/libchecked.la
 if HAVE_OPENSSL
-CERTIFICATE_LIBS += tests/libtlspair.la
-TLS_LIBS += lib/librota-tls.la
-TLS_OBJECTS += $(lib_librota_tls_la_OBJECTS)
+tests_faults_libchecked_la_SOURCES += $(lib_librota_tls_la_SOURCES)
+tests_faults_libchecked_la_LIBADD += $(OPENSSL_LIBS)
+FAULT_LIBS = tests/libtlspair.la $(CHECKED_LIBS)
+else
+FAULT_LIBS = $(CHECKED_LIBS)
 endif
+DRIVER_LIBS = tests/faults/libdriver.la tests/faults/libchoices.la
 
 SUITES += tests/faults/exhaustion_test tests/faults/faulty_backend_test \
 	tests/faults/random_calls_test tests/faults/regression_test
-tests_faults_exhaustion_test_LDADD = $(CERTIFICATE_LIBS) $(TLS_LIBS) $(LDADD) $(OPENSSL_LIBS)
+tests_faults_exhaustion_test_SOURCES = tests/faults/exhaustion_test.c backends/table.c
+tests_faults_random_calls_test_SOURCES = tests/faults/random_calls_test.c backends/table.c
+tests_faults_regression_test_SOURCES = tests/faults/regression_test.c backends/table.c
+tests_faults_exhaustion_test_LDADD = $(FAULT_LIBS) $(CHECK_LIBS)
+tests_faults_regression_test_LDADD = $(tests_faults_exhaustion_test_LDADD)
 tests_faults_random_calls_test_LDADD = $(DRIVER_LIBS) $(tests_faults_exhaustion_test_LDADD)
 tests_faults_faulty_backend_test_SOURCES = tests/faults/faulty_backend.c \
 	tests/faults/random_calls_test.c
-tests_faults_faulty_backend_test_DEPENDENCIES = $(DRIVER_LIBS) $(CERTIFICATE_LIBS) \
-	tests/libsupport.la $(TLS_OBJECTS) $(TABLELESS_OBJECTS)
-tests_faults_faulty_backend_test_LDADD = $(tests_faults_faulty_backend_test_DEPENDENCIES) \
-	$(lib_librota_la_LIBADD) $(CHECK_LIBS) $(OPENSSL_LIBS)
+tests_faults_faulty_backend_test_LDADD = $(DRIVER_LIBS) $(FAULT_LIBS) $(CHECK_LIBS)
 
 # tests/fuzz/run sets FUZZ_LDFLAGS to bring in libFuzzer, whose main() then comes before replay's.
 tests_fuzz_libreplay_la_SOURCES = tests/fuzz/fuzz.h tests/fuzz/replay.c
@@ -43,9 +47,7 @@ TESTS += tests/fuzz/samples.sh
 AM_TESTS_ENVIRONMENT += export FUZZ_TARGETS='$(FUZZ_TARGETS)';
 tests_fuzz_address_LDADD = $(FUZZ_LIBS) lib/librota.la
 tests_fuzz_calls_SOURCES = tests/fuzz/calls.c tests/faults/faulty_backend.c
-tests_fuzz_calls_DEPENDENCIES = tests/fuzz/libreplay.la $(DRIVER_LIBS) tests/libsupport.la \
-	$(TABLELESS_OBJECTS)
-tests_fuzz_calls_LDADD = $(tests_fuzz_calls_DEPENDENCIES) $(lib_librota_la_LIBADD)
+tests_fuzz_calls_LDADD = tests/fuzz/libreplay.la $(DRIVER_LIBS) $(CHECKED_LIBS)
 tests_fuzz_http_LDADD = $(FUZZ_LIBS)
 tests_fuzz_options_LDADD = $(FUZZ_LIBS) bench/libbench.la
 tests_fuzz_address_LDFLAGS = $(FUZZ_LDFLAGS)

@@ -1,8 +1,8 @@
 #!/bin/sh
-# Includes and calls point down the layers, and what differs by kernel stays in backends/.
+# Includes and calls point down the layers, and what differs by kernel stays in backends/ and lib/os/.
 . "${srcdir:-.}/tests/tree/report.sh"
 
-layers="base backends core async thread io tls"
+layers="base os backends core async schedule thread stream system net tls"
 
 # Reads "USER USED REASON" lines, whose first two are paths, and prints those that point up.
 pointing_up() {
@@ -65,11 +65,15 @@ includes_pointing_up() { includes | pointing_up; }
 include_cycles() { includes | tsort >/dev/null; }
 calls_pointing_up() { calls | pointing_up; }
 # shellcheck disable=SC2016 # awk's fields
-mentions() { on_sources 'lib/*/' awk "tolower(\$0) ~ /$1/"' { print FILENAME ":" FNR ": " $0 }'; }
+mentions() {
+    on_sources 'lib/*/' awk "tolower(\$0) ~ /$1/"' && FILENAME !~ /^lib\/os\// {
+        print FILENAME ":" FNR ": " $0
+    }'
+}
 
 check "includes point down" includes_pointing_up
 check "includes form no cycle" include_cycles
 check "calls point down" calls_pointing_up
-check "no backend is named outside backends/" mentions 'io_uring|liburing|epoll|kqueue|kevent'
-check "no kernel is tested for outside backends/" mentions '__(linux|apple|[a-z]+bsd|dragonfly)__'
+check "no backend is named outside backends/ and lib/os/" mentions 'io_uring|liburing|epoll|kqueue|kevent'
+check "no kernel is tested for outside backends/ and lib/os/" mentions '__(linux|apple|[a-z]+bsd|dragonfly)__'
 finish

@@ -1,0 +1,36 @@
+LIBRARY_FILES += \
+	lib/net/address.c \
+	lib/net/address.h \
+	lib/net/await_open.c \
+	lib/net/connect.c \
+	lib/net/dial.c \
+	lib/net/dial.h \
+	lib/net/group/group.c \
+	lib/net/group/group.h \
+	lib/net/group/port.c \
+	lib/net/listener/activation.c \
+	lib/net/listener/listen.c \
+	lib/net/listener/listener.c \
+	lib/net/listener/listener.h
+
+LIBRARY_FILES += \
+	lib/net/udp/open.c \
+	lib/net/udp/receive.c \
+	lib/net/udp/send.c \
+	lib/net/udp/socket.c \
+	lib/net/udp/udp.h
+
+LIBRARY_FILES += \
+	lib/net/names/lookup.c \
+	lib/net/names/names.h \
+	lib/net/names/race.c \
+	lib/net/names/race.h \
+	lib/net/names/settings.c
+if HAVE_CARES
+LIBRARY_FILES += \
+	lib/net/names/channel.c \
+	lib/net/names/channel.h \
+	lib/net/names/resolver.c
+else
+LIBRARY_FILES += lib/net/names/no_resolver.c
+endif

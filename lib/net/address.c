@@ -1,0 +1,152 @@
+#include "net/address.h"
+
+#include "os/system.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+void rota__address_from_ip(rota_address *address, int family, const void *bytes, uint16_t port)
+{
+    union any_address any = {.storage.ss_family = (sa_family_t)family};
+    if (family == AF_INET) {
+        any.v4.sin_port = htons(port);
+        memcpy(&any.v4.sin_addr, bytes, sizeof any.v4.sin_addr);
+    } else {
+        any.v6.sin6_port = htons(port);
+        memcpy(&any.v6.sin6_addr, bytes, sizeof any.v6.sin6_addr);
+    }
+    *address = (rota_address){any.storage, family == AF_INET ? sizeof any.v4 : sizeof any.v6};
+}
+
+/* A leading @ stands for the null byte of a name in Linux's abstract namespace. */
+static int parse_path(const char *path, rota_address *address)
+{
+    union any_address any = {.storage.ss_family = AF_UNIX};
+    size_t length = strnlen(path, sizeof any.local.sun_path);
+    bool abstract = path[0] == '@';
+    if (length == abstract)
+        return -ROTA_EADDRESS;
+    if (length == sizeof any.local.sun_path)
+        return -ENAMETOOLONG;
+    memcpy(any.local.sun_path + abstract, path + abstract, length - abstract);
+    *address = (rota_address){any.storage, (socklen_t)(PATH_OFFSET + length + !abstract)};
+    return 0;
+}
+
+static bool parse_number(const char *text, unsigned long limit, unsigned long *number)
+{
+    size_t digits = strspn(text, "0123456789");
+    if (digits == 0 || digits > 10 || text[digits])
+        return false;
+    *number = strtoul(text, NULL, 10);
+    return *number <= limit;
+}
+
+static int parse_ipv6(struct host_and_port *parts, rota_address *address)
+{
+    unsigned long scope = 0;
+    char *zone = strchr(parts->host, '%');
+    if (zone) {
+        *zone++ = '\0';
+        if (!parse_number(zone, UINT32_MAX, &scope) && (scope = if_nametoindex(zone)) == 0)
+            return -ROTA_EADDRESS;
+    }
+    struct in6_addr ip;
+    if (inet_pton(AF_INET6, parts->host, &ip) != 1)
+        return -ROTA_EADDRESS;
+    rota__address_from_ip(address, AF_INET6, &ip, parts->port);
+    union any_address any = {address->storage};
+    any.v6.sin6_scope_id = (uint32_t)scope;
+    address->storage = any.storage;
+    return 0;
+}
+
+/* No top-level domain is all digits, so "1.2.3" is a mistyped address rather than a name. */
+static bool is_host_name(const char *host)
+{
+    bool has_letter = false;
+    for (const char *c = host; *c; c++) {
+        if (*c == '.' && (c == host || c[-1] == '.'))
+            return false;
+        bool letter = (*c | 0x20) >= 'a' && (*c | 0x20) <= 'z';
+        if (!letter && !strchr("0123456789-_.", *c))
+            return false;
+        has_letter |= letter;
+    }
+    return has_letter;
+}
+
+bool rota__is_localhost(const char *host)
+{
+    const size_t size = strlen("localhost");
+    size_t length = strlen(host);
+    length -= length > 0 && host[length - 1] == '.';
+    return length >= size && strncasecmp(host + length - size, "localhost", size) == 0 &&
+           (length == size || host[length - size - 1] == '.');
+}
+
+static int parse_host(struct host_and_port *parts, rota_address *address)
+{
+    struct in_addr ip = {htonl(INADDR_LOOPBACK)};
+    if (!parts->host[0] || strcmp(parts->host, "*") == 0) {
+        parts->host[0] = '\0';
+        rota__address_from_ip(address, AF_INET6, &in6addr_any, parts->port);
+    } else if ((is_host_name(parts->host) && rota__is_localhost(parts->host)) ||
+               inet_pton(AF_INET, parts->host, &ip) == 1) {
+        rota__address_from_ip(address, AF_INET, &ip, parts->port);
+    } else {
+        return is_host_name(parts->host) ? -ROTA_ENOHOST : -ROTA_EADDRESS;
+    }
+    return 0;
+}
+
+int rota__address_parse(const char *text, rota_address *address, struct host_and_port *parts)
+{
+    *parts = (struct host_and_port){0};
+    if (!text || !address)
+        return -EINVAL;
+    unsigned long port = 0;
+    /* A host may be called "unix". */
+    if (strncasecmp(text, "unix:", 5) == 0 && !parse_number(text + 5, UINT16_MAX, &port))
+        return parse_path(text + 5, address);
+    if (text[0] == '/' || strncmp(text, "./", 2) == 0 || strncmp(text, "../", 3) == 0)
+        return parse_path(text, address);
+
+    const char *colon = strrchr(text, ':');
+    if (!colon || !parse_number(colon + 1, UINT16_MAX, &port))
+        return -ROTA_EADDRESS;
+    bool bracketed = text[0] == '[' && colon[-1] == ']';
+    size_t length = (size_t)(colon - text) - (bracketed ? 2 : 0);
+    if (length >= sizeof parts->host)
+        return -ROTA_EADDRESS;
+    memcpy(parts->host, text + bracketed, length);
+    parts->port = (uint16_t)port;
+    return bracketed ? parse_ipv6(parts, address) : parse_host(parts, address);
+}
+
+int rota_address_parse(const char *text, rota_address *address)
+{
+    struct host_and_port parts;
+    int error = rota__address_parse(text, address, &parts);
+    return error == -ROTA_ENOHOST ? -ROTA_EADDRESS : error;
+}
+
+int rota__address_socket(rota_address *address, int type, bool ipv6_only)
+{
+    union any_address any = {address->storage};
+    int fd = rota__socket(any.storage.ss_family, type);
+    if (any.storage.ss_family != AF_INET6)
+        return fd;
+    if (fd == -EAFNOSUPPORT && !ipv6_only && IN6_IS_ADDR_UNSPECIFIED(&any.v6.sin6_addr)) {
+        rota__address_from_ip(address, AF_INET, &(struct in_addr){0}, ntohs(any.v6.sin6_port));
+        return rota__socket(AF_INET, type);
+    }
+    int error = fd < 0 ? 0 : rota__set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, ipv6_only);
+    if (error)
+        close(fd);
+    return error ? error : fd;
+}

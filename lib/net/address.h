@@ -1,0 +1,29 @@
+/* Addresses as text. */
+#ifndef ROTA_NET_ADDRESS_H
+#define ROTA_NET_ADDRESS_H
+
+#include "os/sockaddr.h"
+
+struct host_and_port {
+    char host[256]; /* without brackets; empty for a Unix socket or for every interface */
+    uint16_t port;
+};
+
+/* As rota_address_parse(). For a well-formed address whose host needs looking up, returns
+ * -ROTA_ENOHOST. `parts` is filled in then too. */
+int rota__address_parse(const char *text, rota_address *address, struct host_and_port *parts);
+/* Whether it is "localhost" or a name under it, which RFC 6761 keeps from name servers. */
+bool rota__is_localhost(const char *host);
+
+/* `bytes` is a struct in_addr or in6_addr. */
+void rota__address_from_ip(rota_address *address, int family, const void *bytes, uint16_t port);
+/* Makes a socket of `type` for the address, which for every interface falls back to IPv4 where the
+ * system has no IPv6. A socket for the IPv6 wildcard takes IPv4 too, unless `ipv6_only`. */
+int rota__address_socket(rota_address *address, int type, bool ipv6_only);
+
+static inline const struct sockaddr *address_raw(const rota_address *address)
+{
+    return (const struct sockaddr *)&address->storage;
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* Connecting a stream. */
+#include "net/dial.h"
+#include "net/names/names.h"
+#include "net/names/race.h"
+
+int rota_connect(rota_loop *loop, const char *text, const rota_stream_options *options, void *arg,
+                 rota_stream *result)
+{
+    rota_address address;
+    struct host_and_port parts;
+    struct stream_config *config;
+    int error = rota__address_parse(text, &address, &parts);
+    bool by_name = error == -ROTA_ENOHOST || (!error && rota__is_localhost(parts.host));
+    if (!error || by_name)
+        error = rota__stream_config(loop, options, (struct stream_origin){0}, &config);
+    if (error)
+        return error;
+    struct stream *stream;
+    error = rota__stream_new(loop, config, 0, parts.host[0] ? parts.host : NULL, arg, &stream);
+    rota__stream_config_release(loop, config);
+    if (error)
+        return error;
+    error =
+        by_name ? rota__race_start(loop, stream, &parts) : rota__dial(loop, stream, &address, NULL);
+    if (error) {
+        rota__stream_discard(loop, stream);
+        return error;
+    }
+    rota__stream_await_open(loop, stream, stream->config->connect_timeout.ns);
+    if (result)
+        *result = stream_handle(loop, stream);
+    return 0;
+}

@@ -1,0 +1,166 @@
+#include "net/dial.h"
+
+#include "core/timer.h"
+#include "net/address.h"
+#include "os/system.h"
+
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+/* Nothing reports that a Unix socket's full backlog has room again, so it is tried this often. */
+#define BACKLOG_RETRY (5 * MILLISECOND)
+
+struct dial {
+    struct handle handle;
+    struct operation writable; /* whose fd is the dial's, until it is handed over */
+    struct stream_hook hook;
+    struct stream *stream; /* NULL once it has ended */
+    dial_fn *ended;
+    rota_address address;
+    rota_timer retry;
+    int early_error;
+    bool handed_over;
+};
+
+static void end_dial(rota_loop *loop, struct dial *dial)
+{
+    if (dial->stream)
+        rota__stream_detach(loop, dial->stream, &dial->hook);
+    dial->stream = NULL;
+    rota_timer_cancel(dial->retry);
+    rota__operation_stop(loop, &dial->writable, &dial->handle);
+    rota__handle_close(loop, &dial->handle);
+}
+
+static void stream_closed(rota_loop *loop, struct stream_hook *hook, int status)
+{
+    (void)status;
+    struct dial *dial = CONTAINER_OF(hook, struct dial, hook);
+    dial->stream = NULL;
+    end_dial(loop, dial);
+}
+
+static const struct stream_hook_calls dial_calls = {.closed = stream_closed};
+
+bool rota__is_dialling(const struct stream *stream)
+{
+    return rota__stream_hook(stream, &dial_calls) != NULL;
+}
+
+static void settle(rota_loop *loop, struct dial *dial, int error)
+{
+    struct stream *stream = dial->stream;
+    end_dial(loop, dial);
+    if (!stream || stream->state & STREAM_DEAD)
+        return;
+    if (dial->ended)
+        dial->ended(loop, stream, error);
+    else if (error)
+        rota__stream_fail(loop, stream, error);
+    if (error)
+        return;
+    for (struct stream_hook *loser; (loser = rota__stream_hook(stream, &dial_calls)) != NULL;)
+        end_dial(loop, CONTAINER_OF(loser, struct dial, hook));
+    dial->handed_over = true;
+    rota__stream_open(loop, stream, dial->writable.fd);
+    rota__stream_tell(loop, stream);
+}
+
+static int outcome(const struct completion *completion)
+{
+    if (completion->result < 0 || completion->socket_error)
+        return completion->result < 0 ? completion->result : -completion->socket_error;
+    if (!(completion->result & ROTA_HANGUP))
+        return 0;
+    int error = rota__socket_option(completion->operation->fd, SOL_SOCKET, SO_ERROR);
+    return error > 0 ? -error : error;
+}
+
+static void on_writable(rota_loop *loop, const struct completion *completion)
+{
+    struct dial *dial = CONTAINER_OF(completion->operation, struct dial, writable);
+    if (dial->stream)
+        settle(loop, dial, outcome(completion));
+    operation_done(loop, completion, &dial->handle);
+}
+
+static void tell_early_error(rota_loop *loop, struct handle *handle)
+{
+    struct dial *dial = (struct dial *)handle;
+    settle(loop, dial, dial->early_error);
+}
+
+static void abort_dial(rota_loop *loop, struct handle *handle)
+{
+    end_dial(loop, (struct dial *)handle);
+}
+
+static void finish_dial(rota_loop *loop, struct handle *handle)
+{
+    (void)loop;
+    const struct dial *dial = (struct dial *)handle;
+    if (!dial->handed_over)
+        close(dial->writable.fd);
+}
+
+static struct kind dial_kind = {
+    .handle_size = sizeof(struct dial),
+    .pending = tell_early_error,
+    .abort = abort_dial,
+    .finish = finish_dial,
+};
+
+static int new_dial(rota_loop *loop, struct stream *stream, struct dial **result)
+{
+    struct handle *handle;
+    int error = rota__handle_new(loop, &dial_kind, &handle);
+    if (error)
+        return error;
+    struct dial *dial = *result = (struct dial *)handle;
+    dial->stream = stream;
+    dial->hook.calls = &dial_calls;
+    rota__handle_set_ref(loop, &dial_kind, handle_id(handle), false);
+    if ((error = rota__stream_attach(loop, stream, &dial->hook)) != 0)
+        rota__handle_discard(loop, handle);
+    return error;
+}
+
+static void try_connecting(rota_loop *loop, void *arg)
+{
+    struct dial *dial = arg;
+    const rota_address *address = &dial->address;
+    int error = checked(connect(dial->writable.fd, address_raw(address), address->length));
+    if (error == -EAGAIN && address->storage.ss_family == AF_UNIX) {
+        error = dial->retry.loop ? 0 : rota__alarm_new(loop, try_connecting, dial, &dial->retry);
+        rota__alarm_set(dial->retry, loop_now(loop) + BACKLOG_RETRY);
+    } else if (!error || error == -EINPROGRESS || error == -EINTR) {
+        error = rota__operation_start(loop, &dial->writable, &dial->handle);
+    }
+    if (error < 0) {
+        dial->early_error = error;
+        rota__handle_defer(loop, &dial->handle);
+    }
+}
+
+int rota__dial(rota_loop *loop, struct stream *stream, rota_address *address, dial_fn *ended)
+{
+    int fd = rota__address_socket(address, SOCK_STREAM, false);
+    if (fd < 0)
+        return fd;
+    struct dial *dial;
+    int error = new_dial(loop, stream, &dial);
+    if (error) {
+        close(fd);
+        return error;
+    }
+    dial->writable = (struct operation){on_writable, .fd = fd, OPERATION_POLL, ROTA_WRITABLE};
+    dial->address = *address;
+    dial->ended = ended;
+    if (!ended)
+        stream->receive.fd = fd;
+
+    if (address->storage.ss_family != AF_UNIX)
+        rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    try_connecting(loop, dial);
+    return 0;
+}

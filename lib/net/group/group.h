@@ -1,0 +1,53 @@
+/* Loop groups, as their own files see them. Each loop is a worker of the parent's. */
+#ifndef ROTA_NET_GROUP_GROUP_H
+#define ROTA_NET_GROUP_GROUP_H
+
+#include "core/handle.h"
+
+struct member {
+    struct group *group;
+    unsigned index;
+    rota_worker worker;
+
+    /* Its thread's, until that has ended. */
+    rota_worker self;
+    void *arg;
+    bool started;
+    struct seat *listening; /* its places at the ports where it accepts for itself */
+};
+
+/* Each member and port holds the handle, so whatever their threads read here outlasts them. */
+struct group {
+    struct handle handle;
+    rota_group_options options;
+    void *arg;
+    struct member *members;
+    unsigned size;
+    unsigned running;
+    struct port *ports;
+    rota_timer deadline;
+    atomic_int launch;
+    bool shutting;
+    int status;
+};
+
+extern HIDDEN struct kind rota__group_kind;
+
+/* port.c */
+
+/* A member's on_message, on_reply and free_message. */
+void rota__group_take_parcel(rota_worker self, void *parcel, void *member);
+void rota__group_take_receipt(rota_worker worker, void *parcel, void *member);
+void rota__group_drop_parcel(void *parcel, void *member);
+/* On the member's thread. */
+void rota__group_leave_ports(struct member *member);
+/* On the parent's. Ports are freed only once every member has ended. */
+void rota__group_close_ports(struct group *group);
+void rota__group_free_ports(rota_loop *loop, struct group *group);
+
+static inline struct group *group_find(rota_group handle)
+{
+    return handle_find(handle.loop, &rota__group_kind, handle.id);
+}
+
+#endif

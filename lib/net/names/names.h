@@ -1,0 +1,94 @@
+/* Look-ups, and the resolver that answers them. */
+#ifndef ROTA_NET_NAMES_NAMES_H
+#define ROTA_NET_NAMES_NAMES_H
+
+#include "core/handle.h"
+#include "net/address.h"
+
+enum { MOST_NAME_SERVERS = 8, SEARCH_LIST_SIZE = 1024 };
+
+#define LIST_SEPARATORS ", \t\n"
+
+/* Zero means the system's. */
+struct name_settings {
+    rota_address servers[MOST_NAME_SERVERS];
+    size_t server_count;
+    char search[SEARCH_LIST_SIZE];
+    int timeout_ms;
+    int attempts;
+    bool no_hosts_file;
+};
+
+/* A loop's state. */
+struct names {
+    struct name_settings settings;
+    struct resolver *resolver; /* from the first name that needs one */
+};
+
+/* A look-up asks one question, or one for each family. */
+enum question { FIRST_QUESTION, IPV6_QUESTION, QUESTIONS };
+
+struct lookup {
+    struct handle handle;
+    struct query *queries[QUESTIONS]; /* the resolver's, until each is answered */
+    rota_address *addresses;          /* so far, in order of arrival */
+    size_t count;
+    int status;    /* why there are none */
+    bool is_local; /* no server was asked, so the order holds across families */
+    /* Runs in the pending phase after each answer; NULL once nobody listens. */
+    void (*tell)(rota_loop *loop, struct lookup *lookup);
+    rota_lookup_fn *fn;
+    void *arg;
+    struct host_and_port name;
+};
+
+extern HIDDEN struct kind rota__lookup_kind;
+
+/* lookup.c */
+
+/* Asks for each family separately. The look-up keeps no loop alive, and lasts until dropped. */
+int rota__lookup_each_family(rota_loop *loop, const struct host_and_port *name,
+                             void (*tell)(rota_loop *loop, struct lookup *lookup), void *arg,
+                             uint64_t *id);
+void rota__lookup_drop(rota_loop *loop, struct lookup *lookup);
+
+/* settings.c */
+
+/* As rota__address_parse(), but the port may be left out. */
+int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
+                     struct host_and_port *parts);
+
+/* The resolver: resolver.c, or no_resolver.c. */
+
+/* Fills in the look-up, at once or later, and defers it each time. On failure, queries may remain
+ * to be forgotten. */
+int rota__resolver_ask(rota_loop *loop, struct names *names, struct lookup *lookup, int family,
+                       bool separately);
+void rota__resolver_forget(rota_loop *loop, struct lookup *lookup);
+/* Makes way for new settings; -EBUSY while answers are awaited. */
+int rota__resolver_reset(rota_loop *loop, struct names *names);
+/* The kind's functions. */
+void rota__resolver_flush(rota_loop *loop, void *names);
+void rota__resolver_trim(rota_loop *loop, void *names);
+void rota__resolver_close(rota_loop *loop, void *names);
+
+static inline bool lookup_is_complete(const struct lookup *lookup)
+{
+    return !lookup->queries[FIRST_QUESTION] && !lookup->queries[IPV6_QUESTION];
+}
+
+/* Adds `count` addresses for the caller to fill in; NULL when out of memory. */
+static inline rota_address *lookup_extend(rota_loop *loop, struct lookup *lookup, size_t count)
+{
+    rota_address *all = loop_alloc(loop, (lookup->count + count) * sizeof *all);
+    if (!all)
+        return NULL;
+    for (size_t i = 0; i < lookup->count; i++)
+        all[i] = lookup->addresses[i];
+    loop_free(loop, lookup->addresses);
+    lookup->addresses = all;
+    lookup->count += count;
+    return all + lookup->count - count;
+}
+
+#endif

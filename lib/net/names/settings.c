@@ -1,0 +1,81 @@
+/* Reading names and the resolver's options. */
+#include "base/options.h"
+#include "net/names/names.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { DNS_PORT = 53, LONGEST_TEXT = 300, MOST_ATTEMPTS = 10, LONGEST_TIMEOUT_S = 600 };
+
+int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
+                     struct host_and_port *parts)
+{
+    int error = rota__address_parse(text, address, parts);
+    if (error != -ROTA_EADDRESS || !text[0] || strnlen(text, LONGEST_TEXT) == LONGEST_TEXT)
+        return error;
+    char full[LONGEST_TEXT + sizeof "[]:65535"];
+    bool bare_ipv6 = text[0] != '[' && strchr(text, ':');
+    snprintf(full, sizeof full, bare_ipv6 ? "[%s]:%d" : "%s:%d", text, default_port);
+    return rota__address_parse(full, address, parts);
+}
+
+static int read_server(const char *start, size_t length, rota_address *server)
+{
+    char text[LONGEST_TEXT];
+    struct host_and_port parts;
+    if (length >= sizeof text)
+        return -ROTA_EADDRESS;
+    snprintf(text, sizeof text, "%.*s", (int)length, start);
+    if (strchr(text, '%'))
+        return -ENOTSUP; /* c-ares would drop the zone */
+    bool valid =
+        rota__parse_name(text, DNS_PORT, server, &parts) == 0 && parts.host[0] && parts.port;
+    return valid ? 0 : -ROTA_EADDRESS;
+}
+
+/* An empty list is a mistake: falling back would send the names to servers that were not meant. */
+static int read_servers(const char *list, struct name_settings *settings)
+{
+    while (*(list += strspn(list, LIST_SEPARATORS))) {
+        size_t length = strcspn(list, LIST_SEPARATORS);
+        if (settings->server_count == MOST_NAME_SERVERS)
+            return -E2BIG;
+        int error = read_server(list, length, &settings->servers[settings->server_count++]);
+        if (error)
+            return error;
+        list += length;
+    }
+    return settings->server_count ? 0 : -ROTA_EADDRESS;
+}
+
+static int read_options(const rota_lookup_options *options, struct name_settings *settings)
+{
+    if (HAS_UNKNOWN_OPTION(options))
+        return -ENOTSUP;
+    if (options->timeout.ns < 0 || options->timeout.ns > LONGEST_TIMEOUT_S * SECOND ||
+        options->attempts < 0 || options->attempts > MOST_ATTEMPTS)
+        return -EINVAL;
+    settings->timeout_ms = (int)((options->timeout.ns + MILLISECOND - 1) / MILLISECOND);
+    settings->attempts = options->attempts;
+    settings->no_hosts_file = options->no_hosts_file;
+    if (options->search &&
+        snprintf(settings->search, SEARCH_LIST_SIZE, "%s", options->search) >= SEARCH_LIST_SIZE)
+        return -E2BIG;
+    return options->servers ? read_servers(options->servers, settings) : 0;
+}
+
+int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options)
+{
+    struct name_settings settings = {0};
+    void *state = NULL;
+    int error = loop_check(loop);
+    if (!error && options)
+        error = read_options(options, &settings);
+    if (!error)
+        error = rota__part_open(loop, &rota__lookup_kind, &state);
+    if (!error)
+        error = rota__resolver_reset(loop, state);
+    if (!error)
+        ((struct names *)state)->settings = settings;
+    return error;
+}

@@ -1,0 +1,238 @@
+/* A UDP socket's life once it is open: polling, closing, and what the program may ask of it. */
+#include "base/options.h"
+#include "core/callback.h"
+#include "core/culprit.h"
+#include "core/timer.h"
+#include "net/udp/udp.h"
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+void rota__udp_end(rota_loop *loop, struct udp *udp, int status)
+{
+    udp->status = OR_DEFAULT(udp->status, status);
+    udp->unsent += rota__udp_free_runs(loop, &udp->first);
+    udp->blocked = false;
+    rota_lookup_cancel(udp->lookup);
+    rota__handle_close(loop, &udp->handle);
+    rota__operation_stop(loop, &udp->poll, &udp->handle);
+}
+
+int rota__udp_set_events(rota_loop *loop, struct udp *udp)
+{
+    struct operation *poll = &udp->poll;
+    bool reads = udp_is_listening(udp) && !udp->input_ended && !udp_awaits_peer(udp);
+    int events = (reads ? ROTA_READABLE : 0) | (udp->blocked ? ROTA_WRITABLE : 0);
+    if (!events) {
+        rota__operation_stop(loop, poll, &udp->handle);
+        return 0;
+    }
+    if (operation_is_wanted(poll) && events == (poll->flags & OPERATION_EVENTS))
+        return 0;
+    poll->flags = (uint8_t)((poll->flags & ~OPERATION_EVENTS) | events);
+    int result = rota__operation_start(loop, poll, &udp->handle);
+    return result == OPERATION_STARTED ? 0 : result;
+}
+
+void rota__udp_update_poll(rota_loop *loop, struct udp *udp)
+{
+    int error = rota__udp_set_events(loop, udp);
+    if (error)
+        rota__udp_end(loop, udp, error);
+}
+
+void rota__udp_report(rota_loop *loop, struct udp *udp, int error)
+{
+    udp->error = OR_DEFAULT(udp->error, error);
+    rota__handle_defer(loop, &udp->handle);
+}
+
+void rota__udp_polled(rota_loop *loop, const struct completion *completion)
+{
+    struct udp *udp = CONTAINER_OF(completion->operation, struct udp, poll);
+    int result = completion->result;
+    handle_hold(&udp->handle);
+    if (result < 0 && result != -ECANCELED) {
+        rota__udp_end(loop, udp, result);
+    } else if (result > 0 && operation_is_wanted(&udp->poll)) {
+        if (completion->socket_error)
+            rota__udp_report(loop, udp, -completion->socket_error);
+        if (result & ROTA_WRITABLE && udp->blocked)
+            rota__udp_transmit(loop, udp);
+        if (result & ROTA_READABLE && !udp->input_ended)
+            rota__udp_receive(loop, udp, result & ROTA_HANGUP);
+    }
+    rota__handle_release(loop, &udp->handle);
+    operation_done(loop, completion, &udp->handle);
+}
+
+static void tell_news(rota_loop *loop, struct handle *handle)
+{
+    struct udp *udp = (struct udp *)handle;
+    if (udp->error && !handle_is_closed(handle)) {
+        int error = udp->error;
+        udp->error = 0;
+        CALL_BACK(loop, "udp error", udp->options.on_error, udp_handle(loop, udp), error, udp->arg);
+    }
+    if (udp->owes_drain && !udp->first && !handle_is_closed(handle)) {
+        udp->owes_drain = false;
+        CALL_BACK(loop, "udp drain", udp->options.on_drain, udp_handle(loop, udp), udp->arg);
+    }
+    rota__udp_deliver_held(loop, udp);
+}
+
+static void linger_expired(rota_loop *loop, void *arg)
+{
+    struct udp *udp = arg;
+    if (udp->first)
+        rota__udp_end(loop, udp, -ETIMEDOUT);
+}
+
+int rota_udp_close(rota_udp handle)
+{
+    rota_loop *loop = handle.loop;
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(loop);
+    rota__udp_transmit(loop, udp);
+    int error = udp->first ? rota__alarm_new(loop, linger_expired, udp, &udp->linger) : 0;
+    if (error || !udp->first) {
+        rota__udp_end(loop, udp, error);
+        return 0;
+    }
+    /* The poll or the look-up holds it until the queue has gone. */
+    rota__alarm_set(udp->linger, time_after(loop_now(loop), udp->options.linger_timeout.ns));
+    rota__handle_close(loop, &udp->handle);
+    rota__udp_update_poll(loop, udp);
+    return 0;
+}
+
+static void abort_udp(rota_loop *loop, struct handle *handle)
+{
+    struct udp *udp = (struct udp *)handle;
+    if (!handle_is_closed(handle) || udp->first)
+        rota__udp_end(loop, udp, -ECANCELED);
+}
+
+static void finish_udp(rota_loop *loop, struct handle *handle)
+{
+    struct udp *udp = (struct udp *)handle;
+    rota_timer_cancel(udp->linger);
+    rota__udp_free_runs(loop, &udp->held);
+    close(udp->socket.fd);
+    CALL_BACK(loop, "udp close", udp->options.on_close, udp_handle(loop, udp),
+              OR_DEFAULT(udp->status, udp->error), udp->unsent, udp->arg);
+}
+
+/* What a loop's sockets share. */
+
+static int open_state(rota_loop *loop, void *state)
+{
+    struct udp_state *self = state;
+    self->area = memory_alloc(&loop->memory, RECEIVE_AREA_SIZE);
+    return self->area ? 0 : -ENOMEM;
+}
+
+static void close_state(rota_loop *loop, void *state)
+{
+    rota__memory_free(&loop->memory, ((struct udp_state *)state)->area);
+}
+
+static void trim_state(rota_loop *loop, void *state)
+{
+    struct udp_state *self = state;
+    if (self->area_busy)
+        loop->memory.surplus = true;
+    else
+        rota__memory_discard(&loop->memory, self->area, RECEIVE_AREA_SIZE);
+    self->area_busy = false;
+}
+
+static void describe_udp(struct handle *handle, struct listing *listing)
+{
+    const struct udp *udp = (struct udp *)handle;
+    rota_address local;
+    rota__udp_address(&udp->local, &local);
+    rota__listing_add(listing, "udp", (any_fn *)udp->options.on_datagram, "on %s",
+                      rota_address_format(&local).text);
+}
+
+struct kind rota__udp_kind = {
+    .name = "udp",
+    .handle_size = sizeof(struct udp),
+    .state_size = sizeof(struct udp_state),
+    .open = open_state,
+    .cancel = rota__udp_flush_all,
+    .close = close_state,
+    .trim = trim_state,
+    .flush = rota__udp_flush_all,
+    .pending = tell_news,
+    .abort = abort_udp,
+    .finish = finish_udp,
+    .describe = describe_udp,
+};
+
+/* Addresses, groups and references. */
+
+void rota__udp_address(const struct endpoint *endpoint, rota_address *address)
+{
+    *address = (rota_address){0};
+    address->length = rota__endpoint_write(endpoint, endpoint->family, &address->storage);
+}
+
+int rota_udp_address(rota_udp handle, rota_address *address)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    if (!address)
+        return -EINVAL;
+    rota__udp_address(&udp->local, address);
+    return 0;
+}
+
+static int set_membership(rota_udp handle, const char *text, const char *interface, bool member)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    struct endpoint group;
+    struct in6_addr ip;
+    if (text && inet_pton(AF_INET, text, &ip) == 1)
+        endpoint_set_ipv4(&group, &ip);
+    else if (text && inet_pton(AF_INET6, text, &ip) == 1)
+        endpoint_set_ipv6(&group, ip, 0);
+    else
+        return -EINVAL;
+    if (!endpoint_is_multicast(&group))
+        return -EINVAL;
+    if (!udp_can_reach(udp, &group))
+        return -EAFNOSUPPORT;
+    return rota__datagram_set_membership(udp->socket.fd, &group, interface, member);
+}
+
+int rota_udp_join(rota_udp udp, const char *group, const char *interface)
+{
+    return set_membership(udp, group, interface, true);
+}
+
+int rota_udp_leave(rota_udp udp, const char *group, const char *interface)
+{
+    return set_membership(udp, group, interface, false);
+}
+
+int rota_udp_fd(rota_udp handle)
+{
+    struct udp *udp = udp_find(handle);
+    return udp ? udp->socket.fd : stale_error(handle.loop);
+}
+
+int rota_udp_unref(rota_udp udp)
+{
+    return rota__handle_set_ref(udp.loop, &rota__udp_kind, udp.id, false);
+}
+
+int rota_udp_ref(rota_udp udp)
+{
+    return rota__handle_set_ref(udp.loop, &rota__udp_kind, udp.id, true);
+}

@@ -1,0 +1,21 @@
+LIBRARY_FILES += \
+	lib/os/cpu.c \
+	lib/os/cpu.h \
+	lib/os/datagram.c \
+	lib/os/datagram.h \
+	lib/os/datagram_options.c \
+	lib/os/notify.h \
+	lib/os/sockaddr.c \
+	lib/os/sockaddr.h \
+	lib/os/spawn.c \
+	lib/os/spawn.h \
+	lib/os/spawn_waiter.c \
+	lib/os/stack.c \
+	lib/os/stack.h \
+	lib/os/system.c \
+	lib/os/system.h
+if ON_LINUX
+LIBRARY_FILES += lib/os/notify_linux.c
+else
+LIBRARY_FILES += lib/os/notify_kqueue.c
+endif

@@ -1,0 +1,99 @@
+#include "os/cpu.h"
+
+#include "base/compiler.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#if defined(__linux__)
+#include <sched.h>
+#define HAS_AFFINITY 1
+
+typedef cpu_set_t core_set;
+
+static bool usable_cores(core_set *cores)
+{
+    return sched_getaffinity(getpid(), sizeof *cores, cores) == 0;
+}
+
+static void confine_thread(const core_set *cores)
+{
+    sched_setaffinity(0, sizeof *cores, cores);
+}
+
+#elif defined(__FreeBSD__)
+#include <sys/param.h>
+
+#include <sys/cpuset.h>
+#define HAS_AFFINITY 1
+
+typedef cpuset_t core_set;
+
+static bool usable_cores(core_set *cores)
+{
+    return cpuset_getaffinity(CPU_LEVEL_WHICH, CPU_WHICH_PID, -1, sizeof *cores, cores) == 0;
+}
+
+static void confine_thread(const core_set *cores)
+{
+    cpuset_setaffinity(CPU_LEVEL_WHICH, CPU_WHICH_TID, -1, sizeof *cores, cores);
+}
+
+#endif
+
+/* A container sees its own control group at the root: "QUOTA PERIOD", or "max PERIOD". */
+static long cores_in_quota(void)
+{
+    char text[64] = "";
+    int fd = open("/sys/fs/cgroup/cpu.max", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return LONG_MAX;
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    char *rest = text;
+    long quota = size > 0 ? strtol(text, &rest, 10) : 0;
+    long period = strtol(rest, NULL, 10);
+    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : LONG_MAX;
+}
+
+unsigned rota__cpu_count(void)
+{
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef HAS_AFFINITY
+    core_set cores;
+    if (usable_cores(&cores))
+        count = CPU_COUNT(&cores);
+#endif
+    long quota = cores_in_quota();
+    return count < 1 ? 1 : (unsigned)SMALLER(count, quota);
+}
+
+void rota__cpu_pin(unsigned n)
+{
+#ifdef HAS_AFFINITY
+    core_set cores;
+    if (!usable_cores(&cores))
+        return;
+    unsigned wanted = n % (unsigned)CPU_COUNT(&cores);
+    unsigned seen = 0;
+    for (int core = 0; core < CPU_SETSIZE; core++) {
+        if (CPU_ISSET(core, &cores) && seen++ != wanted)
+            CPU_CLR(core, &cores);
+    }
+    confine_thread(&cores);
+#else
+    (void)n;
+#endif
+}
+
+void rota__cpu_unpin(void)
+{
+#ifdef HAS_AFFINITY
+    core_set cores;
+    if (usable_cores(&cores))
+        confine_thread(&cores);
+#endif
+}

@@ -1,0 +1,264 @@
+/* Sending and receiving datagrams in batches, with their ancillary data. */
+#ifdef __APPLE__
+#define __APPLE_USE_RFC_3542
+#endif
+
+#include "os/datagram.h"
+
+#include "os/system.h"
+
+#include <poll.h>
+#include <sys/uio.h>
+
+#ifdef __linux__
+#include <netinet/udp.h>
+#endif
+
+enum { CONTROL_SIZE = 192, ECN_MASK = 3 };
+
+/* What a message header points to. */
+struct envelope {
+    _Alignas(max_align_t) char control[CONTROL_SIZE];
+    struct iovec vector;
+    struct sockaddr_in6 name;
+};
+
+#ifdef __APPLE__
+
+struct mmsghdr {
+    struct msghdr msg_hdr;
+    unsigned msg_len;
+};
+
+/* One at a time, so that an error is never hidden behind a count. */
+static int send_messages(int fd, struct mmsghdr *messages, int count)
+{
+    (void)count;
+    return sendmsg(fd, &messages->msg_hdr, 0) < 0 ? -errno : 1;
+}
+
+static int receive_messages(int fd, struct mmsghdr *messages, int most)
+{
+    for (int count = 0; count < most; count++) {
+        int size = checked(recvmsg(fd, &messages[count].msg_hdr, 0));
+        if (size < 0)
+            return count ? count : size;
+        messages[count].msg_len = (unsigned)size;
+    }
+    return most;
+}
+
+#else
+
+static int send_messages(int fd, struct mmsghdr *messages, int count)
+{
+    return checked(sendmmsg(fd, messages, (unsigned)count, MSG_NOSIGNAL));
+}
+
+static int receive_messages(int fd, struct mmsghdr *messages, int most)
+{
+    if (most > 1)
+        return checked(recvmmsg(fd, messages, (unsigned)most, MSG_DONTWAIT, NULL));
+    int size = checked(recvmsg(fd, &messages->msg_hdr, 0));
+    messages->msg_len = (unsigned)size;
+    return size < 0 ? size : 1;
+}
+
+#endif
+
+socklen_t rota__endpoint_write(const struct endpoint *endpoint, int family, void *address)
+{
+    struct sockaddr_in v4 = {
+        .sin_family = AF_INET, .sin_port = endpoint->port, .sin_addr = endpoint_ipv4(endpoint)};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6,
+                              .sin6_port = endpoint->port,
+                              .sin6_addr = endpoint->ip,
+                              .sin6_scope_id = endpoint->scope};
+    if (family == AF_INET) {
+        memcpy(address, &v4, sizeof v4);
+        return sizeof v4;
+    }
+    memcpy(address, &v6, sizeof v6);
+    return sizeof v6;
+}
+
+/* Sending. */
+
+static void attach(struct msghdr *message, int level, int type, const void *value, socklen_t size)
+{
+    struct cmsghdr *header = (void *)((char *)message->msg_control + message->msg_controllen);
+    memset(header, 0, CMSG_SPACE(size));
+    header->cmsg_len = CMSG_LEN(size);
+    header->cmsg_level = level;
+    header->cmsg_type = type;
+    memcpy(CMSG_DATA(header), value, size);
+    message->msg_controllen += CMSG_SPACE(size);
+}
+
+static void attach_source(struct msghdr *message, int family, const struct endpoint *local)
+{
+    if (family == AF_INET6) {
+        struct in6_pktinfo info = {.ipi6_addr = local->ip, .ipi6_ifindex = local->scope};
+        attach(message, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
+        return;
+    }
+    struct in_addr ip = endpoint_ipv4(local);
+#ifdef IP_SENDSRCADDR
+    attach(message, IPPROTO_IP, IP_SENDSRCADDR, &ip, sizeof ip);
+#else
+    struct in_pktinfo info = {.ipi_spec_dst = ip};
+    attach(message, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
+#endif
+}
+
+/* An IPv6 socket may be carrying IPv4, and each protocol's path ignores the other's field. */
+static void attach_class(struct msghdr *message, int family, int class)
+{
+    if (family == AF_INET6)
+        attach(message, IPPROTO_IPV6, IPV6_TCLASS, &class, sizeof class);
+#if defined(__FreeBSD__)
+    if (family == AF_INET)
+        attach(message, IPPROTO_IP, IP_TOS, &(uint8_t){(uint8_t) class}, 1);
+#elif defined(__APPLE__)
+    if (family == AF_INET)
+        attach(message, IPPROTO_IP, IP_TOS, &class, sizeof class);
+#elif defined(__linux__)
+    attach(message, IPPROTO_IP, IP_TOS, &class, sizeof class);
+#endif
+}
+
+static void address_message(const struct datagram_socket *socket, const struct parcel *parcel,
+                            struct msghdr *message, struct envelope *envelope)
+{
+    const struct route *route = &parcel->route;
+    envelope->vector = (struct iovec){(void *)parcel->data, parcel->size};
+    *message = (struct msghdr){
+        .msg_iov = &envelope->vector, .msg_iovlen = 1, .msg_control = envelope->control};
+    if (route->peer.family) {
+        message->msg_name = &envelope->name;
+        message->msg_namelen = rota__endpoint_write(&route->peer, socket->family, &envelope->name);
+    }
+    if (route->local.family)
+        attach_source(message, socket->family, &route->local);
+    if (route->ecn)
+        attach_class(message, socket->family, socket->dscp << 2 | (int)route->ecn);
+#ifdef UDP_SEGMENT
+    uint16_t segment = (uint16_t)parcel->segment;
+    if (parcel->size > parcel->segment)
+        attach(message, IPPROTO_UDP, UDP_SEGMENT, &segment, sizeof segment);
+#endif
+    if (!message->msg_controllen)
+        message->msg_control = NULL;
+}
+
+int rota__datagram_send(const struct datagram_socket *socket, const struct parcel *parcels,
+                        int count)
+{
+    struct mmsghdr messages[PARCELS_PER_CALL];
+    struct envelope envelopes[PARCELS_PER_CALL];
+    for (int i = 0; i < count; i++)
+        address_message(socket, &parcels[i], &messages[i].msg_hdr, &envelopes[i]);
+    const struct msghdr *first = &messages[0].msg_hdr;
+    if (count != 1 || first->msg_control)
+        return send_messages(socket->fd, messages, count);
+    /* The kernel then has no header to copy in. */
+    int sent = checked(sendto(socket->fd, parcels->data, parcels->size, MSG_NOSIGNAL,
+                              first->msg_name, first->msg_namelen));
+    return sent < 0 ? sent : 1;
+}
+
+/* Receiving. */
+
+static int integer_in(const struct cmsghdr *header)
+{
+    int value = *CMSG_DATA(header);
+    if (header->cmsg_len >= CMSG_LEN(sizeof value))
+        memcpy(&value, CMSG_DATA(header), sizeof value);
+    return value;
+}
+
+static void read_ipv4_control(const struct cmsghdr *header, struct route *route)
+{
+#ifdef IP_RECVTOS
+    if (header->cmsg_type == IP_TOS || header->cmsg_type == IP_RECVTOS)
+        route->ecn = integer_in(header) & ECN_MASK;
+#endif
+#ifdef IP_RECVDSTADDR
+    if (header->cmsg_type == IP_RECVDSTADDR)
+        endpoint_set_ipv4(&route->local, CMSG_DATA(header));
+#else
+    if (header->cmsg_type == IP_PKTINFO) {
+        struct in_pktinfo info;
+        memcpy(&info, CMSG_DATA(header), sizeof info);
+        endpoint_set_ipv4(&route->local, &info.ipi_addr);
+        /* The two differ for a broadcast, whose address no reply can come from. */
+        if (!endpoint_is_multicast(&route->local) && info.ipi_spec_dst.s_addr)
+            endpoint_set_ipv4(&route->local, &info.ipi_spec_dst);
+    }
+#endif
+}
+
+static void read_ipv6_control(const struct cmsghdr *header, struct route *route)
+{
+    if (header->cmsg_type == IPV6_TCLASS) {
+        route->ecn = integer_in(header) & ECN_MASK;
+    } else if (header->cmsg_type == IPV6_PKTINFO && !route->local.family) {
+        struct in6_pktinfo info;
+        memcpy(&info, CMSG_DATA(header), sizeof info);
+        bool scoped = IN6_IS_ADDR_LINKLOCAL(&info.ipi6_addr);
+        endpoint_set_ipv6(&route->local, info.ipi6_addr, scoped ? info.ipi6_ifindex : 0);
+    }
+}
+
+/* False for the message without a sender that stands for the end of input. */
+static bool read_message(struct msghdr *message, unsigned size, struct parcel *parcel)
+{
+    *parcel = (struct parcel){.truncated = message->msg_flags & MSG_TRUNC,
+                              .size = size,
+                              .segment = size,
+                              .data = message->msg_iov->iov_base};
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
+         header = CMSG_NXTHDR(message, header)) {
+        if (header->cmsg_level == IPPROTO_IP)
+            read_ipv4_control(header, &parcel->route);
+        else if (header->cmsg_level == IPPROTO_IPV6)
+            read_ipv6_control(header, &parcel->route);
+#ifdef UDP_GRO
+        else if (header->cmsg_level == IPPROTO_UDP && header->cmsg_type == UDP_GRO)
+            parcel->segment = (uint32_t)integer_in(header);
+#endif
+    }
+    return message->msg_namelen > 0 && endpoint_read(&parcel->route.peer, message->msg_name);
+}
+
+int rota__datagram_receive(int fd, char *area, struct parcel *parcels, int most)
+{
+    struct mmsghdr messages[PARCELS_PER_CALL];
+    struct envelope envelopes[PARCELS_PER_CALL];
+    for (int i = 0; i < most; i++) {
+        struct envelope *envelope = &envelopes[i];
+        envelope->vector = (struct iovec){area + i * RECEIVE_SLOT_SIZE, RECEIVE_SLOT_SIZE};
+        messages[i].msg_hdr = (struct msghdr){.msg_name = &envelope->name,
+                                              .msg_namelen = sizeof envelope->name,
+                                              .msg_iov = &envelope->vector,
+                                              .msg_iovlen = 1,
+                                              .msg_control = envelope->control,
+                                              .msg_controllen = sizeof envelope->control};
+    }
+    int count = receive_messages(fd, messages, most);
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        kept += read_message(&messages[i].msg_hdr, (unsigned)messages[i].msg_len, &parcels[kept]);
+    return count < 0 ? count : kept;
+}
+
+bool rota__datagram_input_is_shut(int fd)
+{
+#ifdef POLLRDHUP
+    struct pollfd entry = {fd, POLLRDHUP, 0};
+    return poll(&entry, 1, 0) > 0 && entry.revents & POLLRDHUP;
+#else
+    (void)fd; /* a receive says so */
+    return false;
+#endif
+}

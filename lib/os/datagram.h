@@ -1,0 +1,120 @@
+/* UDP, as each kernel spells it. Failures are negative errnos. */
+#ifndef ROTA_OS_DATAGRAM_H
+#define ROTA_OS_DATAGRAM_H
+
+#include "rota.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+enum {
+    PARCELS_PER_CALL = 32,
+    SEGMENTS_PER_PARCEL = 64,
+    LARGEST_IPV4_DATAGRAM = 65507,
+    LARGEST_IPV6_DATAGRAM = 65527,
+    /* Not a power of two, so that the slots' first lines do not compete in the cache. */
+    RECEIVE_SLOT_SIZE = 65536 + 192,
+    RECEIVE_AREA_SIZE = PARCELS_PER_CALL * RECEIVE_SLOT_SIZE,
+    MAPPED_PREFIX = 12,
+};
+
+/* An IP address and port, without padding, so that two can be compared as memory. IPv4 is held in
+ * its mapped form. All zero is none. */
+struct endpoint {
+    struct in6_addr ip;
+    uint32_t scope;
+    uint16_t port; /* in network order */
+    uint16_t family;
+};
+
+struct route {
+    struct endpoint peer;
+    struct endpoint local;
+    uint32_t ecn;
+};
+
+/* Datagrams with one route, back to back. Each has `segment` bytes, but the last may have fewer.
+ * A parcel of no bytes is one empty datagram. */
+struct parcel {
+    struct route route;
+    bool truncated;
+    uint32_t size;
+    uint32_t segment;
+    const char *data;
+};
+
+struct datagram_socket {
+    int fd;
+    uint16_t family;
+    uint8_t dscp;
+    uint32_t largest_segment; /* of a parcel that the kernel can cut up; 0 if it cuts none */
+};
+
+/* Applies the options and turns on whatever the kernel can tell or offload. `fd` and `family` are
+ * set. With `wildcard`, arrivals say which local address they were for. */
+int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
+                             bool wildcard);
+int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
+                                  bool member);
+
+/* Returns how many were sent, or why the first was not. Of `local`, the port is ignored. */
+int rota__datagram_send(const struct datagram_socket *socket, const struct parcel *parcels,
+                        int count);
+/* Fills up to `most` parcels, at most PARCELS_PER_CALL, whose bytes are in `area`, and returns how
+ * many; 0 once input has been shut down. `local` has no port, and may be none. */
+int rota__datagram_receive(int fd, char *area, struct parcel *parcels, int most);
+/* For a socket that polls as hung up and yields nothing. */
+bool rota__datagram_input_is_shut(int fd);
+
+/* Writes a socket address of `family`, which is IPv6 or the endpoint's own; returns its length. */
+socklen_t rota__endpoint_write(const struct endpoint *endpoint, int family, void *address);
+
+static inline void endpoint_set_ipv4(struct endpoint *endpoint, const void *ip)
+{
+    *endpoint = (struct endpoint){.ip.s6_addr = {[10] = 0xff, 0xff}, .family = AF_INET};
+    memcpy(endpoint->ip.s6_addr + MAPPED_PREFIX, ip, sizeof(struct in_addr));
+}
+
+static inline void endpoint_set_ipv6(struct endpoint *endpoint, struct in6_addr ip, uint32_t scope)
+{
+    *endpoint = (struct endpoint){ip, scope, 0, IN6_IS_ADDR_V4MAPPED(&ip) ? AF_INET : AF_INET6};
+}
+
+/* `address` has room for a sockaddr_in6. False unless it is an IP address. */
+static inline bool endpoint_read(struct endpoint *endpoint, const void *address)
+{
+    union {
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } any;
+    memcpy(&any, address, sizeof any);
+    if (any.v4.sin_family == AF_INET)
+        endpoint_set_ipv4(endpoint, &any.v4.sin_addr);
+    else if (any.v4.sin_family == AF_INET6)
+        endpoint_set_ipv6(endpoint, any.v6.sin6_addr, any.v6.sin6_scope_id);
+    else
+        return false;
+    endpoint->port = any.v4.sin_port;
+    return true;
+}
+
+static inline struct in_addr endpoint_ipv4(const struct endpoint *endpoint)
+{
+    struct in_addr ip;
+    memcpy(&ip, endpoint->ip.s6_addr + MAPPED_PREFIX, sizeof ip);
+    return ip;
+}
+
+static inline bool endpoint_is_wildcard(const struct endpoint *endpoint)
+{
+    return endpoint->family == AF_INET ? endpoint_ipv4(endpoint).s_addr == 0
+                                       : IN6_IS_ADDR_UNSPECIFIED(&endpoint->ip);
+}
+
+static inline bool endpoint_is_multicast(const struct endpoint *endpoint)
+{
+    return endpoint->family == AF_INET ? endpoint->ip.s6_addr[MAPPED_PREFIX] >> 4 == 0xe
+                                       : IN6_IS_ADDR_MULTICAST(&endpoint->ip);
+}
+
+#endif

@@ -1,0 +1,154 @@
+/* The options of a UDP socket. */
+#ifdef __APPLE__
+#define __APPLE_USE_RFC_3542
+#endif
+
+#include "base/compiler.h"
+#include "os/datagram.h"
+#include "os/system.h"
+
+#include <limits.h>
+#include <net/if.h>
+
+#ifdef __linux__
+#include <netinet/udp.h>
+#endif
+
+enum { DEFAULT_KERNEL_BUFFER = 1 << 20, SMALLEST_KERNEL_BUFFER = 1 << 16 };
+
+/* Stands for an option that this kernel does not have. */
+#define MISSING (-1)
+
+#ifndef IP_RECVTOS
+#define IP_RECVTOS MISSING
+#endif
+#ifndef IP_RECVDSTADDR
+#define IP_RECVDSTADDR IP_PKTINFO
+#endif
+#ifndef IP_DONTFRAG
+#define IP_DONTFRAG MISSING
+#endif
+
+/* One setting in each protocol's spelling. An IPv6 socket may carry IPv4 too, but only some kernels
+ * take IPv4's options on it. */
+static int set_for_ip(const struct datagram_socket *socket, int ipv4, int ipv6, int value)
+{
+    int error =
+        ipv4 == MISSING ? -ENOTSUP : rota__set_socket_option(socket->fd, IPPROTO_IP, ipv4, value);
+    if (socket->family == AF_INET)
+        return error;
+    return rota__set_socket_option(socket->fd, IPPROTO_IPV6, ipv6, value);
+}
+
+/* Linux lowers a size that is too large; the others refuse it. */
+static void size_buffer(int fd, int name, size_t asked)
+{
+    int size = asked ? (int)SMALLER(asked, INT_MAX / 2) : DEFAULT_KERNEL_BUFFER;
+    if (!asked && rota__socket_option(fd, SOL_SOCKET, name) >= size)
+        return;
+    while (rota__set_socket_option(fd, SOL_SOCKET, name, size) && size > SMALLEST_KERNEL_BUFFER)
+        size /= 2;
+}
+
+static int forbid_fragments(const struct datagram_socket *socket)
+{
+#ifdef __linux__
+    /* The program does its own probing, so the kernel's guess at the path must not limit it. */
+    return set_for_ip(socket, IP_MTU_DISCOVER, IPV6_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+#else
+    return set_for_ip(socket, IP_DONTFRAG, IPV6_DONTFRAG, 1);
+#endif
+}
+
+/* 0 for no name. */
+static int interface_index(const char *name)
+{
+    unsigned index = name ? if_nametoindex(name) : 0;
+    return name && !index ? -ENODEV : (int)index;
+}
+
+static int set_multicast_interface(const struct datagram_socket *socket, const char *name)
+{
+    int index = interface_index(name);
+    if (index <= 0)
+        return index;
+#ifdef __NetBSD__
+    struct in_addr request = {htonl(index)}; /* RFC 1724: 0.0.0.0/8 holds indexes */
+#else
+    struct ip_mreqn request = {.imr_ifindex = index};
+#endif
+    int error =
+        checked(setsockopt(socket->fd, IPPROTO_IP, IP_MULTICAST_IF, &request, sizeof request));
+    if (socket->family == AF_INET)
+        return error;
+    return rota__set_socket_option(socket->fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, index);
+}
+
+static int apply_options(const struct datagram_socket *socket, const rota_udp_options *options)
+{
+    int error = set_multicast_interface(socket, options->multicast_interface);
+    if (!error && options->multicast_hops)
+        error = set_for_ip(socket, IP_MULTICAST_TTL, IPV6_MULTICAST_HOPS, options->multicast_hops);
+    if (!error && options->no_multicast_loop)
+        error = set_for_ip(socket, IP_MULTICAST_LOOP, IPV6_MULTICAST_LOOP, 0);
+    if (!error && options->dscp)
+        error = set_for_ip(socket, IP_TOS, IPV6_TCLASS, options->dscp << 2);
+    if (!error && options->dont_fragment)
+        error = forbid_fragments(socket);
+    if (!error && options->broadcast)
+        error = rota__set_socket_option(socket->fd, SOL_SOCKET, SO_BROADCAST, 1);
+    return error;
+}
+
+int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
+                             bool wildcard)
+{
+    socket->dscp = options->dscp;
+    size_buffer(socket->fd, SO_RCVBUF, options->kernel_buffer);
+    size_buffer(socket->fd, SO_SNDBUF, options->kernel_buffer);
+    set_for_ip(socket, IP_RECVTOS, IPV6_RECVTCLASS, 1);
+    if (wildcard)
+        set_for_ip(socket, IP_RECVDSTADDR, IPV6_RECVPKTINFO, 1);
+#ifdef IPV6_MULTICAST_ALL
+    /* Linux would otherwise deliver the groups that other sockets have joined. */
+    set_for_ip(socket, IP_MULTICAST_ALL, IPV6_MULTICAST_ALL, 0);
+#endif
+#ifdef UDP_GRO
+    rota__set_socket_option(socket->fd, IPPROTO_UDP, UDP_GRO, 1);
+#endif
+#ifdef UDP_SEGMENT
+    /* A kernel that cannot cut a parcel up would send it as one datagram, so it is asked first. */
+    if (rota__set_socket_option(socket->fd, IPPROTO_UDP, UDP_SEGMENT, 0) == 0)
+        socket->largest_segment = LARGEST_IPV4_DATAGRAM / 2;
+#endif
+    return apply_options(socket, options);
+}
+
+static int set_ipv4_membership(int fd, const struct endpoint *group, int index, bool member)
+{
+#ifdef MCAST_JOIN_GROUP
+    struct group_req request = {.gr_interface = (uint32_t)index};
+    rota__endpoint_write(group, AF_INET, &request.gr_group);
+#ifndef __linux__
+    request.gr_group.ss_len = sizeof(struct sockaddr_in);
+#endif
+    int name = member ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP;
+#else
+    struct ip_mreq request = {endpoint_ipv4(group), {htonl(index)}};
+    int name = member ? IP_ADD_MEMBERSHIP : IP_DROP_MEMBERSHIP;
+#endif
+    return checked(setsockopt(fd, IPPROTO_IP, name, &request, sizeof request));
+}
+
+int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
+                                  bool member)
+{
+    int index = interface_index(interface);
+    if (index < 0)
+        return index;
+    if (group->family == AF_INET)
+        return set_ipv4_membership(fd, group, index, member);
+    struct ipv6_mreq request = {group->ip, (unsigned)index};
+    int name = member ? IPV6_JOIN_GROUP : IPV6_LEAVE_GROUP;
+    return checked(setsockopt(fd, IPPROTO_IPV6, name, &request, sizeof request));
+}

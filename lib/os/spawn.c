@@ -1,0 +1,105 @@
+#include "os/spawn.h"
+
+#include "os/system.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#include <crt_externs.h>
+#define environ (*_NSGetEnviron())
+#elif !defined(__linux__)
+extern char **environ;
+#endif
+
+#ifdef __NetBSD__
+#define posix_spawn_file_actions_addchdir_np posix_spawn_file_actions_addchdir
+#endif
+
+#if defined(__FreeBSD__) || (defined(__GLIBC__) && __GLIBC_MINOR__ >= 34)
+#define HAS_CLOSEFROM_ACTION 1
+#endif
+
+/* The posix_spawn family returns positive errnos, and so do these. */
+
+static int add_stream(posix_spawn_file_actions_t *actions, int source, int target)
+{
+    if (source == SPAWN_NULL)
+        return posix_spawn_file_actions_addopen(actions, target, "/dev/null", O_RDWR, 0);
+    if (source == SPAWN_OUTPUT)
+        source = STDOUT_FILENO;
+    if (source != SPAWN_INHERIT)
+        return posix_spawn_file_actions_adddup2(actions, source, target);
+#ifdef POSIX_SPAWN_CLOEXEC_DEFAULT
+    if (fcntl(target, F_GETFD) == 0)
+        return posix_spawn_file_actions_addinherit_np(actions, target);
+#endif
+    return 0;
+}
+
+static int add_actions(posix_spawn_file_actions_t *actions, const struct spawn *spawn)
+{
+    int error = 0;
+    for (int target = 0; !error && target < STANDARD_STREAMS; target++)
+        error = add_stream(actions, spawn->streams[target], target);
+#ifdef HAS_CLOSEFROM_ACTION
+    if (!error)
+        error = posix_spawn_file_actions_addclosefrom_np(actions, STANDARD_STREAMS);
+#endif
+    if (!error && spawn->directory)
+        error = posix_spawn_file_actions_addchdir_np(actions, spawn->directory);
+    return error;
+}
+
+static int set_attributes(posix_spawnattr_t *attributes, const struct spawn *spawn)
+{
+    int flags = POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
+    if (spawn->own_group)
+        flags |= POSIX_SPAWN_SETPGROUP;
+#ifdef POSIX_SPAWN_CLOEXEC_DEFAULT
+    flags |= POSIX_SPAWN_CLOEXEC_DEFAULT;
+#endif
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(attributes, &signals);
+    sigfillset(&signals);
+    sigdelset(&signals, SIGKILL);
+    sigdelset(&signals, SIGSTOP);
+    posix_spawnattr_setsigdefault(attributes, &signals);
+    return posix_spawnattr_setflags(attributes, (short)flags);
+}
+
+/* macOS's posix_spawnp looks for the program again once it has started, from this process's
+ * directory, and so can report a running child as missing. */
+static int launch(pid_t *child, const posix_spawn_file_actions_t *actions,
+                  const posix_spawnattr_t *attributes, const struct spawn *spawn)
+{
+    char *const *argv = (char *const *)spawn->argv;
+    char *const *environment = spawn->environment ? (char *const *)spawn->environment : environ;
+    if (strchr(argv[0], '/'))
+        return posix_spawn(child, argv[0], actions, attributes, argv, environment);
+    return posix_spawnp(child, argv[0], actions, attributes, argv, environment);
+}
+
+int rota__spawn(const struct spawn *spawn, pid_t *child)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    int error = posix_spawn_file_actions_init(&actions);
+    if (error)
+        return -error;
+    error = posix_spawnattr_init(&attributes);
+    if (!error) {
+        error = set_attributes(&attributes, spawn);
+        if (!error)
+            error = add_actions(&actions, spawn);
+        if (!error)
+            error = launch(child, &actions, &attributes, spawn);
+        posix_spawnattr_destroy(&attributes);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    return -error;
+}

@@ -1,0 +1,30 @@
+/* Starting children, and the threads that wait for them where nothing else can. */
+#ifndef ROTA_OS_SPAWN_H
+#define ROTA_OS_SPAWN_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+enum { STANDARD_STREAMS = 3 };
+/* In place of a descriptor. */
+enum { SPAWN_INHERIT = -1, SPAWN_NULL = -2, SPAWN_OUTPUT = -3 };
+
+struct spawn {
+    const char *const *argv;
+    const char *const *environment; /* NULL: this process's */
+    const char *directory;          /* NULL: this process's */
+    int streams[STANDARD_STREAMS];  /* each above 2, or one of the values above */
+    bool own_group;
+};
+
+/* The child has default dispositions, no blocked signal, and only its standard streams. */
+int rota__spawn(const struct spawn *spawn, pid_t *child);
+
+/* For a Linux without pidfds: a descriptor that a thread makes readable at the child's exit. */
+int rota__herald_start(pid_t child);
+/* Comes before that is closed. Harmless for any other descriptor. */
+void rota__herald_dismiss(int fd);
+/* Has a thread reap the child whenever it exits. */
+int rota__reap_later(pid_t child);
+
+#endif

@@ -1,0 +1,151 @@
+#include "os/system.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+const char *rota__getenv(const char *name)
+{
+#ifdef __linux__
+    return secure_getenv(name);
+#else
+    return issetugid() ? NULL : getenv(name);
+#endif
+}
+
+int rota__set_socket_option(int fd, int level, int name, int value)
+{
+    return checked(setsockopt(fd, level, name, &value, sizeof value));
+}
+
+int rota__socket_option(int fd, int level, int name)
+{
+    int value = 0;
+    socklen_t size = sizeof value;
+    return getsockopt(fd, level, name, &value, &size) < 0 ? -errno : value;
+}
+
+int rota__set_blocking(int fd, bool blocking)
+{
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0)
+        return -errno;
+    bool was_blocking = !(flags & O_NONBLOCK);
+    if (blocking != was_blocking && fcntl(fd, F_SETFL, flags ^ O_NONBLOCK) < 0)
+        return -errno;
+    return was_blocking;
+}
+
+/* macOS and NetBSD send a pipe's SIGPIPE to the whole process, so no thread can hold it back. */
+static void forbid_sigpipe(int fd)
+{
+#ifdef F_SETNOSIGPIPE
+    fcntl(fd, F_SETNOSIGPIPE, 1);
+#else
+    (void)fd;
+#endif
+}
+
+int rota__descriptor_prepare(int fd)
+{
+    forbid_sigpipe(fd);
+    /* The standard streams are meant to be inherited. */
+    if (fd > STDERR_FILENO && fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
+        return -errno;
+    return rota__set_blocking(fd, false);
+}
+
+#ifdef __APPLE__
+
+static void set_flags(int fd)
+{
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    rota__set_blocking(fd, false);
+}
+
+static int prepared(int fd)
+{
+    if (fd < 0)
+        return -errno;
+    set_flags(fd);
+    forbid_sigpipe(fd);
+    return fd;
+}
+
+int rota__socket(int family, int type)
+{
+    return prepared(socket(family, type, 0));
+}
+
+int rota__accept(int listener)
+{
+    return prepared(accept(listener, NULL, NULL));
+}
+
+int rota__pipe(int fds[2])
+{
+    if (pipe(fds) < 0)
+        return -errno;
+    /* SIGPIPE is left alone: an end may go to a child, which counts on it. */
+    set_flags(fds[0]);
+    set_flags(fds[1]);
+    return 0;
+}
+
+#else
+
+int rota__socket(int family, int type)
+{
+    return checked(socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+}
+
+int rota__accept(int listener)
+{
+    return checked(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
+int rota__pipe(int fds[2])
+{
+    return checked(pipe2(fds, O_CLOEXEC | O_NONBLOCK));
+}
+
+#endif
+
+int rota__share_port(int fd)
+{
+#if defined(SO_REUSEPORT_LB)
+    const int option = SO_REUSEPORT_LB, balances = 1;
+#elif defined(__linux__) || defined(__DragonFly__)
+    const int option = SO_REUSEPORT, balances = 1;
+#else
+    const int option = SO_REUSEPORT, balances = 0;
+#endif
+    int error = rota__set_socket_option(fd, SOL_SOCKET, option, 1);
+    return error ? error : balances;
+}
+
+int rota__set_keepalive_idle(int fd, int seconds)
+{
+#ifdef TCP_KEEPIDLE
+    return rota__set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+#else
+    return rota__set_socket_option(fd, IPPROTO_TCP, TCP_KEEPALIVE, seconds);
+#endif
+}
+
+size_t rota__socket_unsent(int fd)
+{
+    int count = 0;
+#if defined(SO_NWRITE)
+    count = rota__socket_option(fd, SOL_SOCKET, SO_NWRITE);
+#elif defined(FIONWRITE)
+    ioctl(fd, FIONWRITE, &count);
+#else
+    ioctl(fd, TIOCOUTQ, &count);
+#endif
+    return count > 0 ? (size_t)count : 0;
+}

@@ -1,0 +1,38 @@
+/* System calls whose spelling differs between kernels. Failures are negative errnos. */
+#ifndef ROTA_OS_SYSTEM_H
+#define ROTA_OS_SYSTEM_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Turns the C library's -1 into a negative errno. */
+static inline int checked(ssize_t result)
+{
+    return result < 0 ? -errno : (int)result;
+}
+
+/* NULL in a set-id program. */
+const char *rota__getenv(const char *name);
+
+/* New descriptors are close-on-exec and non-blocking, and sockets never raise SIGPIPE. */
+int rota__socket(int family, int type);
+int rota__accept(int listener);
+int rota__pipe(int fds[2]);
+
+/* Makes a descriptor from elsewhere like those. Returns 1 if it was blocking. */
+int rota__descriptor_prepare(int fd);
+int rota__set_blocking(int fd, bool blocking);
+
+int rota__set_socket_option(int fd, int level, int name, int value);
+/* The value, which is not negative. */
+int rota__socket_option(int fd, int level, int name);
+/* Lets sockets share a port. Returns 1 if the kernel spreads connections among them. */
+int rota__share_port(int fd);
+int rota__set_keepalive_idle(int fd, int seconds);
+/* How much of what the socket took its peer has yet to acknowledge; 0 if that is unknown. */
+size_t rota__socket_unsent(int fd);
+
+#endif

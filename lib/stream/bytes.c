@@ -1,0 +1,75 @@
+/* Spares large reads a copy. The backend is offered one buffer of the loop's, and a value that
+ * wants all that is in it takes it away until it is freed. Meanwhile the backend uses its own, and
+ * values are copies; so however many of them the program holds, they pin one buffer at most. */
+#include "stream/bytes.h"
+
+#include "async/promised.h"
+#include "backends/attempt.h"
+#include "core/handle.h"
+
+/* A smaller copy costs next to nothing. */
+enum { WORTH_TAKING = 4096 };
+
+struct loan {
+    bool has_buffer; /* with the backend or with a value */
+};
+
+static void withdraw_buffer(rota_loop *loop, void *state)
+{
+    if (!loop->backend->offered_buffer)
+        return;
+    loop_free(loop, loop->backend->offered_buffer);
+    loop->backend->offered_buffer = NULL;
+    ((struct loan *)state)->has_buffer = false;
+}
+
+static struct kind loan_kind = {
+    .state_size = sizeof(struct loan),
+    .cancel = withdraw_buffer,
+    .trim = withdraw_buffer,
+};
+
+static void offer(rota_loop *loop, struct receive_buffer *buffer)
+{
+    loop->backend->offered_buffer = buffer;
+    loop->memory.surplus = true;
+}
+
+static void offer_unless_taken(rota_loop *loop)
+{
+    void *state = NULL;
+    if (loop_check(loop) != 0 || rota__part_open(loop, &loan_kind, &state) != 0)
+        return;
+    struct loan *loan = state;
+    struct receive_buffer *buffer =
+        loan->has_buffer ? NULL : loop_alloc(loop, sizeof *buffer + sizeof "");
+    if (buffer) {
+        loan->has_buffer = true;
+        offer(loop, buffer);
+    }
+}
+
+static void give_back(rota_value *value)
+{
+    rota_loop *loop = value->owner;
+    struct receive_buffer *buffer = CONTAINER_OF(value->data, struct receive_buffer, bytes);
+    if (loop->freeing)
+        loop_free(loop, buffer);
+    else
+        offer(loop, buffer);
+}
+
+rota_value rota__value_take_bytes(rota_loop *loop, const char *data, size_t size)
+{
+    if (size < WORTH_TAKING || loop->freeing)
+        return rota__value_copy(loop, data, size);
+    struct receive_buffer *buffer = loop->backend->offered_buffer;
+    if (!buffer || data != buffer->bytes) {
+        offer_unless_taken(loop);
+        return rota__value_copy(loop, data, size);
+    }
+    loop->backend->offered_buffer = NULL;
+    char *bytes = (char *)buffer + offsetof(struct receive_buffer, bytes);
+    bytes[size] = '\0';
+    return (rota_value){(int64_t)size, {{bytes, size}}, give_back, loop};
+}

@@ -1,0 +1,70 @@
+/* A queue of output: bytes that were copied, and things that are borrowed, in one order. */
+#ifndef ROTA_STREAM_SEGMENTS_H
+#define ROTA_STREAM_SEGMENTS_H
+
+#include "core/loop.h"
+
+#include <string.h>
+
+/* How much of a file range is loaded at a time. */
+enum { FILE_PIECE = 64 * 1024 };
+
+enum segment_kind {
+    SEGMENT_COPY,      /* its bytes follow it */
+    SEGMENT_REFERENCE, /* a struct loan, as are the rest */
+    SEGMENT_FILE,
+    SEGMENT_DESCRIPTOR, /* one byte, and a descriptor of the segment's own that goes with it */
+};
+
+struct segment {
+    struct span span; /* what is left of it */
+    enum segment_kind kind;
+};
+
+struct loan {
+    struct segment segment;
+    rota_status_fn *release;
+    void *arg;
+    uint64_t offset;
+    int fd;
+    char byte;
+};
+
+/* All zero is empty. */
+struct segments {
+    struct segment *first;
+    struct segment *last;
+    size_t room;   /* after the bytes of `last` */
+    size_t size;   /* of everything */
+    size_t loaned; /* of the loans */
+};
+
+void rota__segments_append(struct segments *queue, struct segment *segment);
+/* On failure some of the bytes may have been added. */
+bool rota__segments_copy(rota_loop *loop, struct segments *queue, const char *data, size_t size);
+/* Drops bytes from the front, and any empty segments that then lead. Loans with a release callback
+ * move to `finished`. */
+void rota__segments_consume(rota_loop *loop, struct segments *queue, size_t size,
+                            struct segments *finished);
+/* NULL when empty. */
+struct segment *rota__segments_pop(struct segments *queue);
+void rota__segment_free(rota_loop *loop, struct segment *segment);
+/* Replaces the start of the file range at the front with a copy of it. */
+int rota__segments_load_file(rota_loop *loop, struct segments *queue);
+
+static inline struct loan *loan_of(struct segment *segment)
+{
+    return CONTAINER_OF(segment, struct loan, segment);
+}
+
+/* There is room. */
+static inline void segments_extend(struct segments *queue, const char *data, size_t size)
+{
+    char *end = (char *)queue->last->span.data + queue->last->span.size;
+    queue->last->span.size += size;
+    queue->room -= size;
+    queue->size += size;
+    memcpy(end, data, size);
+}
+
+#endif

@@ -1,0 +1,19 @@
+LIBRARY_FILES += \
+	lib/system/file/async.c \
+	lib/system/file/calls.c \
+	lib/system/file/list.c \
+	lib/system/file/order.c \
+	lib/system/file/order.h \
+	lib/system/file/request.c \
+	lib/system/file/request.h \
+	lib/system/file/transfer.c \
+	lib/system/file/watch.c \
+	lib/system/notifier.h \
+	lib/system/process/pipes.c \
+	lib/system/process/pipes.h \
+	lib/system/process/process.c \
+	lib/system/signal/handler.c \
+	lib/system/signal/handler.h \
+	lib/system/signal/signal.c \
+	lib/system/termination.c \
+	lib/system/watcher.c

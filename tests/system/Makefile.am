@@ -1,0 +1,8 @@
+SUITES += \
+	tests/system/async_test \
+	tests/system/file_lifetime_test \
+	tests/system/file_test \
+	tests/system/file_watch_test \
+	tests/system/portability_test \
+	tests/system/process_test \
+	tests/system/signal_test

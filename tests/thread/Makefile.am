@@ -1,0 +1,5 @@
+SUITES += \
+	tests/thread/group_test \
+	tests/thread/job_test \
+	tests/thread/post_test \
+	tests/thread/worker_test
