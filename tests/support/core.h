@@ -5,13 +5,16 @@
 #include "harness.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MS INT64_C(1000000)
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-/* As ck_assert, for hot loops: Check makes a system call for each assertion that holds. */
-#define REQUIRE(condition) ((condition) ? (void)0 : (void)ck_abort_msg("%s", #condition))
+/* As ck_assert, but silent when it holds. Check makes a system call for each assertion that holds,
+ * which is too slow for inner loops and unsafe in a child that was forked beside busy threads. */
+#define REQUIRE(condition) \
+    ((condition) ? (void)0 : (void)ck_abort_msg("%s (errno: %s)", #condition, strerror(errno)))
 
 /* An argument for note_arg and the like. */
 #define WORD(text) ((void *)(text))

@@ -1,6 +1,8 @@
 /* The far end of a connection. */
 #include "sockets.h"
 
+#include "core.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -12,13 +14,6 @@
 #include <unistd.h>
 
 enum { CHUNK_SIZE = 64 * 1024, SMALL_BUFFER_SIZE = 32 * 1024 };
-
-/* Check reports every assertion that passes to its parent, which is too slow for inner loops. */
-#define REQUIRE(condition)                                               \
-    do {                                                                 \
-        if (!(condition))                                                \
-            ck_abort_msg("%s (errno: %s)", #condition, strerror(errno)); \
-    } while (0)
 
 static char directory[] = "/tmp/rota-test-XXXXXX";
 static int paths_made;

@@ -15,7 +15,7 @@
 
 /* Skips the test where the system does not say. */
 int count_threads(void);
-/* Runs `body` in a forked child, and fails unless it returns true there. */
+/* As run_in_child(), for a body that returns whether it passed. */
 void assert_in_child(bool (*body)(void));
 /* Waits, for a while, until the other threads are asleep. A sanitizer's allocator, unlike the C
  * library's, is left locked in a child if one of them is inside it at the fork. */

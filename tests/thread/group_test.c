@@ -1,3 +1,4 @@
+#include "tests/support/core.h"
 #include "tests/support/sockets.h"
 #include "tests/support/threads.h"
 
@@ -358,11 +359,11 @@ START_TEST(a_start_that_runs_out_of_memory_calls_nothing_back)
 }
 END_TEST
 
-static bool frees_its_loop(void)
+static void frees_its_loop(void)
 {
-    bool refused = rota_group_shutdown(group) == -ECHILD;
+    REQUIRE(rota_group_shutdown(group) == -ECHILD);
     free_loop();
-    return refused && closes == 1 && close_status == -ECANCELED;
+    REQUIRE(closes == 1 && close_status == -ECANCELED);
 }
 
 START_TEST(a_forked_child_leaves_the_parents_group_serving)
@@ -371,7 +372,7 @@ START_TEST(a_forked_child_leaves_the_parents_group_serving)
     serve(_i, (rota_group_options){0});
     WAIT_UNTIL(starts == LOOPS);
     let_threads_rest();
-    assert_in_child(frees_its_loop);
+    run_in_child(frees_its_loop);
     visit(&fd);
     close(fd);
 }

@@ -1,3 +1,4 @@
+#include "tests/support/core.h"
 #include "tests/support/threads.h"
 
 #include <stdlib.h>
@@ -283,13 +284,13 @@ END_TEST
 
 static struct record forked[2];
 
-static bool jobs_are_cancelled(void)
+static void jobs_are_cancelled(void)
 {
-    bool refused = rota_job_start(loop, count_run, NULL, NULL, NULL) == -ECHILD &&
-                   rota_job_cancel(forked[1].job) == -ECHILD;
+    REQUIRE(rota_job_start(loop, count_run, NULL, NULL, NULL) == -ECHILD);
+    REQUIRE(rota_job_cancel(forked[1].job) == -ECHILD);
     free_loop();
-    return refused && reports == 2 && forked[0].status == -ECANCELED &&
-           forked[1].status == -ECANCELED && bytes_allocated() == 0;
+    REQUIRE(reports == 2 && forked[0].status == -ECANCELED && forked[1].status == -ECANCELED);
+    REQUIRE(bytes_allocated() == 0);
 }
 
 START_TEST(a_forked_child_sees_its_jobs_cancelled)
@@ -299,7 +300,7 @@ START_TEST(a_forked_child_sees_its_jobs_cancelled)
     start(count_run, &forked[1]);
     WAIT_UNTIL(at_gate);
     let_threads_rest();
-    assert_in_child(jobs_are_cancelled);
+    run_in_child(jobs_are_cancelled);
     gate_open = true;
     ck_ok(rota_loop_run(loop));
     assert_ran(&forked[0], true);

@@ -1,3 +1,4 @@
+#include "tests/support/core.h"
 #include "tests/support/kernel.h"
 #include "tests/support/threads.h"
 
@@ -349,13 +350,13 @@ START_TEST(a_post_gets_through_an_overflow_of_completions)
 }
 END_TEST
 
-static bool posting_fails(void)
+static void posting_fails(void)
 {
-    bool refused = rota_post(sender, count, NULL) == -ECHILD;
+    REQUIRE(rota_post(sender, count, NULL) == -ECHILD);
     free_loop();
-    refused = refused && rota_post(sender, count, NULL) == -ECHILD;
+    REQUIRE(rota_post(sender, count, NULL) == -ECHILD);
     rota_sender_release(sender);
-    return refused && bytes_allocated() == 0;
+    REQUIRE(bytes_allocated() == 0);
 }
 
 START_TEST(a_forked_child_gets_an_error_even_while_a_thread_was_posting)
@@ -365,7 +366,7 @@ START_TEST(a_forked_child_gets_an_error_even_while_a_thread_was_posting)
     post_note("parent");
     start_producer(&producer, flood, rota_sender_retain(sender));
     for (int i = 0; i < 10; i++) {
-        assert_in_child(posting_fails);
+        run_in_child(posting_fails);
         ck_assert_int_eq(rota_loop_step(loop, rota_ms(0)), 1);
     }
     ck_assert_str_eq(notes(), "parent");

@@ -1,3 +1,4 @@
+#include "tests/support/core.h"
 #include "tests/support/threads.h"
 
 #include <stdlib.h>
@@ -214,11 +215,11 @@ START_TEST(an_unreferenced_worker_lets_the_parent_return)
 }
 END_TEST
 
-static bool worker_is_cancelled(void)
+static void worker_is_cancelled(void)
 {
-    bool refused = send_number(worker, 0) == -ECHILD;
+    REQUIRE(send_number(worker, 0) == -ECHILD);
     free_loop();
-    return refused && closes == 1 && close_status == -ECANCELED;
+    REQUIRE(closes == 1 && close_status == -ECANCELED);
 }
 
 START_TEST(a_forked_child_leaves_the_parents_worker_alone)
@@ -227,7 +228,7 @@ START_TEST(a_forked_child_leaves_the_parents_worker_alone)
     send_numbers(1);
     WAIT_UNTIL(messages == 1);
     let_threads_rest();
-    assert_in_child(worker_is_cancelled);
+    run_in_child(worker_is_cancelled);
     ck_ok(send_number(worker, 1));
     ck_ok(rota_worker_shutdown(worker));
     assert_closes_with(0);
