@@ -4,16 +4,12 @@ LIBRARY_FILES += \
 	backends/attempt.c \
 	backends/attempt.h \
 	backends/backend.h \
-	backends/file.c \
-	backends/file.h \
 	backends/readiness.c \
 	backends/readiness.h \
 	backends/select.c \
 	backends/uring.h
 if ON_LINUX
-LIBRARY_FILES += \
-	backends/epoll.c \
-	backends/file_linux.c
+LIBRARY_FILES += backends/epoll.c
 endif
 if HAVE_KQUEUE
 LIBRARY_FILES += backends/kqueue.c

@@ -17,7 +17,7 @@ enum operation_type {
     OPERATION_POLL,    /* result: ROTA_READABLE and so on, at every wait while they hold */
     /* These complete once. */
     OPERATION_SEND, /* a struct send_operation. Never waits: the result is a count or -EAGAIN */
-    OPERATION_FILE, /* a struct file_operation; -ENOTSUP where the kernel would block on it */
+    OPERATION_FILE, /* a struct file_operation, for a backend that has `open_file_fence` */
 };
 
 enum {
@@ -28,6 +28,7 @@ enum {
     OPERATION_PASSES_FDS = 16,    /* a receive that takes descriptors too */
     OPERATION_ACTIVE = 32,        /* the core's: submitted, and its last completion is to come */
     OPERATION_CANCELLED = 64,     /* the core's */
+    OPERATION_ERRORS_ONLY = 128, /* a poll that only an error or a hang-up completes, if any does */
 };
 
 /* From submit: completions will follow. */
@@ -71,6 +72,12 @@ struct send_operation {
     bool more;        /* likewise: it stopped short of something that is to be sent next */
 };
 
+/* The call stays put until the operation completes. A FILE_STAT stores the kernel's format. */
+struct file_operation {
+    struct operation base;
+    const struct file_call *call; /* see os/file.h */
+};
+
 /* Each backend's state begins with this. */
 struct backend {
     const struct backend_calls *calls;
@@ -111,6 +118,9 @@ struct backend_calls {
 
     /* Gives back memory that a burst took. Called between batches; may be NULL. */
     void (*trim)(struct backend *backend);
+    /* Comes before the first OPERATION_FILE; NULL if the backend takes none. Returns a descriptor
+     * that polls readable once the backend is closed and the kernel has finished with them all. */
+    int (*open_file_fence)(struct backend *backend);
 };
 
 struct backend_row {

@@ -67,6 +67,8 @@ static void arm(struct uring *self, struct operation *operation)
     } else if (uses_poll(operation)) {
         /* One-shot, since a multishot poll is edge-triggered. */
         int events = operation->type == OPERATION_POLL ? operation->flags : ROTA_READABLE;
+        if (events & OPERATION_ERRORS_ONLY)
+            events = 0;
         io_uring_prep_poll_add(sqe, operation->fd,
                                (events & ROTA_READABLE ? POLLIN | POLLRDHUP : 0) |
                                    (events & ROTA_WRITABLE ? POLLOUT : 0));

@@ -178,4 +178,5 @@ const struct backend_calls rota__uring = {
     .next = rota__uring_next,
     .wake = uring_wake,
     .trim = uring_trim,
+    .open_file_fence = rota__uring_open_file_fence,
 };

@@ -72,7 +72,8 @@ void rota__uring_apply(struct uring *self, struct operation_queue *list);
 void rota__uring_arm_wake(struct uring *self);
 void rota__uring_prepare_file(struct io_uring_sqe *sqe, struct operation *operation);
 
-/* Three of the backend's calls. */
+/* Four of the backend's calls. */
+int rota__uring_open_file_fence(struct backend *backend);
 int rota__uring_submit(struct backend *backend, struct operation *operation);
 bool rota__uring_cancel(struct backend *backend, struct operation *operation);
 bool rota__uring_next(struct backend *backend, struct completion *completion);

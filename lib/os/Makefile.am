@@ -4,6 +4,8 @@ LIBRARY_FILES += \
 	lib/os/datagram.c \
 	lib/os/datagram.h \
 	lib/os/datagram_options.c \
+	lib/os/file.c \
+	lib/os/file.h \
 	lib/os/notify.h \
 	lib/os/sockaddr.c \
 	lib/os/sockaddr.h \
@@ -15,7 +17,7 @@ LIBRARY_FILES += \
 	lib/os/system.c \
 	lib/os/system.h
 if ON_LINUX
-LIBRARY_FILES += lib/os/notify_linux.c
+LIBRARY_FILES += lib/os/file_linux.c lib/os/notify_linux.c
 else
 LIBRARY_FILES += lib/os/notify_kqueue.c
 endif

@@ -110,7 +110,7 @@ static const struct file_task list_task = {
 int rota_file_list(rota_loop *loop, const char *path, rota_file_list_fn *fn, void *arg,
                    rota_file_request *handle)
 {
-    struct file_operation call = {.call = FILE_READ, .path = path};
+    struct file_call call = {.type = FILE_READ, .path = path};
     struct file_request *request;
     int error = path && fn ? rota__file_request_new(loop, &list_task, &call, &request) : -EINVAL;
     if (!error && (error = rota__file_request_reserve(loop, request, FIRST_SIZE)) != 0)

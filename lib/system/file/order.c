@@ -13,13 +13,13 @@ struct descriptor_queue {
     uint64_t end;
 };
 
-static enum sharing sharing_of(const struct file_operation *call)
+static enum sharing sharing_of(const struct file_call *call)
 {
     if (call->offset == ROTA_FILE_POSITION)
         return SHARES_WITH_NONE;
-    if (call->call == FILE_READ)
+    if (call->type == FILE_READ)
         return SHARES_WITH_READS;
-    return call->call == FILE_WRITE ? SHARES_WITH_WRITES : SHARES_WITH_NONE;
+    return call->type == FILE_WRITE ? SHARES_WITH_WRITES : SHARES_WITH_NONE;
 }
 
 /* Lets the request run, unless it conflicts with one that does. */
@@ -62,7 +62,7 @@ static COLD int grow(rota_loop *loop, struct file_order *order, int fd)
 
 int rota__file_order_join(rota_loop *loop, struct file_order *order, struct file_request *request)
 {
-    int fd = request->call.base.fd;
+    int fd = request->call.fd;
     int error = (size_t)fd < order->count ? 0 : grow(loop, order, fd);
     if (error)
         return error;
@@ -88,7 +88,7 @@ void rota__file_order_leave(rota_loop *loop, struct file_order *order, struct fi
     if (!request->ordered)
         return;
     request->ordered = false;
-    struct descriptor_queue *queue = &order->queues[request->call.base.fd];
+    struct descriptor_queue *queue = &order->queues[request->call.fd];
     if (request->place == REQUEST_QUEUED)
         unlink_request(queue, request);
     else

@@ -19,7 +19,7 @@ enum {
 struct files {
     struct file_order order;
     struct file_request *reporting; /* while its callback runs */
-    int fence; /* see rota__file_fence(); -1 until the backend has been asked */
+    int fence; /* from open_file_fence(); -1 until the backend has been asked */
     bool pool_only;
 };
 
@@ -70,7 +70,7 @@ static void conclude(rota_loop *loop, struct file_request *request, int status)
     if (!loop_is_usable(loop))
         return;
     /* A successful open gives its descriptor away. */
-    if (status == request->owned_fd && request->call.call == FILE_OPEN)
+    if (status == request->owned_fd && request->call.type == FILE_OPEN)
         request->owned_fd = -1;
     release(request);
     report(loop, request);
@@ -82,7 +82,7 @@ static void conclude(rota_loop *loop, struct file_request *request, int status)
 static bool take_result(rota_loop *loop, struct file_request *request, int result)
 {
     request->place = REQUEST_HERE;
-    if (request->call.call == FILE_OPEN && result >= 0)
+    if (request->call.type == FILE_OPEN && result >= 0)
         request->owned_fd = result;
     if (request->task->advance)
         result = request->task->advance(loop, request, result);
@@ -96,7 +96,7 @@ static int work(struct job *job)
     struct file_request *request = CONTAINER_OF(job, struct file_request, job);
     if (request->task->work)
         return request->task->work(request);
-    if (request->call.call == FILE_CLOSE)
+    if (request->call.type == FILE_CLOSE)
         request->owned_fd = -1;
     return rota__file_perform(&request->call);
 }
@@ -128,11 +128,11 @@ static int send_to_pool(rota_loop *loop, struct file_request *request)
 static void operation_ended(rota_loop *loop, const struct completion *completion)
 {
     struct file_request *request =
-        CONTAINER_OF(completion->operation, struct file_request, call.base);
+        CONTAINER_OF(completion->operation, struct file_request, operation.base);
     if (request->place == REQUEST_ON_BACKEND) {
         int result = completion->result;
         if (result >= 0)
-            rota__file_complete(&request->call);
+            rota__file_convert_status(&request->call);
         /* The kernel gave up or was interrupted, where a thread would have waited. */
         if (result == -EAGAIN || result == -EINTR || result == -ECANCELED)
             result = request->cancelled ? -ECANCELED : send_to_pool(loop, request);
@@ -142,13 +142,21 @@ static void operation_ended(rota_loop *loop, const struct completion *completion
     operation_done(loop, completion, &request->handle);
 }
 
+static bool needs_a_thread(const struct file_request *request)
+{
+    const struct file_call *call = &request->call;
+    /* A loop that another thread frees would not learn the outcome, and could leak a descriptor. */
+    return request->task->work || call->type == FILE_OPEN || call->type == FILE_CLOSE;
+}
+
 static bool backend_takes(rota_loop *loop, const struct file_request *request)
 {
     struct files *files = files_of(loop);
-    if (files->pool_only || request->task->work || request->call.call <= FILE_CLOSE)
+    const struct backend_calls *calls = loop->backend->calls;
+    if (!calls->open_file_fence || files->pool_only || needs_a_thread(request))
         return false;
     if (files->fence < 0) {
-        files->fence = rota__file_fence(loop->backend);
+        files->fence = calls->open_file_fence(loop->backend);
         files->pool_only = files->fence < 0 && files->fence != -EMFILE;
     }
     return files->fence >= 0;
@@ -158,27 +166,28 @@ static int send_away(rota_loop *loop, struct file_request *request)
 {
     if (!backend_takes(loop, request))
         return send_to_pool(loop, request);
-    request->call.base.type = OPERATION_FILE;
-    request->call.base.complete = operation_ended;
+    request->operation.base.type = OPERATION_FILE;
+    request->operation.base.complete = operation_ended;
+    request->operation.call = &request->call;
     request->place = REQUEST_ON_BACKEND;
-    return rota__operation_start(loop, &request->call.base, &request->handle);
+    return rota__operation_start(loop, &request->operation.base, &request->handle);
 }
 
 /* Making sure that a path's stat will not block doubles its cost, which a crowd of them can save
  * by sharing one trip to the pool. */
 static bool is_cheaper_on_pool(const rota_loop *loop, const struct file_request *request)
 {
-    return request->call.call == FILE_STAT && request->call.path && loop->outstanding >= CROWD;
+    return request->call.type == FILE_STAT && request->call.path && loop->outstanding >= CROWD;
 }
 
 static int attempt(struct file_request *request)
 {
     if (request->task->work)
         return FILE_WOULD_BLOCK;
-    struct file_operation call = request->call;
+    struct file_call call = request->call;
     call.size = SMALLER(call.size, BYTES_PER_TURN);
     int result = rota__file_attempt(&call);
-    if (call.call == FILE_CLOSE && result != FILE_WOULD_BLOCK)
+    if (call.type == FILE_CLOSE && result != FILE_WOULD_BLOCK)
         request->owned_fd = -1;
     return result;
 }
@@ -214,7 +223,7 @@ static void cancel(rota_loop *loop, struct file_request *request)
     if (request->place == REQUEST_QUEUED)
         end(loop, request, -ECANCELED);
     else if (request->place == REQUEST_ON_BACKEND)
-        rota__operation_stop(loop, &request->call.base, &request->handle);
+        rota__operation_stop(loop, &request->operation.base, &request->handle);
     else if (request->place == REQUEST_ON_POOL && !loop_is_forked(loop))
         rota__job_cancel(loop, &request->job);
 }
@@ -297,7 +306,7 @@ static struct kind request_kind = {
 
 static int copy_paths(rota_loop *loop, struct file_request *request)
 {
-    struct file_operation *call = &request->call;
+    struct file_call *call = &request->call;
     size_t size = strnlen(call->path, PATH_MAX) + 1;
     size_t new_size = call->new_path ? strnlen(call->new_path, PATH_MAX) + 1 : 0;
     if (size > PATH_MAX || new_size > PATH_MAX)
@@ -311,7 +320,7 @@ static int copy_paths(rota_loop *loop, struct file_request *request)
 }
 
 int rota__file_request_new(rota_loop *loop, const struct file_task *task,
-                           const struct file_operation *call, struct file_request **result)
+                           const struct file_call *call, struct file_request **result)
 {
     struct handle *handle;
     int error = rota__handle_new(loop, &request_kind, &handle);
@@ -337,8 +346,8 @@ int rota__file_request_start(rota_loop *loop, struct file_request *request,
     }
     if (request->paths)
         rota__handle_defer(loop, &request->handle);
-    if (request->call.call == FILE_CLOSE)
-        request->owned_fd = request->call.base.fd;
+    if (request->call.type == FILE_CLOSE)
+        request->owned_fd = request->call.fd;
     request->caller = caller;
     loop->outstanding++;
     if (caller.handle)

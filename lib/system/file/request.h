@@ -6,9 +6,10 @@
 #ifndef ROTA_SYSTEM_FILE_REQUEST_H
 #define ROTA_SYSTEM_FILE_REQUEST_H
 
-#include "backends/file.h"
+#include "backends/backend.h"
 #include "core/callback.h"
 #include "core/handle.h"
+#include "os/file.h"
 #include "thread/pool.h"
 
 /* From `advance`: the next call is set up. */
@@ -44,7 +45,8 @@ struct file_caller {
 struct file_request {
     struct handle handle;
     const struct file_task *task;
-    struct file_operation call;
+    struct file_call call;
+    struct file_operation operation;
     struct job job;
     struct file_caller caller;
     enum request_place place;
@@ -79,7 +81,7 @@ struct file_request {
 
 /* Makes a request and copies the paths of `call`. Start it or discard it next. */
 int rota__file_request_new(rota_loop *loop, const struct file_task *task,
-                           const struct file_operation *call, struct file_request **request);
+                           const struct file_call *call, struct file_request **request);
 void rota__file_request_discard(rota_loop *loop, struct file_request *request);
 /* A request without a path waits its turn on its descriptor. On failure it is discarded. */
 int rota__file_request_start(rota_loop *loop, struct file_request *request,

@@ -34,7 +34,7 @@ static int advance_transfer(rota_loop *loop, struct file_request *request, int c
     if (request->progress == request->size)
         return 0;
     if (count == 0)
-        return request->call.call == FILE_WRITE ? -EIO : 0;
+        return request->call.type == FILE_WRITE ? -EIO : 0;
     return transfer_rest(request);
 }
 
@@ -58,7 +58,7 @@ static const struct file_task write_task = {
     .name = "file write", .advance = advance_transfer, .call_back = rota__file_call_back_status};
 
 struct transfer {
-    enum file_call call;
+    enum file_call_type type;
     int fd;
     const void *bytes; /* NULL for a read into the loop's memory */
     size_t size;
@@ -68,15 +68,15 @@ struct transfer {
 
 static const struct file_task *task_for(const struct transfer *transfer)
 {
-    if (transfer->call == FILE_WRITE)
+    if (transfer->type == FILE_WRITE)
         return &write_task;
     return transfer->offset == ROTA_FILE_POSITION ? &consume_task : &read_task;
 }
 
 static bool is_valid(const struct transfer *transfer, const struct file_caller *caller)
 {
-    bool needs_bytes = transfer->size && (transfer->borrows || transfer->call == FILE_WRITE);
-    return (transfer->bytes || !needs_bytes) && (caller->fn || transfer->call == FILE_WRITE) &&
+    bool needs_bytes = transfer->size && (transfer->borrows || transfer->type == FILE_WRITE);
+    return (transfer->bytes || !needs_bytes) && (caller->fn || transfer->type == FILE_WRITE) &&
            transfer->offset >= ROTA_FILE_POSITION &&
            transfer->size <= (uint64_t)(INT64_MAX - LARGER(transfer->offset, 0));
 }
@@ -85,8 +85,7 @@ static int start(rota_loop *loop, struct transfer transfer, struct file_caller c
 {
     if (!is_valid(&transfer, &caller))
         return -EINVAL;
-    struct file_operation call = {
-        .base.fd = transfer.fd, .call = transfer.call, .offset = transfer.offset};
+    struct file_call call = {.fd = transfer.fd, .type = transfer.type, .offset = transfer.offset};
     struct file_request *request;
     int error = rota__file_request_new(loop, task_for(&transfer), &call, &request);
     if (error)
@@ -137,8 +136,8 @@ int rota_file_write_ref(rota_loop *loop, int fd, const void *data, size_t size, 
 
 static int measure(rota_loop *loop, struct file_request *request, int fd)
 {
-    request->call.base.fd = fd;
-    request->call.call = FILE_STAT;
+    request->call.fd = fd;
+    request->call.type = FILE_STAT;
     request->call.path = NULL;
     request->call.opened_with_flags = true;
     int error = rota__file_request_reserve(loop, request, sizeof(union file_status));
@@ -148,7 +147,7 @@ static int measure(rota_loop *loop, struct file_request *request, int fd)
 
 static int read_up_to(rota_loop *loop, struct file_request *request, size_t size)
 {
-    request->call.call = FILE_READ;
+    request->call.type = FILE_READ;
     int error = rota__file_request_reserve(loop, request, SMALLER(size, request->whole.limit) + 1);
     return error ? error : transfer_rest(request);
 }
@@ -173,7 +172,7 @@ static int go_on_reading(rota_loop *loop, struct file_request *request, int coun
         return read_up_to(loop, request, 2 * request->size);
     if (count > 0 && request->progress != request->whole.expected)
         return transfer_rest(request);
-    request->call.call = FILE_CLOSE;
+    request->call.type = FILE_CLOSE;
     return FILE_NEXT_CALL;
 }
 
@@ -181,7 +180,7 @@ static int advance_whole(rota_loop *loop, struct file_request *request, int resu
 {
     if (result < 0)
         return result;
-    switch (request->call.call) {
+    switch (request->call.type) {
     case FILE_OPEN:
         return measure(loop, request, result);
     case FILE_STAT:
@@ -199,7 +198,7 @@ static const struct file_task whole_task = {
 int rota_file_read_all(rota_loop *loop, const char *path, size_t limit, rota_file_data_fn *fn,
                        void *arg, rota_file_request *handle)
 {
-    struct file_operation call = {.call = FILE_OPEN, .path = path, .flags = O_RDONLY};
+    struct file_call call = {.type = FILE_OPEN, .path = path, .flags = O_RDONLY};
     struct file_request *request;
     int error = path && fn ? rota__file_request_new(loop, &whole_task, &call, &request) : -EINVAL;
     if (error)

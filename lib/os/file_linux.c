@@ -1,9 +1,6 @@
-/* File system calls that Linux can answer from its caches. Whatever goes wrong with an attempt,
- * an old kernel or a filter included, leaves the call to be made the slow way. */
-#include "config.h"
-
-#include "backends/file.h"
-#include "backends/uring.h"
+/* File system calls that Linux can answer from its caches. If an attempt fails for any reason,
+ * such as an old kernel or a seccomp filter, the call is made the blocking way instead. */
+#include "os/file.h"
 #include "os/system.h"
 
 #include <string.h>
@@ -37,9 +34,9 @@ static bool get_local_status(int fd, struct statx *status)
            status->stx_dev_major != 0;
 }
 
-static void store_status(const struct file_operation *file, const struct statx *status)
+static void store_status(const struct file_call *call, const struct statx *status)
 {
-    ((union file_status *)file->buffer)->info = (rota_file_info){
+    ((union file_status *)call->buffer)->info = (rota_file_info){
         .type = file_type_of(status->stx_mode),
         .permissions = status->stx_mode & ~S_IFMT,
         .user = status->stx_uid,
@@ -54,80 +51,70 @@ static void store_status(const struct file_operation *file, const struct statx *
     };
 }
 
-static int attempt_stat(const struct file_operation *file)
+static int attempt_stat(const struct file_call *call)
 {
-    int fd = file->path ? open_cached(file->path, O_PATH | O_CLOEXEC) : file->base.fd;
+    int fd = call->path ? open_cached(call->path, O_PATH | O_CLOEXEC) : call->fd;
     if (fd < 0)
         return fd;
     struct statx status;
     bool is_current = get_local_status(fd, &status);
-    if (file->path)
+    if (call->path)
         close(fd);
     if (!is_current)
         return FILE_WOULD_BLOCK;
-    store_status(file, &status);
+    store_status(call, &status);
     return 0;
 }
 
-static int flags_of(const struct file_operation *file)
+static int flags_of(const struct file_call *call)
 {
-    return file->opened_with_flags ? file->flags : fcntl(file->base.fd, F_GETFL);
+    return call->opened_with_flags ? call->flags : fcntl(call->fd, F_GETFL);
 }
 
 /* Closing can write out what was written, or free the blocks of an unlinked file. */
-static int attempt_close(const struct file_operation *file)
+static int attempt_close(const struct file_call *call)
 {
     struct statx status;
-    bool is_quick = (flags_of(file) & O_ACCMODE) == O_RDONLY &&
-                    get_local_status(file->base.fd, &status) && status.stx_nlink > 0;
-    return is_quick ? rota__file_perform(file) : FILE_WOULD_BLOCK;
+    bool is_quick = (flags_of(call) & O_ACCMODE) == O_RDONLY &&
+                    get_local_status(call->fd, &status) && status.stx_nlink > 0;
+    return is_quick ? rota__file_perform(call) : FILE_WOULD_BLOCK;
 }
 
-static int attempt_read(const struct file_operation *file)
+static int attempt_read(const struct file_call *call)
 {
     /* A direct read waits for the device whatever RWF_NOWAIT says. */
-    if (file->offset == ROTA_FILE_POSITION || flags_of(file) & O_DIRECT)
-        return rota__file_check_seekable(file);
-    struct iovec vector = {file->buffer, file->size};
-    int count = checked(preadv2(file->base.fd, &vector, 1, file->offset, RWF_NOWAIT));
+    if (call->offset == ROTA_FILE_POSITION || flags_of(call) & O_DIRECT)
+        return rota__file_check_seekable(call);
+    struct iovec vector = {call->buffer, call->size};
+    int count = checked(preadv2(call->fd, &vector, 1, call->offset, RWF_NOWAIT));
     /* Linux 5.9 and 5.10 can report the end where there is only a gap in the cache. */
     if (count == 0)
-        return rota__file_perform(file);
-    return count > 0 ? count : rota__file_check_seekable(file);
+        return rota__file_perform(call);
+    return count > 0 ? count : rota__file_check_seekable(call);
 }
 
-int rota__file_attempt(const struct file_operation *file)
+int rota__file_attempt(const struct file_call *call)
 {
-    switch (file->call) {
+    switch (call->type) {
     case FILE_OPEN:
         /* On a 32-bit system it is the C library that adds O_LARGEFILE, and this goes round it. */
-        return open_cached(file->path, file->flags | FILE_OPEN_FLAGS | O_LARGEFILE);
+        return open_cached(call->path, call->flags | FILE_OPEN_FLAGS | O_LARGEFILE);
     case FILE_CLOSE:
-        return attempt_close(file);
+        return attempt_close(call);
     case FILE_READ:
-        return attempt_read(file);
+        return attempt_read(call);
     case FILE_STAT:
-        return attempt_stat(file);
+        return attempt_stat(call);
     default:
-        return rota__file_check_seekable(file);
+        return rota__file_check_seekable(call);
     }
 }
 
-int rota__file_fence(struct backend *backend)
+void rota__file_convert_status(const struct file_call *call)
 {
-#ifdef HAVE_LIBURING
-    if (backend->calls == &rota__uring)
-        return rota__uring_file_fence(backend->fd);
-#endif
-    (void)backend;
-    return -ENOTSUP;
-}
-
-void rota__file_complete(const struct file_operation *file)
-{
-    if (file->call != FILE_STAT)
+    if (call->type != FILE_STAT)
         return;
     struct statx status;
-    memcpy(&status, file->buffer, sizeof status);
-    store_status(file, &status);
+    memcpy(&status, call->buffer, sizeof status);
+    store_status(call, &status);
 }

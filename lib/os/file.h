@@ -1,20 +1,18 @@
-/* File system calls, and three ways to make one: at once if it would not block, as an
- * OPERATION_FILE, or on a thread that may block. Results are counts, descriptors or errors. */
-#ifndef ROTA_BACKENDS_FILE_H
-#define ROTA_BACKENDS_FILE_H
+/* A description of a file system call, and two ways to make it: at once if it would not block, or
+ * on a thread that may block. Results are counts, descriptors or negative errnos. */
+#ifndef ROTA_OS_FILE_H
+#define ROTA_OS_FILE_H
 
-#include "backends/backend.h"
 #include "base/clock.h"
+#include "rota.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 
-enum file_call {
-    /* Never an OPERATION_FILE: a loop freed by another thread would not learn the outcome, and a
-     * descriptor could be left open. */
+enum file_call_type {
     FILE_OPEN,
     FILE_CLOSE,
-
     FILE_READ,
     FILE_WRITE,
     FILE_STAT, /* of the path, or with none, of the descriptor */
@@ -30,12 +28,12 @@ enum file_call {
 /* From rota__file_attempt(): nothing was done. */
 #define FILE_WOULD_BLOCK INT_MIN
 
-/* Everything that it points to stays put until it completes. */
-struct file_operation {
-    struct operation base;
-    enum file_call call;
+/* Everything that it points to is borrowed until the call returns. */
+struct file_call {
+    enum file_call_type type;
+    int fd;
     int flags;              /* of open(2), to which FILE_OPEN_FLAGS are added */
-    bool opened_with_flags; /* they are the descriptor's, which saves asking */
+    bool opened_with_flags; /* `flags` are those of `fd`, which saves an fcntl(2) */
     unsigned mode;
     unsigned size; /* at most INT_MAX */
     const char *path;
@@ -51,24 +49,15 @@ union file_status {
 
 /* Makes the call if the kernel can do so from its caches; a read may then be short. Reading or
  * writing what cannot seek, and so could wait for ever, gives -ESPIPE. */
-int rota__file_attempt(const struct file_operation *file);
+int rota__file_attempt(const struct file_call *call);
 /* Makes the call, however long it takes. Safe from any thread. */
-int rota__file_perform(const struct file_operation *file);
+int rota__file_perform(const struct file_call *call);
 
-/* Comes before a backend's first OPERATION_FILE; -ENOTSUP if it takes none. Returns a fence: a
- * descriptor that polls readable once the backend is closed and the kernel has let go of them all.
- */
-int rota__file_fence(struct backend *backend);
-/* Follows a successful OPERATION_FILE, to bring a status into the public format. */
-void rota__file_complete(const struct file_operation *file);
+/* After a backend has made a call: brings a FILE_STAT's result into the public format. */
+void rota__file_convert_status(const struct file_call *call);
 
-/* For the backends. */
-
-/* The attempt where the kernel offers no other: an error, or FILE_WOULD_BLOCK. */
-int rota__file_check_seekable(const struct file_operation *file);
-
-/* rota__file_fence() for a ring. */
-int rota__uring_file_fence(int ring_fd);
+/* The attempt for a call that no cache can answer: an error, or FILE_WOULD_BLOCK. */
+int rota__file_check_seekable(const struct file_call *call);
 
 static inline rota_file_type file_type_of(unsigned mode)
 {
