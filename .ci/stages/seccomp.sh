@@ -1,26 +1,31 @@
 # The suites with newer system calls denied, as containers and old kernels deny them.
-# Packages: libseccomp-dev
+# Packages: libseccomp-dev strace
 
 enter_default_build
 read -ra all <<<"$(suites)"
 gcc -O1 -Wall -Wextra -Werror -o "$work/deny" "$top/.ci/deny.c" -lseccomp
 
-newer=(io_uring_setup io_uring_enter io_uring_register epoll_pwait2 pidfd_open pidfd_send_signal
-    close_range openat2 faccessat2)
-list=$(IFS=,; echo "${newer[*]}")
-# The C library itself needs ENOSYS from clone3.
-run_suites "$work/deny ENOSYS $list,clone3" "${all[@]}"
-run_suites "$work/deny EPERM $list" "${all[@]}"
+# It is the C library that calls close_range and clone3, and it needs ENOSYS from clone3.
+newer=io_uring_setup,pidfd_open,close_range,openat2
+run_suites "$work/deny ENOSYS $newer,clone3" "${all[@]}"
+run_suites "$work/deny EPERM $newer" "${all[@]}"
 
-# Then one at a time, on the suites that reach them.
-# shellcheck disable=SC2046 # a list of suites
+# run_denying ERROR CALL SUITE: denying a call that the suite never makes would prove nothing.
 run_denying() {
-    run_suites "$work/deny EPERM $1" $(printf '%s\n' "${all[@]}" | grep -E "/($2)_test$")
+    strace -f -qq -e signal=none -e trace="$2" -o "$work/calls" "$3" >/dev/null
+    if grep -q "$2(" "$work/calls"; then
+        run_suites "$work/deny $1 $2" "$3"
+    else
+        skip "$3 does not call $2 here"
+    fi
 }
+
+# Then one at a time.
 for call in io_uring_setup io_uring_enter io_uring_register; do
-    run_denying "$call" 'loop'
+    run_denying EPERM "$call" tests/core/loop_test
 done
-ROTA_BACKEND=epoll run_denying epoll_pwait2 'loop|timer'
-for call in pidfd_open pidfd_send_signal close_range; do
-    run_denying "$call" 'process'
+for call in pidfd_open close_range; do
+    run_denying EPERM "$call" tests/system/process_test
 done
+run_denying ENOSYS clone3 tests/system/process_test
+run_denying EPERM openat2 tests/system/file_test

@@ -61,30 +61,46 @@ static void choose_freely(void)
 START_TEST(a_denied_ring_falls_back_with_a_reason_unless_it_was_asked_for)
 {
     const char *const calls[] = {"io_uring_setup", "io_uring_enter", "io_uring_register"};
+    /* Only some kernels charge a ring to the memlock limit, so their ENOMEM is injected too. */
+    const int errors[] = {EPERM, ENOSYS, ENOMEM};
     choose_freely();
     if (strcmp(rota_loop_backend(loop), "io_uring") != 0)
         skip_test("io_uring is not available");
-    for (int i = 0; i < 2 * COUNT_OF(calls); i++) {
-        denied_call = calls[i / 2];
-        denial = i % 2 ? ENOSYS : EPERM;
+    for (int i = 0; i < COUNT_OF(calls) * COUNT_OF(errors); i++) {
+        denied_call = calls[i / COUNT_OF(errors)];
+        denial = errors[i % COUNT_OF(errors)];
         run_in_child(fall_back);
     }
 }
 END_TEST
 
-static void work_when_denied(void)
+static void refuse_to_make_a_loop(void)
 {
-    deny_system_call(denied_call, denial);
-    remake_loop((rota_loop_options){0});
-    expect_working_loop();
+    free_loop();
+    deny_system_call("timerfd_create", denial);
+    int descriptors = open_descriptors();
+    rota_loop_options options = {.backend = "epoll", .allocator = counting_allocator};
+    ck_assert_int_eq(rota_loop_new(&options, &loop), -denial);
+    ck_assert_int_eq(open_descriptors(), descriptors);
+    ck_assert_uint_eq(bytes_allocated(), 0);
 }
 
-START_TEST(timers_keep_time_without_epoll_pwait2)
+static void refuse_to_wait(void)
 {
-    skip_on_libkqueue("the emulation's system calls are its own");
-    denied_call = "epoll_pwait2";
-    denial = _i ? ENOSYS : EPERM;
-    run_in_child(work_when_denied);
+    remake_loop((rota_loop_options){.backend = "epoll"});
+    deny_system_call("timerfd_settime", denial);
+    ck_ok(rota_timer_start(loop, rota_seconds(HOUR), must_not_run, NULL, NULL));
+    ck_assert_int_eq(rota_loop_run(loop), -denial);
+}
+
+START_TEST(epoll_without_its_timer_gives_an_error_rather_than_spin_or_hang)
+{
+    const int errors[] = {EPERM, ENOSYS};
+    for (int i = 0; i < COUNT_OF(errors); i++) {
+        denial = errors[i];
+        run_in_child(refuse_to_make_a_loop);
+        run_in_child(refuse_to_wait);
+    }
 }
 END_TEST
 
@@ -192,12 +208,14 @@ START_TEST(an_idle_loop_is_not_counted_as_iowait)
 END_TEST
 
 static _Atomic time_t wall_clock_shift;
+static _Atomic int clock_readings;
 
 /* Stands in for the C library's, in the library too. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int result = (int)syscall(SYS_clock_gettime, clock, now);
+    clock_readings++;
     if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)
         now->tv_sec += wall_clock_shift;
     return result;
@@ -215,7 +233,9 @@ START_TEST(a_jump_of_the_wall_clock_does_not_move_a_timer)
     int64_t start = monotonic_ns();
     ck_ok(rota_timer_start(loop, rota_ms(10), shift_wall_clock, &shift, NULL));
     ck_ok(rota_timer_start(loop, rota_ms(100), note_arg, WORD("fired"), NULL));
+    clock_readings = 0;
     ck_ok(rota_loop_run(loop));
+    ck_assert_msg(clock_readings > 0, "the library does not read the clock that was shifted");
     ck_assert_int_ge(monotonic_ns() - start, 100 * MS);
     ck_assert_str_eq(notes(), "fired");
 }
@@ -229,6 +249,7 @@ int epoll_wait(int fd, struct epoll_event *events, int capacity, int timeout)
 {
     if (stop_inside_wait)
         rota_loop_stop(loop);
+    stop_inside_wait = false;
     return epoll_pwait(fd, events, capacity, timeout, NULL);
 }
 
@@ -237,7 +258,7 @@ START_TEST(a_stop_that_races_with_the_timeout_keeps_a_host_awake)
     remake_loop((rota_loop_options){.backend = "epoll"});
     stop_inside_wait = true;
     int timeout = rota_loop_timeout(loop);
-    stop_inside_wait = false;
+    ck_assert_msg(!stop_inside_wait, "the library did not call epoll_wait");
     ck_assert(timeout == 0 || poll(&(struct pollfd){rota_loop_fd(loop), POLLIN, 0}, 1, 0) == 1);
 }
 END_TEST
@@ -245,7 +266,7 @@ END_TEST
 void add_tests(void)
 {
     add_plain_test(a_denied_ring_falls_back_with_a_reason_unless_it_was_asked_for);
-    add_loop_test(timers_keep_time_without_epoll_pwait2, 2);
+    add_plain_test(epoll_without_its_timer_gives_an_error_rather_than_spin_or_hang);
     add_plain_test(many_loops_work_under_a_small_memlock_limit);
     add_test(idle_loops_start_no_threads);
     add_test(an_idle_loop_is_not_counted_as_iowait);

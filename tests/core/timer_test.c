@@ -345,6 +345,17 @@ START_TEST(a_cancelled_timer_does_not_make_the_loop_spin)
 }
 END_TEST
 
+/* A wait that was rounded down to whole milliseconds would spin through the remainder. */
+START_TEST(a_fraction_of_a_millisecond_is_slept_through)
+{
+    for (int round = 0; round < 20; round++) {
+        int64_t start = monotonic_ns();
+        ck_assert_int_le(turns_until_timer(rota_us(1500)), 5);
+        ck_assert_int_ge(monotonic_ns() - start, 3 * MS / 2);
+    }
+}
+END_TEST
+
 static volatile sig_atomic_t signals_seen;
 
 static void count_signal(int number)
@@ -392,5 +403,6 @@ void add_tests(void)
     add_test(a_delay_counts_from_the_call_however_stale_the_loop);
     add_test(a_timer_that_is_always_due_starves_neither_input_nor_a_stop);
     add_test(a_cancelled_timer_does_not_make_the_loop_spin);
+    add_test(a_fraction_of_a_millisecond_is_slept_through);
     add_test(signals_neither_hasten_a_timer_nor_hold_it_up);
 }

@@ -1,11 +1,62 @@
 #include "kernel.h"
 
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
 _Atomic int system_calls_caught;
 static bool isolated;
 
 bool network_is_isolated(void)
 {
     return isolated;
+}
+
+void need_descriptors(int count)
+{
+    struct rlimit limit;
+    ck_ok(getrlimit(RLIMIT_NOFILE, &limit));
+    if (limit.rlim_cur >= (rlim_t)count)
+        return;
+    limit.rlim_cur = (rlim_t)count;
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        skip_test("too few descriptors are allowed");
+}
+
+/* Stores the number that follows `label`, if the line has that label. */
+static bool read_field(const char *line, const char *label, long *number)
+{
+    const char *found = strstr(line, label);
+    if (found)
+        *number = strtol(found + strlen(label), NULL, 0);
+    return found != NULL;
+}
+
+bool read_ring_state(struct ring_state *state)
+{
+    *state = (struct ring_state){0};
+    if (strcmp(rota_loop_backend(loop), "io_uring") != 0)
+        return false;
+    char line[256];
+    snprintf(line, sizeof line, "/proc/self/fdinfo/%d", rota_loop_fd(loop));
+    FILE *file = fopen(line, "r");
+    if (!file)
+        skip_test("there is no /proc/self/fdinfo to show the ring");
+    for (long number; fgets(line, sizeof line, file);) {
+        if (read_field(line, "SqMask:", &number))
+            state->submission_entries = (int)number + 1;
+        else if (read_field(line, "CqMask:", &number))
+            state->completion_entries = (int)number + 1;
+        else if (read_field(line, " res:", &number)) /* a completion in the queue */
+            state->out_of_buffers |= number == -ENOBUFS;
+        else if (read_field(line, " res=", &number)) /* one in the overflow list */
+            state->overflowed = true;
+    }
+    fclose(file);
+    ck_assert(state->submission_entries > 0 && state->completion_entries > 0);
+    return true;
 }
 
 #ifdef __linux__
@@ -16,9 +67,6 @@ bool network_is_isolated(void)
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -30,9 +78,10 @@ static const struct {
 } calls[] = {
     {"sendmsg", SYS_sendmsg},
     {"sendto", SYS_sendto},
+    {"timerfd_create", SYS_timerfd_create},
+    {"timerfd_settime", SYS_timerfd_settime},
     {"write", SYS_write},
-#ifdef SYS_epoll_pwait2 /* the newest of these */
-    {"epoll_pwait2", SYS_epoll_pwait2},
+#ifdef SYS_pidfd_open /* the newest of these */
     {"io_uring_enter", SYS_io_uring_enter},
     {"io_uring_register", SYS_io_uring_register},
     {"io_uring_setup", SYS_io_uring_setup},

@@ -1,4 +1,5 @@
-/* Changing how the kernel treats a test. Only Linux can; elsewhere a test that needs it skips. */
+/* Changing how the kernel treats a test, and asking what it sees. Most of this is for Linux alone;
+ * elsewhere a test that needs it skips. */
 #ifndef TESTS_KERNEL_H
 #define TESTS_KERNEL_H
 
@@ -10,6 +11,20 @@ void deny_system_call(const char *name, int error);
 /* In the same places, adds one to `system_calls_caught` instead of making that call. */
 void catch_system_call(const char *name);
 extern _Atomic int system_calls_caught;
+
+/* What the kernel says of `loop`'s io_uring, so that a test can prove that it has filled it. */
+struct ring_state {
+    int submission_entries;
+    int completion_entries;
+    bool overflowed;     /* completions are waiting for room in the queue */
+    bool out_of_buffers; /* a completion that the loop has yet to take is ENOBUFS */
+};
+
+/* Returns false if `loop` is on another backend. Skips the test if the kernel does not say. */
+bool read_ring_state(struct ring_state *state);
+
+/* Raises the limit on descriptors to at least `count`, or skips the test. */
+void need_descriptors(int count);
 
 /* Gives this process a network of its own, with nothing but loopback, if it is allowed one. */
 void isolate_network(void);
