@@ -6,6 +6,7 @@ SUITES += \
 	tests/core/observe_test \
 	tests/core/ownership_test \
 	tests/core/phase_test \
+	tests/core/ring_test \
 	tests/core/timer_test \
 	tests/core/value_test \
 	tests/core/watcher_test

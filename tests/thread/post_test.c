@@ -2,7 +2,7 @@
 #include "tests/support/kernel.h"
 #include "tests/support/threads.h"
 
-#include <sys/resource.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -303,47 +303,48 @@ static void *post_once(void *arg)
     return NULL;
 }
 
-static void *post_after_a_while(void *producer)
-{
-    sleep_ms(50);
-    return post_once(producer);
-}
-
-/* More descriptors are ready at once than any backend's queue of completions holds. */
+/* More descriptors are ready at once than any backend's queue of completions holds. They are ready
+ * before they are watched, since newer kernels complete only a few waiting polls in each call. */
 START_TEST(a_post_gets_through_an_overflow_of_completions)
 {
     enum { WATCHERS = 3000 };
     static rota_watcher watchers[WATCHERS];
     static int fds[WATCHERS];
-    struct rlimit limit;
-    ck_ok(getrlimit(RLIMIT_NOFILE, &limit));
-    limit.rlim_cur = WATCHERS + 100;
-    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
-        skip_test("the limit on descriptors is too low");
+    skip_on_libkqueue("libkqueue's descriptor never polls readable");
+    need_descriptors(WATCHERS + 100);
+    ck_ok(rota_sender_new(loop, &sender));
+    step_now();
     int pair[2];
     ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    ck_assert_int_eq(write(pair[1], "x", 1), 1);
     for (int i = 0; i < WATCHERS; i++) {
         fds[i] = dup(pair[0]);
         watch(fds[i], ROTA_READABLE, &watchers[i]);
     }
-    run_for_ms(5);
-    ck_assert_int_eq(write(pair[1], "x", 1), 1);
-    RUN_UNTIL(readiness_calls > 0);
 
+    /* This collects the events and leaves the loop marked as asleep, so the post has to wake it. */
+    ck_assert_int_eq(rota_loop_timeout(loop), 0);
+    struct ring_state ring;
+    ck_assert(!read_ring_state(&ring) || ring.overflowed);
     struct producer producer = {0};
-    ck_ok(rota_sender_new(loop, &sender));
     start_producer(&producer, post_once, rota_sender_retain(sender));
-    RUN_UNTIL(runs == 1);
     ck_ok(join_producer(&producer));
+    RUN_UNTIL(runs == 1 && readiness_calls >= WATCHERS);
 
-    /* The loop can still be woken from a sleep afterwards. */
     for (int i = 0; i < WATCHERS; i++) {
         rota_watcher_close(watchers[i]);
         close(fds[i]);
     }
-    start_producer(&producer, post_after_a_while, sender);
-    ck_ok(rota_loop_run(loop));
+    RUN_UNTIL(rota_loop_timeout(loop) != 0);
+
+    /* A later post still wakes it. The host does the waiting, since the loop would soon wake by
+     * itself to give memory back. */
+    struct pollfd host = {.fd = rota_loop_fd(loop), .events = POLLIN};
+    ck_assert_int_eq(poll(&host, 1, 0), 0);
+    start_producer(&producer, post_once, sender);
     ck_ok(join_producer(&producer));
+    ck_assert_int_eq(poll(&host, 1, -1), 1);
+    ck_ok(rota_loop_run(loop));
     ck_assert_uint_eq(runs, 2);
     close(pair[0]);
     close(pair[1]);
@@ -400,7 +401,6 @@ static atomic_int caught_while_awake = -1;
 static void *post_with_wake_ups_caught(void *arg)
 {
     struct producer *producer = arg;
-    catch_system_call("io_uring_enter");
     catch_system_call("write");
     for (int i = 0; i < QUIET_POSTS; i++)
         producer->error |= rota_post(producer->sender, count, NULL);
