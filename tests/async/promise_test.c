@@ -142,7 +142,9 @@ END_TEST
 static rota_value race_a_million_times(rota_loop *own, void *pending)
 {
     int64_t sum = 0;
+    size_t before = bytes_allocated();
     for (int i = 0; i < MILLION; i++) {
+        REQUIRE(bytes_allocated() < before + 100000);
         rota_promise runners[] = {rota_promise_dup(*(rota_promise *)pending), settled_with(1)};
         sum += rota_await(rota_race(own, runners, 2), NULL);
     }
@@ -153,9 +155,7 @@ START_TEST(million_awaited_races_use_flat_memory)
 {
     rota_resolver resolver;
     rota_promise pending = rota_promise_new(loop, &resolver);
-    size_t before = bytes_allocated();
     ck_result(rota_async(loop, race_a_million_times, &pending), MILLION);
-    ck_assert_uint_lt(bytes_allocated(), before + 100000);
 }
 END_TEST
 
