@@ -104,6 +104,25 @@ START_TEST(a_cancelled_change_says_truly_whether_it_happened)
     }
 }
 
+/* The read is short, so it takes a second call to find the end of the file. */
+START_TEST(a_cancelled_read_delivers_what_it_took_from_the_position)
+{
+    enter_scratch_directory();
+    fd = open_pattern("file", 100);
+    for (int round = 0; round < 60; round++) {
+        rota_file_request request;
+        ck_assert_int_eq(lseek(fd, 0, SEEK_SET), 0);
+        ck_ok(rota_file_read(loop, fd, 200, ROTA_FILE_POSITION, record_data, &got, &request));
+        take_steps(round % 3);
+        if (round % 2)
+            usleep(500);
+        rota_file_cancel(request);
+        ck_ok(rota_loop_run(loop));
+        ck_assert_int_eq(lseek(fd, 0, SEEK_CUR), got.status ? 0 : got.size);
+    }
+    close(fd);
+}
+
 START_TEST(cancelling_a_waiting_request_lets_the_rest_go_on)
 {
     enter_scratch_directory();
@@ -332,6 +351,7 @@ void add_tests(void)
 {
     add_loop_test(a_request_cancelled_at_any_moment_ends_once, KINDS);
     add_test(a_cancelled_change_says_truly_whether_it_happened);
+    add_test(a_cancelled_read_delivers_what_it_took_from_the_position);
     add_test(cancelling_a_waiting_request_lets_the_rest_go_on);
     add_loop_test(freeing_the_loop_ends_every_request_once, 2);
     add_loop_test(the_kernel_has_let_go_of_borrowed_bytes_when_a_freed_loop_calls_back, 2);

@@ -132,6 +132,58 @@ START_TEST(the_position_moves_and_appending_appends)
     close(fd);
 }
 
+enum { BLOCK = 4096 };
+
+static int open_direct(const char *path, int flags)
+{
+#ifdef O_DIRECT
+    int fd = open(path, O_RDWR | O_CREAT | O_DIRECT | flags, 0600);
+    if (fd >= 0)
+        return fd;
+#endif
+    (void)path, (void)flags;
+    skip_test("the file system has no O_DIRECT");
+}
+
+/* Over blocks that exist, at the end of the file, and with O_APPEND. */
+START_TEST(direct_writes_move_the_position)
+{
+    static _Alignas(BLOCK) char blocks[3][BLOCK];
+    enter_scratch_directory();
+    int plain = open_pattern("file", _i == 0 ? sizeof blocks : 0);
+    ck_ok(fsync(plain));
+    int fd = open_direct("file", _i == 2 ? O_APPEND : 0);
+    for (int i = 0; i < 3; i++) {
+        memset(blocks[i], 'A' + i, BLOCK);
+        ck_ok(DO(rota_file_write_ref, record_status, fd, blocks[i], BLOCK, ROTA_FILE_POSITION));
+    }
+    static char contents[sizeof blocks + 1];
+    ck_assert_int_eq(pread(plain, contents, sizeof contents, 0), sizeof blocks);
+    ck_assert(memcmp(contents, blocks, sizeof blocks) == 0);
+    ck_assert_int_eq(lseek(fd, 0, SEEK_CUR), sizeof blocks);
+    close(fd);
+    close(plain);
+}
+
+/* The file ends within a block, so the last read that gives anything is short. */
+START_TEST(direct_reads_move_the_position)
+{
+    static _Alignas(BLOCK) char buffer[2 * BLOCK];
+    const size_t sizes[] = {sizeof buffer, BLOCK + 100, 0};
+    enter_scratch_directory();
+    int plain = open_pattern("file", sizes[0] + sizes[1]);
+    evict(plain);
+    int fd = open_direct("file", 0);
+    for (int i = 0; i < 3; i++) {
+        ck_ok(DO(rota_file_read_into, record_data, fd, buffer, sizeof buffer, ROTA_FILE_POSITION));
+        ck_assert_uint_eq(got.size, sizes[i]);
+        ck_assert(got.is_pattern);
+        got.offset += got.size;
+    }
+    close(fd);
+    close(plain);
+}
+
 static void expect_terminated(rota_loop *unused, int status, const char *data, size_t size,
                               void *arg)
 {
@@ -325,6 +377,8 @@ void add_tests(void)
     add_test(requests_on_one_descriptor_take_effect_in_order);
     add_test(overlapping_writes_agree_with_a_model);
     add_test(the_position_moves_and_appending_appends);
+    add_loop_test(direct_writes_move_the_position, 3);
+    add_test(direct_reads_move_the_position);
     add_loop_test(a_whole_file_is_read_up_to_its_limit, 2);
     add_test(a_whole_file_need_not_know_its_size);
     add_test(stat_agrees_with_the_system);

@@ -9,11 +9,11 @@ static void call_back_info(rota_loop *loop, const struct file_request *request)
 }
 
 static const struct file_task open_task = {
-    .name = "file open", .call_back = rota__file_call_back_status, .only_looks = true};
+    .name = "file open", .call_back = rota__file_call_back_status, .discardable = true};
 static const struct file_task close_task = {
-    .name = "file close", .call_back = rota__file_call_back_status, .inevitable = true};
+    .name = "file close", .call_back = rota__file_call_back_status, .uncancellable = true};
 static const struct file_task stat_task = {
-    .name = "file stat", .call_back = call_back_info, .only_looks = true};
+    .name = "file stat", .call_back = call_back_info, .discardable = true};
 static const struct file_task change_task = {.name = "file change",
                                              .call_back = rota__file_call_back_status};
 

@@ -104,7 +104,7 @@ static const struct file_task list_task = {
     .work = read_entries,
     .release = close_directory,
     .call_back = call_back,
-    .only_looks = true,
+    .discardable = true,
 };
 
 int rota_file_list(rota_loop *loop, const char *path, rota_file_list_fn *fn, void *arg,

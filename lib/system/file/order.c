@@ -5,8 +5,7 @@
 enum sharing { SHARES_WITH_NONE, SHARES_WITH_READS, SHARES_WITH_WRITES };
 
 struct descriptor_queue {
-    struct file_request *first; /* of those that wait */
-    struct file_request *last;
+    struct list waiting;
     size_t running;
     enum sharing sharing; /* of those that run */
     uint64_t start;       /* of a range that covers all of theirs */
@@ -68,19 +67,11 @@ int rota__file_order_join(rota_loop *loop, struct file_order *order, struct file
         return error;
     struct descriptor_queue *queue = &order->queues[fd];
     request->ordered = true;
-    if (!queue->first && admit(loop, queue, request))
+    if (!queue->waiting.first && admit(loop, queue, request))
         return 0;
     request->place = REQUEST_QUEUED;
-    request->earlier = queue->last;
-    *(queue->last ? &queue->last->later : &queue->first) = request;
-    queue->last = request;
+    list_append(&queue->waiting, &request->node);
     return 0;
-}
-
-static void unlink_request(struct descriptor_queue *queue, const struct file_request *request)
-{
-    *(request->earlier ? &request->earlier->later : &queue->first) = request->later;
-    *(request->later ? &request->later->earlier : &queue->last) = request->earlier;
 }
 
 void rota__file_order_leave(rota_loop *loop, struct file_order *order, struct file_request *request)
@@ -89,11 +80,14 @@ void rota__file_order_leave(rota_loop *loop, struct file_order *order, struct fi
         return;
     request->ordered = false;
     struct descriptor_queue *queue = &order->queues[request->call.fd];
+    ASSERT(queue->running > 0);
     if (request->place == REQUEST_QUEUED)
-        unlink_request(queue, request);
+        list_remove(&queue->waiting, &request->node);
     else
         queue->running--;
     request->place = REQUEST_HERE;
-    while (queue->first && admit(loop, queue, queue->first))
-        unlink_request(queue, queue->first);
+    while (queue->waiting.first &&
+           admit(loop, queue, LIST_OBJECT(queue->waiting.first, struct file_request, node)))
+        list_take_first(&queue->waiting);
+    ASSERT_IF(queue->waiting.first, queue->running > 0);
 }

@@ -11,9 +11,10 @@
 enum {
     /* What one request may copy out of the kernel's cache in one turn. */
     BYTES_PER_TURN = 1024 * 1024,
-    CROWD = 16,
+    /* Outstanding requests and jobs, from which stats of paths go to the pool. */
+    BUSY_THRESHOLD = 16,
     /* A forked child's copy of the backend would keep the fence up for as long as it lived. */
-    FENCE_PATIENCE_MS = 10000,
+    FENCE_TIMEOUT_MS = 10000,
 };
 
 struct files {
@@ -30,6 +31,11 @@ static struct files *files_of(const rota_loop *loop)
     return part_state(loop, &request_kind);
 }
 
+static bool can_be_cancelled(const struct file_request *request)
+{
+    return !request->task->uncancellable && !(request->task->consumes && request->progress);
+}
+
 /* Ending */
 
 static void release(struct file_request *request)
@@ -43,6 +49,7 @@ static void release(struct file_request *request)
 
 static void report(rota_loop *loop, struct file_request *request)
 {
+    ASSERT(!request->reported && handle_is_closed(&request->handle));
     request->reported = true;
     loop->outstanding--;
     if (!request->caller.fn)
@@ -64,7 +71,7 @@ static void end(rota_loop *loop, struct file_request *request, int status)
 
 static void conclude(rota_loop *loop, struct file_request *request, int status)
 {
-    if (!loop_is_usable(loop) || (request->cancelled && request->task->only_looks))
+    if (!loop_is_usable(loop) || (request->cancelled && request->task->discardable))
         status = -ECANCELED;
     end(loop, request, status);
     if (!loop_is_usable(loop))
@@ -119,7 +126,7 @@ static int send_to_pool(rota_loop *loop, struct file_request *request)
     request->job.done = job_done;
     int error = rota__job_start(loop, &request->job, LANE_FILES);
     if (error)
-        return request->task->inevitable ? work(&request->job) : error;
+        return request->task->uncancellable ? work(&request->job) : error;
     handle_hold(&request->handle);
     request->place = REQUEST_ON_POOL;
     return OPERATION_STARTED;
@@ -145,6 +152,10 @@ static void operation_ended(rota_loop *loop, const struct completion *completion
 static bool needs_a_thread(const struct file_request *request)
 {
     const struct file_call *call = &request->call;
+    /* A kernel that finishes a transfer in the background, as it does for O_DIRECT, does not move
+     * the descriptor's position. Only read(2) and write(2) always do. */
+    if (call->offset == ROTA_FILE_POSITION)
+        return true;
     /* A loop that another thread frees would not learn the outcome, and could leak a descriptor. */
     return request->task->work || call->type == FILE_OPEN || call->type == FILE_CLOSE;
 }
@@ -162,7 +173,7 @@ static bool backend_takes(rota_loop *loop, const struct file_request *request)
     return files->fence >= 0;
 }
 
-static int send_away(rota_loop *loop, struct file_request *request)
+static int send_to_backend_or_pool(rota_loop *loop, struct file_request *request)
 {
     if (!backend_takes(loop, request))
         return send_to_pool(loop, request);
@@ -173,11 +184,12 @@ static int send_away(rota_loop *loop, struct file_request *request)
     return rota__operation_start(loop, &request->operation.base, &request->handle);
 }
 
-/* Making sure that a path's stat will not block doubles its cost, which a crowd of them can save
- * by sharing one trip to the pool. */
+/* Making sure that a path's stat will not block doubles its cost. Many stats at once are cheaper
+ * on the pool, where they share one wake-up. */
 static bool is_cheaper_on_pool(const rota_loop *loop, const struct file_request *request)
 {
-    return request->call.type == FILE_STAT && request->call.path && loop->outstanding >= CROWD;
+    return request->call.type == FILE_STAT && request->call.path &&
+           loop->outstanding >= BUSY_THRESHOLD;
 }
 
 static int attempt(struct file_request *request)
@@ -196,9 +208,10 @@ static int attempt(struct file_request *request)
 static void proceed(rota_loop *loop, struct handle *handle)
 {
     struct file_request *request = (struct file_request *)handle;
+    ASSERT(request->place == REQUEST_HERE);
     size_t progress = request->progress;
     while (!handle_is_closed(handle)) {
-        if (request->cancelled || !loop_is_usable(loop)) {
+        if ((request->cancelled && can_be_cancelled(request)) || !loop_is_usable(loop)) {
             conclude(loop, request, -ECANCELED);
             return;
         }
@@ -209,7 +222,7 @@ static void proceed(rota_loop *loop, struct handle *handle)
         int result =
             is_cheaper_on_pool(loop, request) ? send_to_pool(loop, request) : attempt(request);
         if (result == FILE_WOULD_BLOCK)
-            result = send_away(loop, request);
+            result = send_to_backend_or_pool(loop, request);
         if (result == OPERATION_STARTED || !take_result(loop, request, result))
             return;
     }
@@ -243,7 +256,7 @@ static void await_fence(struct files *files)
     struct pollfd fence = {.fd = files->fence, .events = POLLIN};
     if (fence.fd < 0)
         return;
-    while (poll(&fence, 1, FENCE_PATIENCE_MS) < 0 && errno == EINTR)
+    while (poll(&fence, 1, FENCE_TIMEOUT_MS) < 0 && errno == EINTR)
         continue;
     close(files->fence);
     files->fence = -1;
@@ -262,7 +275,7 @@ static void finish_request(rota_loop *loop, struct handle *handle)
     if (!request->reported) {
         if (loop->operations && !loop->backend && !loop_is_forked(loop))
             await_fence(files_of(loop));
-        /* In a forked child, there is no telling how far the parent's thread had got. */
+        /* In a forked child, what the parent's thread has released is unknown. */
         if (request->place != REQUEST_ON_POOL)
             release(request);
         report(loop, request);
@@ -387,7 +400,7 @@ int rota_file_cancel(rota_file_request handle)
     struct file_request *request = handle_find(handle.loop, &request_kind, handle.id);
     if (!request)
         return stale_error(handle.loop);
-    if (!request->task->inevitable)
+    if (can_be_cancelled(request))
         cancel(handle.loop, request);
     return 0;
 }

@@ -7,6 +7,7 @@
 #define ROTA_SYSTEM_FILE_REQUEST_H
 
 #include "backends/backend.h"
+#include "base/list.h"
 #include "core/callback.h"
 #include "core/handle.h"
 #include "os/file.h"
@@ -27,8 +28,9 @@ struct file_task {
     void (*release)(struct file_request *request);
     /* Runs the program's callback, which is not NULL. */
     void (*call_back)(rota_loop *loop, const struct file_request *request);
-    bool only_looks; /* its outcome can be thrown away, so a cancellation is never too late */
-    bool inevitable; /* it cannot be cancelled */
+    bool discardable;   /* its outcome can be discarded, so a cancellation always succeeds */
+    bool uncancellable; /* it runs even if it is cancelled or the pool refuses it */
+    bool consumes;      /* it cannot put back what it has read, so progress rules out cancelling */
 };
 
 enum request_place { REQUEST_HERE, REQUEST_QUEUED, REQUEST_ON_BACKEND, REQUEST_ON_POOL };
@@ -75,8 +77,7 @@ struct file_request {
 
     /* order.c's. */
     bool ordered;
-    struct file_request *earlier;
-    struct file_request *later;
+    struct list_node node; /* while REQUEST_QUEUED */
 };
 
 /* Makes a request and copies the paths of `call`. Start it or discard it next. */

@@ -20,6 +20,7 @@ static int transfer_rest(struct file_request *request)
 
 static void count_bytes(struct file_request *request, int count)
 {
+    ASSERT((size_t)count <= request->size - request->progress);
     request->progress += count;
     if (request->call.offset != ROTA_FILE_POSITION)
         request->call.offset += count;
@@ -50,10 +51,11 @@ static void call_back_data(rota_loop *loop, const struct file_request *request)
 static const struct file_task read_task = {.name = "file read",
                                            .advance = advance_transfer,
                                            .call_back = call_back_data,
-                                           .only_looks = true};
-/* What this has read cannot be put back. */
-static const struct file_task consume_task = {
-    .name = "file read", .advance = advance_transfer, .call_back = call_back_data};
+                                           .discardable = true};
+static const struct file_task consume_task = {.name = "file read",
+                                              .advance = advance_transfer,
+                                              .call_back = call_back_data,
+                                              .consumes = true};
 static const struct file_task write_task = {
     .name = "file write", .advance = advance_transfer, .call_back = rota__file_call_back_status};
 
@@ -192,8 +194,10 @@ static int advance_whole(rota_loop *loop, struct file_request *request, int resu
     }
 }
 
-static const struct file_task whole_task = {
-    .name = "file read", .advance = advance_whole, .call_back = call_back_data, .only_looks = true};
+static const struct file_task whole_task = {.name = "file read",
+                                            .advance = advance_whole,
+                                            .call_back = call_back_data,
+                                            .discardable = true};
 
 int rota_file_read_all(rota_loop *loop, const char *path, size_t limit, rota_file_data_fn *fn,
                        void *arg, rota_file_request *handle)
