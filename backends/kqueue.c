@@ -62,6 +62,7 @@ static int check_kind(int fd, int wanted)
     return S_ISREG(status.st_mode) ? -EPERM : 0;
 }
 
+/* No filter reports errors alone, so POLLER_ERRORS is ignored. */
 static int kqueue_change(struct poller *poller, int fd, int current, int wanted)
 {
     int added = wanted & ~current;

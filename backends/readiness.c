@@ -1,6 +1,7 @@
 #include "backends/readiness.h"
 
 #include "backends/attempt.h"
+#include "base/assert.h"
 #include "base/compiler.h"
 
 #include <errno.h>
@@ -15,9 +16,12 @@ enum { BATCH = 2 * POLLER_BATCH, ACCEPTS_PER_WAIT = 256, TABLE_STEP = 512 };
 enum {
     STATE_EVENTS = OPERATION_EVENTS,
     STATE_ALWAYS_READY = 4,
-    STATE_PLACE_SHIFT = 3,
+    STATE_ERRORS_ONLY = 8, /* its events are reported only along with ROTA_HANGUP */
+    STATE_PLACE_SHIFT = 4,
     STATE_FLAGS = (1 << STATE_PLACE_SHIFT) - 1,
 };
+
+_Static_assert(BATCH << STATE_PLACE_SHIFT <= UINT16_MAX, "a place fits in an operation's state");
 
 struct ready {
     struct operation *operation; /* NULL once cancelled */
@@ -50,11 +54,12 @@ static void readiness_close(struct backend *backend, bool forked)
     struct readiness *self = readiness_of(backend);
     const struct poller *poller = &self->poller;
     const int fds[] = {forked && !self->calls->survives_fork ? -1 : poller->fd, poller->timer_fd,
-                       poller->wake_fds[0], poller->wake_fds[1]};
+                       poller->first_fd, poller->wake_fds[0], poller->wake_fds[1]};
     for (size_t i = 0; i < COUNT_OF(fds); i++) {
         if (fds[i] >= 0)
             close(fds[i]);
     }
+    rota__memory_free(backend->memory, poller->generations);
     rota__memory_free(backend->memory, self->waiting);
     rota__memory_free(backend->memory, self);
 }
@@ -68,7 +73,8 @@ static int readiness_open(const void *variant, struct memory *memory, struct bac
     memset(self, 0, offsetof(struct readiness, batch));
     self->base.memory = memory;
     self->calls = variant;
-    self->poller = (struct poller){.fd = -1, .wake_fds = {-1, -1}, .timer_fd = -1};
+    self->poller = (struct poller){
+        .fd = -1, .wake_fds = {-1, -1}, .memory = memory, .timer_fd = -1, .first_fd = -1};
     self->poller.system_calls = &self->base.system_calls;
     int error = self->calls->open(&self->poller, step);
     if (error) {
@@ -99,16 +105,34 @@ static COLD int grow_table(struct readiness *self, int fd)
     return 0;
 }
 
+/* What the poller must report for an operation in this state. */
+static int events_for(int state)
+{
+    return state & STATE_ERRORS_ONLY ? POLLER_ERRORS : state & STATE_EVENTS;
+}
+
 static int events_of(const struct operation *list, const struct operation *except)
 {
     int events = 0;
     for (; list; list = list->next)
-        events |= list == except ? 0 : list->state & STATE_EVENTS;
+        events |= list == except ? 0 : events_for(list->state);
     return events;
 }
 
-static int start_waiting(struct readiness *self, struct operation *operation, int events)
+int rota__readiness_fd_limit(const struct poller *poller)
 {
+    return (int)CONTAINER_OF(poller, struct readiness, poller)->table_size;
+}
+
+int rota__readiness_events(const struct poller *poller, int fd)
+{
+    return events_of(CONTAINER_OF(poller, struct readiness, poller)->waiting[fd], NULL);
+}
+
+/* `state` has STATE_EVENTS and STATE_ERRORS_ONLY. */
+static int start_waiting(struct readiness *self, struct operation *operation, int state)
+{
+    ASSERT(state & STATE_EVENTS);
     int fd = operation->fd;
     int error = (size_t)fd >= self->table_size ? grow_table(self, fd) : 0;
     if (error)
@@ -116,7 +140,7 @@ static int start_waiting(struct readiness *self, struct operation *operation, in
     struct operation **list = &self->waiting[fd];
     bool listed = operation->state & STATE_EVENTS;
     if (!(operation->state & STATE_ALWAYS_READY)) {
-        int wanted = events_of(*list, operation) | events;
+        int wanted = events_of(*list, operation) | events_for(state);
         error = self->calls->change(&self->poller, fd, events_of(*list, NULL),
                                     wanted | (operation->flags & OPERATION_ANY_DESCRIPTOR));
     }
@@ -130,7 +154,7 @@ static int start_waiting(struct readiness *self, struct operation *operation, in
         operation->next = *list;
         *list = operation;
     }
-    operation->state = (uint16_t)((operation->state & ~STATE_EVENTS) | events);
+    operation->state = (uint16_t)((operation->state & ~(STATE_EVENTS | STATE_ERRORS_ONLY)) | state);
     return OPERATION_STARTED;
 }
 
@@ -141,7 +165,10 @@ static int readiness_submit(struct backend *backend, struct operation *operation
         backend->system_calls++;
         return rota__attempt_send(CONTAINER_OF(operation, struct send_operation, base));
     case OPERATION_POLL:
-        return start_waiting(readiness_of(backend), operation, operation->flags & OPERATION_EVENTS);
+        return start_waiting(
+            readiness_of(backend), operation,
+            (operation->flags & OPERATION_EVENTS) |
+                (operation->flags & OPERATION_ERRORS_ONLY ? STATE_ERRORS_ONLY : 0));
     case OPERATION_ACCEPT:
     case OPERATION_RECEIVE:
         return start_waiting(readiness_of(backend), operation, ROTA_READABLE);
@@ -153,6 +180,7 @@ static int readiness_submit(struct backend *backend, struct operation *operation
 static bool readiness_cancel(struct backend *backend, struct operation *operation)
 {
     struct readiness *self = readiness_of(backend);
+    ASSERT(operation->state & STATE_EVENTS);
     struct operation **link = &self->always_ready;
     if (!(operation->state & STATE_ALWAYS_READY)) {
         link = &self->waiting[operation->fd];
@@ -196,7 +224,8 @@ static void rotate(struct operation **list, struct operation **link)
 static void collect(struct readiness *self, struct operation **list, struct poller_event event)
 {
     for (struct operation *operation, **link = list; (operation = *link); link = &operation->next) {
-        if (!(event.events & operation->state & STATE_EVENTS))
+        if (!(event.events & operation->state & STATE_EVENTS) ||
+            (operation->state & STATE_ERRORS_ONLY && !(event.events & ROTA_HANGUP)))
             continue;
         size_t place = operation->state >> STATE_PLACE_SHIFT;
         if (place < self->collected && self->batch[place].operation == operation) {

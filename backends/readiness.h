@@ -4,14 +4,25 @@
 
 #include "backends/backend.h"
 
-enum { POLLER_BATCH = 512 };
+enum {
+    POLLER_BATCH = 512,
+    /* Beside ROTA_READABLE and ROTA_WRITABLE, which imply it: errors and hang-ups are wanted. */
+    POLLER_ERRORS = OPERATION_ERRORS_ONLY,
+};
 
 struct poller {
     int fd;
-    int wake_fds[2];        /* -1 when unused */
-    int timer_fd;           /* likewise */
-    int64_t timer_deadline; /* what that is set to, or NEVER */
+    int wake_fds[2]; /* -1 when unused */
     uint64_t *system_calls;
+    struct memory *memory;
+
+    /* epoll.c explains these. The descriptors are -1 when unused. */
+    int timer_fd;
+    int64_t timer_deadline; /* what that is set to, or NEVER */
+    int first_fd;
+    uint32_t *generations;
+    size_t generation_count;
+    bool needs_new_set;
 };
 
 struct poller_event {
@@ -20,7 +31,8 @@ struct poller_event {
     uint8_t socket_error;
 };
 
-/* Level-triggered throughout. The readiness layer closes the poller's descriptors. */
+/* Level-triggered throughout. The readiness layer closes the poller's descriptors and frees its
+ * memory. */
 struct poller_calls {
     int (*open)(struct poller *poller, const char **step);
     /* Takes effect at once. `wanted` may include OPERATION_ANY_DESCRIPTOR. Gives -EPERM for a
@@ -31,6 +43,10 @@ struct poller_calls {
     void (*wake)(struct poller *poller);
     bool survives_fork; /* whether a child inherits `fd` */
 };
+
+/* For a poller: every descriptor that is polled is below the limit, and has these events. */
+int rota__readiness_fd_limit(const struct poller *poller);
+int rota__readiness_events(const struct poller *poller, int fd);
 
 extern const struct backend_calls rota__readiness;
 extern const struct poller_calls rota__epoll, rota__kqueue;
