@@ -1,11 +1,11 @@
-/* Waiting for one of the backends' notifiers. */
+/* Waiting for a notifier of os/notify.h. */
 #ifndef ROTA_SYSTEM_NOTIFIER_H
 #define ROTA_SYSTEM_NOTIFIER_H
 
 #include "core/operation.h"
 #include "os/notify.h"
 
-/* `notifier` may be the error that came in its place. On failure it is closed. */
+/* `notifier` is a descriptor, or the error from opening one. On failure it is closed. */
 static inline int notifier_poll(rota_loop *loop, struct operation *poll, struct handle *owner,
                                 int notifier,
                                 void (*complete)(rota_loop *, const struct completion *))

@@ -1,4 +1,6 @@
-/* Descriptor watchers. */
+/* Descriptor watchers. Those of one descriptor share one poll, so the backend sees one operation
+ * however many there are. */
+#include "base/list.h"
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"
@@ -6,37 +8,140 @@
 #include "os/system.h"
 
 #include <fcntl.h>
+#include <string.h>
 
-/* A watcher finishes without waiting for the kernel, so its poll is an object of its own, which may
- * outlast it. */
-struct watch_poll {
+/* A watcher finishes without waiting for the kernel, so the poll is a handle of its own, which may
+ * outlast its last watcher. */
+struct shared_poll {
     struct handle handle;
     struct operation operation;
-    struct watcher *watcher;
+    struct list watchers[OPERATION_EVENTS + 1]; /* by the events that they want */
+    uint64_t reports;                           /* how many times it has completed with events */
 };
 
 struct watcher {
     struct handle handle;
-    struct watch_poll *poll;
+    struct shared_poll *poll;
+    struct list_node node;
+    uint64_t last_report; /* the poll's count when this was called back, or changed lists */
     void (*on_ready)(rota_watcher watcher, int events, void *arg);
     rota_status_fn *on_close;
     void *arg;
+    int events;
     int status;
 };
 
+struct poll_table {
+    struct shared_poll **polls; /* by descriptor; each has at least one watcher */
+    size_t size;
+};
+
+static void close_table(rota_loop *loop, void *state)
+{
+    rota__memory_free(&loop->memory, ((struct poll_table *)state)->polls);
+}
+
+static struct kind poll_kind = {
+    .handle_size = sizeof(struct shared_poll),
+    .state_size = sizeof(struct poll_table),
+    .close = close_table,
+};
+
+/* A poll's watchers */
+
+static struct watcher *first_watcher(const struct shared_poll *poll, int events)
+{
+    return LIST_OBJECT(poll->watchers[events].first, struct watcher, node);
+}
+
+static void enlist(struct watcher *watcher, int events)
+{
+    watcher->events = events;
+    watcher->last_report = watcher->poll->reports;
+    list_append(&watcher->poll->watchers[events], &watcher->node);
+}
+
+static void delist(struct watcher *watcher)
+{
+    list_remove(&watcher->poll->watchers[watcher->events], &watcher->node);
+}
+
+static int events_wanted(const struct shared_poll *poll)
+{
+    int wanted = 0;
+    for (int events = 1; events <= OPERATION_EVENTS; events++)
+        wanted |= first_watcher(poll, events) ? events : 0;
+    return wanted;
+}
+
+/* Submits the poll with the events that its watchers want. On failure it is unchanged. */
+static int submit(rota_loop *loop, struct shared_poll *poll)
+{
+    struct operation *operation = &poll->operation;
+    int wanted = events_wanted(poll);
+    uint8_t difference = (uint8_t)((operation->flags & OPERATION_EVENTS) ^ wanted);
+    operation->flags ^= difference;
+    if (!wanted) {
+        rota__operation_stop(loop, operation, &poll->handle);
+        return 0;
+    }
+    int result = rota__operation_start(loop, operation, &poll->handle);
+    if (result == OPERATION_STARTED)
+        return 0;
+    operation->flags ^= difference;
+    return result;
+}
+
+static int submit_if_changed(rota_loop *loop, struct shared_poll *poll)
+{
+    bool changed = events_wanted(poll) != (poll->operation.flags & OPERATION_EVENTS);
+    return changed ? submit(loop, poll) : 0;
+}
+
+static void close_poll_if_unused(rota_loop *loop, struct shared_poll *poll)
+{
+    if (first_watcher(poll, 0) || events_wanted(poll))
+        return;
+    struct poll_table *table = part_state(loop, &poll_kind);
+    ASSERT(table->polls[poll->operation.fd] == poll && !operation_is_wanted(&poll->operation));
+    table->polls[poll->operation.fd] = NULL;
+    rota__handle_close(loop, &poll->handle);
+}
+
+/* Closing */
+
+static void detach(rota_loop *loop, struct watcher *watcher, int status)
+{
+    watcher->status = status;
+    delist(watcher);
+    rota__handle_close(loop, &watcher->handle);
+}
+
+/* Closes the watchers that want events, which the backend cannot give. */
+static void fail_poll(rota_loop *loop, struct shared_poll *poll, int error)
+{
+    for (int events = 1; events <= OPERATION_EVENTS; events++) {
+        while (first_watcher(poll, events))
+            detach(loop, first_watcher(poll, events), error);
+    }
+    submit(loop, poll);
+    close_poll_if_unused(loop, poll);
+}
+
 static void close_watcher(rota_loop *loop, struct watcher *watcher, int status)
 {
-    if (handle_is_closed(&watcher->handle))
-        return;
-    watcher->status = status;
-    rota__handle_close(loop, &watcher->handle);
-    rota__operation_stop(loop, &watcher->poll->operation, &watcher->poll->handle);
-    rota__handle_close(loop, &watcher->poll->handle);
+    detach(loop, watcher, status);
+    int error = submit_if_changed(loop, watcher->poll);
+    if (error)
+        fail_poll(loop, watcher->poll, loop_is_usable(loop) ? error : -ECANCELED);
+    else
+        close_poll_if_unused(loop, watcher->poll);
 }
 
 static void abort_watcher(rota_loop *loop, struct handle *handle)
 {
-    close_watcher(loop, (struct watcher *)handle, -ECANCELED);
+    if (!handle_is_closed(handle))
+        close_watcher(loop, (struct watcher *)handle, -ECANCELED);
 }
 
 static void finish_watcher(rota_loop *loop, struct handle *handle)
@@ -44,8 +149,6 @@ static void finish_watcher(rota_loop *loop, struct handle *handle)
     const struct watcher *watcher = (struct watcher *)handle;
     CALL_BACK(loop, "watcher close", watcher->on_close, loop, watcher->status, watcher->arg);
 }
-
-static struct kind poll_kind = {.handle_size = sizeof(struct watch_poll)};
 
 static void describe_watcher(struct handle *handle, struct listing *listing)
 {
@@ -62,79 +165,130 @@ static struct kind watcher_kind = {
     .describe = describe_watcher,
 };
 
+/* Reporting */
+
+/* A callback may change any list. So each watcher moves to the back before it is called, and the
+ * first one that has moved during this report ends the list. */
+static void report(rota_loop *loop, struct shared_poll *poll, int ready)
+{
+    poll->reports++;
+    for (int events = 1; events <= OPERATION_EVENTS; events++) {
+        while (ready & events && !loop_is_forked(loop)) {
+            struct watcher *watcher = first_watcher(poll, events);
+            if (!watcher || watcher->last_report == poll->reports)
+                break;
+            delist(watcher);
+            enlist(watcher, events);
+            rota_watcher handle = {loop, handle_id(&watcher->handle)};
+            CALL_BACK(loop, "watcher", watcher->on_ready, handle, ready & (events | ROTA_HANGUP),
+                      watcher->arg);
+        }
+    }
+}
+
 static void polled(rota_loop *loop, const struct completion *completion)
 {
-    struct watch_poll *poll = CONTAINER_OF(completion->operation, struct watch_poll, operation);
-    struct watcher *watcher = poll->watcher;
-    /* An earlier callback of this batch may have changed what is wanted. */
-    int events = completion->result & poll->operation.flags & OPERATION_EVENTS;
-    if (completion->result >= 0 && events && operation_is_wanted(&poll->operation)) {
-        events |= completion->result & ROTA_HANGUP;
-        rota_watcher handle = {loop, handle_id(&watcher->handle)};
-        CALL_BACK(loop, "watcher", watcher->on_ready, handle, events, watcher->arg);
-    } else if (completion->result < 0 && completion->result != -ECANCELED &&
-               !handle_is_closed(&poll->handle)) {
-        close_watcher(loop, watcher, completion->result);
-    }
+    struct shared_poll *poll = CONTAINER_OF(completion->operation, struct shared_poll, operation);
+    int result = completion->result;
+    if (result >= 0)
+        report(loop, poll, result);
+    else if (result != -ECANCELED && !handle_is_closed(&poll->handle))
+        fail_poll(loop, poll, result);
     operation_done(loop, completion, &poll->handle);
 }
 
-static int set_events(rota_loop *loop, struct watch_poll *poll, int events)
+/* Opening and changing */
+
+static COLD int grow_table(rota_loop *loop, struct poll_table *table, int fd)
 {
-    struct operation *operation = &poll->operation;
-    int before = operation->flags & OPERATION_EVENTS;
-    if (events & ~OPERATION_EVENTS)
-        return -EINVAL;
-    if (events == before)
-        return 0;
-    operation->flags ^= (uint8_t)(before ^ events);
-    if (!events) {
-        rota__operation_stop(loop, operation, &poll->handle);
-        return 0;
+    size_t size = LARGER(2 * table->size, (size_t)fd + 1);
+    struct shared_poll **polls =
+        rota__memory_resize(&loop->memory, table->polls, size * sizeof(void *));
+    if (!polls)
+        return -ENOMEM;
+    memset(polls + table->size, 0, (size - table->size) * sizeof(void *));
+    *table = (struct poll_table){polls, size};
+    return 0;
+}
+
+/* Gives the watcher its descriptor's poll, which may be new. */
+static int attach(rota_loop *loop, struct watcher *watcher, int fd, int events)
+{
+    void *state;
+    int error = rota__part_open(loop, &poll_kind, &state);
+    if (error)
+        return error;
+    struct poll_table *table = state;
+    if ((size_t)fd >= table->size && (error = grow_table(loop, table, fd)) != 0)
+        return error;
+    struct shared_poll *poll = table->polls[fd];
+    if (!poll) {
+        struct handle *handle;
+        if ((error = rota__handle_new(loop, &poll_kind, &handle)) != 0)
+            return error;
+        rota__handle_unref(loop, handle);
+        poll = (struct shared_poll *)handle;
+        poll->operation = (struct operation){.complete = polled,
+                                             .fd = fd,
+                                             .type = OPERATION_POLL,
+                                             .flags = OPERATION_ANY_DESCRIPTOR};
     }
-    int result = rota__operation_start(loop, operation, &poll->handle);
-    if (result == OPERATION_STARTED)
-        return 0;
-    operation->flags ^= (uint8_t)(before ^ events);
-    return result;
+    watcher->poll = poll;
+    enlist(watcher, events);
+    /* Even with the same events: the number may name another file than when it was last polled. */
+    error = events ? submit(loop, poll) : 0;
+    if (!error)
+        table->polls[fd] = poll;
+    else if (table->polls[fd])
+        delist(watcher);
+    else
+        rota__handle_discard(loop, &poll->handle);
+    return error;
 }
 
 int rota_watch(rota_loop *loop, int fd, int events, const rota_watcher_options *options, void *arg,
                rota_watcher *result)
 {
-    if (!options || !options->on_ready)
+    if (!options || !options->on_ready || events & ~OPERATION_EVENTS)
         return -EINVAL;
     if (HAS_UNKNOWN_OPTION(options))
         return -ENOTSUP;
     struct handle *handle = NULL;
     int error = checked(fcntl(fd, F_GETFD));
     if (error >= 0)
-        error = rota__handle_new(loop, &poll_kind, &handle);
+        error = rota__handle_new(loop, &watcher_kind, &handle);
     if (error)
         return error;
-    struct watch_poll *poll = (struct watch_poll *)handle;
-    poll->operation = (struct operation){
-        .complete = polled, .fd = fd, .type = OPERATION_POLL, .flags = OPERATION_ANY_DESCRIPTOR};
-    rota__handle_set_ref(loop, &poll_kind, handle_id(handle), false);
-
-    error = rota__handle_new(loop, &watcher_kind, &handle);
-    if (!error && (error = set_events(loop, poll, events)) != 0)
+    struct watcher *watcher = (struct watcher *)handle;
+    watcher->on_ready = options->on_ready;
+    watcher->on_close = options->on_close;
+    watcher->arg = arg;
+    error = attach(loop, watcher, fd, events);
+    if (error)
         rota__handle_discard(loop, handle);
-    if (error) {
-        rota__handle_discard(loop, &poll->handle);
-        return error;
-    }
-    poll->watcher = (struct watcher *)handle;
-    *poll->watcher = (struct watcher){*handle, poll, options->on_ready, options->on_close, arg, 0};
-    if (result)
+    else if (result)
         *result = (rota_watcher){loop, handle_id(handle)};
-    return 0;
+    return error;
 }
 
 int rota_watcher_set_events(rota_watcher handle, int events)
 {
     struct watcher *watcher = handle_find(handle.loop, &watcher_kind, handle.id);
-    return watcher ? set_events(handle.loop, watcher->poll, events) : stale_error(handle.loop);
+    if (!watcher)
+        return stale_error(handle.loop);
+    if (events & ~OPERATION_EVENTS)
+        return -EINVAL;
+    int before = watcher->events;
+    if (events == before)
+        return 0;
+    delist(watcher);
+    enlist(watcher, events);
+    int error = submit_if_changed(handle.loop, watcher->poll);
+    if (error) {
+        delist(watcher);
+        enlist(watcher, before);
+    }
+    return error;
 }
 
 int rota_watcher_close(rota_watcher handle)

@@ -5,4 +5,6 @@ SUITES += \
 	tests/system/file_watch_test \
 	tests/system/portability_test \
 	tests/system/process_test \
-	tests/system/signal_test
+	tests/system/scale_test \
+	tests/system/signal_test \
+	tests/system/watcher_sharing_test

@@ -1,4 +1,6 @@
-/* File watchers. A loop has one notifier for them all, and a table from its keys to watchers. */
+/* File watchers. A loop has one notifier for them all, and a hash table of the kernel's watches.
+ * Each watch lists the watchers that share it. */
+#include "base/list.h"
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"
@@ -10,15 +12,21 @@
 
 enum { FIRST_BUCKET_COUNT = 16 };
 
+struct kernel_watch {
+    struct fifo_node node; /* in its bucket */
+    struct list watchers;  /* never empty */
+    int key;
+};
+
 struct file_watcher {
     struct handle handle;
-    struct file_watcher *next; /* in its bucket */
-    struct file_watcher *next_to_tell;
+    struct kernel_watch *watch; /* NULL once closed */
+    struct list_node node;
+    struct fifo_node recipient_node; /* while a change is being announced */
     void (*on_change)(rota_file_watcher watcher, int events, const char *name, void *arg);
     rota_status_fn *on_close;
     void *arg;
     char *path; /* absolute */
-    int key;
     int status;
 };
 
@@ -29,7 +37,7 @@ struct notifier {
 
 struct watch_table {
     struct notifier *notifier; /* NULL until the first watch */
-    struct file_watcher **buckets;
+    struct fifo *buckets;
     size_t bucket_count; /* a power of two, or 0 */
     size_t count;
 };
@@ -38,59 +46,86 @@ static struct kind watcher_kind;
 
 /* The table */
 
-static struct file_watcher **bucket_of(const struct watch_table *table, int key)
+static struct fifo *bucket_of(const struct watch_table *table, int key)
 {
     return &table->buckets[(size_t)key & (table->bucket_count - 1)];
 }
 
-static void insert(struct watch_table *table, struct file_watcher *watcher)
+static struct kernel_watch *find_watch(const struct watch_table *table, int key)
 {
-    struct file_watcher **bucket = bucket_of(table, watcher->key);
-    watcher->next = *bucket;
-    *bucket = watcher;
-    table->count++;
+    LIST_FOR_EACH (bucket_of(table, key), struct kernel_watch, node, watch) {
+        if (watch->key == key)
+            return watch;
+    }
+    return NULL;
 }
 
 static int make_room(rota_loop *loop, struct watch_table *table)
 {
     if (table->count < table->bucket_count)
         return 0;
-    struct watch_table grown = {table->notifier};
+    struct watch_table grown = *table;
     grown.bucket_count = LARGER(2 * table->bucket_count, FIRST_BUCKET_COUNT);
     grown.buckets = rota__memory_zeroed(&loop->memory, grown.bucket_count * sizeof *grown.buckets);
     if (!grown.buckets)
         return -ENOMEM;
     for (size_t i = 0; i < table->bucket_count; i++) {
-        for (struct file_watcher *next, *watcher = table->buckets[i]; watcher; watcher = next) {
-            next = watcher->next;
-            insert(&grown, watcher);
-        }
+        for (struct fifo_node *node; (node = fifo_take_first(&table->buckets[i])) != NULL;)
+            fifo_append(bucket_of(&grown, CONTAINER_OF(node, struct kernel_watch, node)->key),
+                        node);
     }
     rota__memory_free(&loop->memory, table->buckets);
     *table = grown;
     return 0;
 }
 
-/* The kernel's watch goes with the last watcher that shares it. */
-static void withdraw(rota_loop *loop, struct watch_table *table, struct file_watcher *watcher)
+/* Finds or makes the watch of whatever the path names now. A new one needs a watcher next. */
+static int watch_path(rota_loop *loop, struct watch_table *table, const char *path,
+                      struct kernel_watch **result)
 {
-    bool shared = false;
-    for (struct file_watcher **link = bucket_of(table, watcher->key); *link;) {
-        if (*link == watcher) {
-            *link = watcher->next;
-        } else {
-            shared |= (*link)->key == watcher->key;
-            link = &(*link)->next;
-        }
+    int error = make_room(loop, table);
+    int key = error ? error : rota__changes_add(table->notifier->poll.fd, path);
+    if (key < 0)
+        return key;
+    if ((*result = find_watch(table, key)) != NULL)
+        return 0;
+    struct kernel_watch *watch = *result = loop_alloc(loop, sizeof *watch);
+    if (!watch) {
+        rota__changes_remove(table->notifier->poll.fd, key, false);
+        return -ENOMEM;
     }
+    *watch = (struct kernel_watch){.key = key};
+    fifo_append(bucket_of(table, key), &watch->node);
+    table->count++;
+    return 0;
+}
+
+static void join_watch(struct file_watcher *watcher, struct kernel_watch *watch)
+{
+    ASSERT(!watcher->watch);
+    watcher->watch = watch;
+    list_append(&watch->watchers, &watcher->node);
+}
+
+/* The kernel's watch goes with the last watcher that shares it. */
+static void leave_watch(rota_loop *loop, struct watch_table *table, struct file_watcher *watcher)
+{
+    struct kernel_watch *watch = watcher->watch;
+    watcher->watch = NULL;
+    list_remove(&watch->watchers, &watcher->node);
+    if (watch->watchers.first)
+        return;
+    rota__changes_remove(table->notifier->poll.fd, watch->key, loop_is_forked(loop));
+    fifo_remove(bucket_of(table, watch->key), &watch->node);
     table->count--;
-    if (!shared)
-        rota__changes_remove(table->notifier->poll.fd, watcher->key, loop_is_forked(loop));
+    loop_free(loop, watch);
 }
 
 static void close_table(rota_loop *loop, void *state)
 {
-    rota__memory_free(&loop->memory, ((struct watch_table *)state)->buckets);
+    struct watch_table *table = state;
+    ASSERT(table->count == 0);
+    rota__memory_free(&loop->memory, table->buckets);
 }
 
 /* Watchers */
@@ -100,7 +135,7 @@ static void close_watcher(rota_loop *loop, struct file_watcher *watcher, int sta
     if (handle_is_closed(&watcher->handle))
         return;
     watcher->status = status;
-    withdraw(loop, part_state(loop, &watcher_kind), watcher);
+    leave_watch(loop, part_state(loop, &watcher_kind), watcher);
     rota__handle_close(loop, &watcher->handle);
 }
 
@@ -133,20 +168,21 @@ static struct kind watcher_kind = {
     .describe = describe_watcher,
 };
 
-/* Moves the watch to whatever the path names now. Returns `events`, with what that shows. */
+/* Moves the watch to whatever the path names now. Returns `events`, updated if the path
+ * names another file or none. */
 static int follow_path(rota_loop *loop, struct file_watcher *watcher, int events)
 {
     struct watch_table *table = part_state(loop, &watcher_kind);
-    int key = rota__changes_add(table->notifier->poll.fd, watcher->path);
-    if (key < 0) {
-        close_watcher(loop, watcher, key);
-        return key == -ENOENT || key == -ENOTDIR ? ROTA_FILE_GONE : events;
+    struct kernel_watch *watch;
+    int error = watch_path(loop, table, watcher->path, &watch);
+    if (error) {
+        close_watcher(loop, watcher, error);
+        return error == -ENOENT || error == -ENOTDIR ? ROTA_FILE_GONE : events;
     }
-    if (key == watcher->key)
+    if (watch == watcher->watch)
         return events;
-    withdraw(loop, table, watcher);
-    watcher->key = key;
-    insert(table, watcher);
+    leave_watch(loop, table, watcher);
+    join_watch(watcher, watch);
     return events | ROTA_FILE_CHANGED;
 }
 
@@ -165,22 +201,20 @@ static void tell(rota_loop *loop, struct file_watcher *watcher, const struct cha
 
 static void announce(rota_loop *loop, const struct change *change)
 {
-    struct file_watcher *watcher;
     if (change->key == EVERY_WATCH) {
+        struct file_watcher *watcher;
         SLAB_FOR_EACH (&part_find(loop, &watcher_kind)->handles, index, watcher)
             tell(loop, watcher, change);
         return;
     }
-    /* Listed first, since callbacks change the table. */
-    struct file_watcher *first = NULL;
-    const struct watch_table *table = part_state(loop, &watcher_kind);
-    for (watcher = *bucket_of(table, change->key); watcher; watcher = watcher->next) {
-        if (watcher->key == change->key) {
-            watcher->next_to_tell = first;
-            first = watcher;
-        }
-    }
-    for (watcher = first; watcher; watcher = watcher->next_to_tell)
+    const struct kernel_watch *watch = find_watch(part_state(loop, &watcher_kind), change->key);
+    if (!watch)
+        return;
+    /* Listed first, since callbacks change the watch's list, and may free the watch. */
+    struct fifo recipients = {0};
+    LIST_FOR_EACH (&watch->watchers, struct file_watcher, node, watcher)
+        fifo_append(&recipients, &watcher->recipient_node);
+    LIST_FOR_EACH (&recipients, struct file_watcher, recipient_node, watcher)
         tell(loop, watcher, change);
 }
 
@@ -262,16 +296,15 @@ static int copy_absolute(rota_loop *loop, const char *path, char **copy)
 static int start_watching(rota_loop *loop, struct file_watcher *watcher, const char *path)
 {
     struct watch_table *table = part_state(loop, &watcher_kind);
-    int error = *path ? make_room(loop, table) : -ENOENT;
-    if (!error)
-        error = copy_absolute(loop, path, &watcher->path);
+    struct kernel_watch *watch = NULL;
+    int error = *path ? copy_absolute(loop, path, &watcher->path) : -ENOENT;
     if (!error && !table->notifier)
         error = open_notifier(loop, table);
-    watcher->key = error ? error : rota__changes_add(table->notifier->poll.fd, watcher->path);
-    if (watcher->key < 0)
-        return watcher->key;
-    insert(table, watcher);
-    return 0;
+    if (!error)
+        error = watch_path(loop, table, watcher->path, &watch);
+    if (!error)
+        join_watch(watcher, watch);
+    return error;
 }
 
 int rota_file_watch(rota_loop *loop, const char *path, const rota_file_watcher_options *options,

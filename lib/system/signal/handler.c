@@ -1,13 +1,11 @@
 #include "system/signal/handler.h"
 
+#include "base/assert.h"
 #include "core/wake.h"
 #include "os/system.h"
 
 #include <sched.h>
 #include <signal.h>
-
-/* Above every system's last real-time signal. */
-enum { SIGNAL_LIMIT = 129 };
 
 static struct {
     atomic_uint count;
@@ -17,7 +15,7 @@ static struct {
 
 /* The handler takes no lock: it reads the list, and whoever unlinks waits for it to finish. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct signal_audience *_Atomic audiences;
+static struct signal_subscriber *_Atomic subscribers;
 static atomic_uint handlers_running;
 static sigset_t mask_before_fork;
 static int fork_hooks_error;
@@ -27,9 +25,10 @@ static void handle_signal(int number)
     int saved_errno = errno;
     handlers_running++;
     signals[number].count++;
-    for (struct signal_audience *audience = audiences; audience; audience = audience->next) {
-        audience->raised = true;
-        rota__loop_wake(audience->loop);
+    for (struct signal_subscriber *subscriber = subscribers; subscriber;
+         subscriber = subscriber->next) {
+        subscriber->raised = true;
+        rota__loop_wake(subscriber->loop);
     }
     handlers_running--;
     errno = saved_errno;
@@ -66,7 +65,7 @@ static void after_fork_in_child(void)
             restore_disposition(number);
         signals[number].catchers = 0;
     }
-    audiences = NULL;
+    subscribers = NULL;
     handlers_running = 0;
     after_fork();
 }
@@ -76,27 +75,27 @@ static void add_fork_hooks(void)
     fork_hooks_error = pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
-int rota__signal_join(struct signal_audience *audience)
+int rota__signal_join(struct signal_subscriber *subscriber)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, add_fork_hooks);
     if (fork_hooks_error)
         return -fork_hooks_error;
     pthread_mutex_lock(&lock);
-    audience->next = audiences;
-    audiences = audience;
+    subscriber->next = subscribers;
+    subscribers = subscriber;
     pthread_mutex_unlock(&lock);
     return 0;
 }
 
-void rota__signal_leave(struct signal_audience *audience)
+void rota__signal_leave(struct signal_subscriber *subscriber)
 {
     pthread_mutex_lock(&lock);
-    struct signal_audience *_Atomic *link = &audiences;
-    while (*link && *link != audience)
+    struct signal_subscriber *_Atomic *link = &subscribers;
+    while (*link && *link != subscriber)
         link = &(*link)->next;
     if (*link)
-        *link = audience->next;
+        *link = subscriber->next;
     pthread_mutex_unlock(&lock);
     while (handlers_running)
         sched_yield();
@@ -127,6 +126,7 @@ int rota__signal_catch(int number, unsigned *count)
 void rota__signal_release(int number)
 {
     pthread_mutex_lock(&lock);
+    ASSERT(signals[number].catchers > 0);
     if (--signals[number].catchers == 0)
         restore_disposition(number);
     pthread_mutex_unlock(&lock);

@@ -6,15 +6,19 @@
 
 #include "core/loop.h"
 
-struct signal_audience {
-    struct signal_audience *_Atomic next;
+/* Above every system's last real-time signal. */
+enum { SIGNAL_LIMIT = 129 };
+
+/* A loop that is woken for signals. Its link is atomic, since the handler follows it unlocked. */
+struct signal_subscriber {
+    struct signal_subscriber *_Atomic next;
     rota_loop *loop;
     atomic_bool raised; /* set before each wake */
 };
 
-/* Between these two, every caught signal wakes the audience's loop. */
-int rota__signal_join(struct signal_audience *audience);
-void rota__signal_leave(struct signal_audience *audience);
+/* Between these two, every caught signal wakes the subscriber's loop. */
+int rota__signal_join(struct signal_subscriber *subscriber);
+void rota__signal_leave(struct signal_subscriber *subscriber);
 
 /* These nest. `count` receives rota__signal_count() from before the signal was caught. */
 int rota__signal_catch(int number, unsigned *count);

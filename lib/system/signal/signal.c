@@ -1,5 +1,6 @@
 /* Signal watchers. */
 #include "async/promised.h"
+#include "base/list.h"
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"
@@ -8,6 +9,7 @@
 
 struct signal_watcher {
     struct handle handle;
+    struct list_node node; /* until it is finished, so that no callback can unlink it */
     void (*on_signal)(rota_signal watcher, int number, void *arg);
     rota_status_fn *on_close;
     void *arg;
@@ -16,7 +18,18 @@ struct signal_watcher {
     int status;
 };
 
+struct signal_state {
+    struct signal_subscriber subscriber;
+    struct list watchers[SIGNAL_LIMIT];
+    unsigned seen[SIGNAL_LIMIT]; /* each signal's count when its watchers were last visited */
+};
+
 static struct kind signal_kind;
+
+static struct list *watchers_of(const rota_loop *loop, int number)
+{
+    return &((struct signal_state *)part_state(loop, &signal_kind))->watchers[number];
+}
 
 static void close_watcher(rota_loop *loop, struct signal_watcher *watcher, int status)
 {
@@ -35,37 +48,48 @@ static void abort_watcher(rota_loop *loop, struct handle *handle)
 
 static void finish_watcher(rota_loop *loop, struct handle *handle)
 {
-    const struct signal_watcher *watcher = (struct signal_watcher *)handle;
+    struct signal_watcher *watcher = (struct signal_watcher *)handle;
+    list_remove(watchers_of(loop, watcher->number), &watcher->node);
     CALL_BACK(loop, "signal close", watcher->on_close, loop, watcher->status, watcher->arg);
 }
 
-static void report_signals(rota_loop *loop, void *state)
+static void report_signal(rota_loop *loop, int number)
 {
-    struct signal_audience *audience = state;
-    if (!audience->raised || !atomic_exchange(&audience->raised, false))
-        return;
-    struct signal_watcher *watcher;
-    SLAB_FOR_EACH (&part_find(loop, &signal_kind)->handles, index, watcher) {
-        unsigned count = rota__signal_count(watcher->number);
+    LIST_FOR_EACH (watchers_of(loop, number), struct signal_watcher, node, watcher) {
+        unsigned count = rota__signal_count(number);
         if (count == watcher->seen || handle_is_closed(&watcher->handle) || loop_is_forked(loop))
             continue;
         watcher->seen = count;
         rota_signal handle = {loop, handle_id(&watcher->handle)};
-        CALL_BACK(loop, "signal", watcher->on_signal, handle, watcher->number, watcher->arg);
+        CALL_BACK(loop, "signal", watcher->on_signal, handle, number, watcher->arg);
+    }
+}
+
+static void report_signals(rota_loop *loop, void *state)
+{
+    struct signal_state *self = state;
+    if (!self->subscriber.raised || !atomic_exchange(&self->subscriber.raised, false))
+        return;
+    for (int number = 1; number < SIGNAL_LIMIT; number++) {
+        unsigned count = rota__signal_count(number);
+        if (count != self->seen[number]) {
+            self->seen[number] = count;
+            report_signal(loop, number);
+        }
     }
 }
 
 static int join(rota_loop *loop, void *state)
 {
-    struct signal_audience *audience = state;
-    audience->loop = loop;
-    return rota__signal_join(audience);
+    struct signal_state *self = state;
+    self->subscriber.loop = loop;
+    return rota__signal_join(&self->subscriber);
 }
 
 static void leave(rota_loop *loop, void *state)
 {
     (void)loop;
-    rota__signal_leave(state);
+    rota__signal_leave(&((struct signal_state *)state)->subscriber);
 }
 
 static void describe_watcher(struct handle *handle, struct listing *listing)
@@ -77,7 +101,7 @@ static void describe_watcher(struct handle *handle, struct listing *listing)
 static struct kind signal_kind = {
     .name = "signal",
     .handle_size = sizeof(struct signal_watcher),
-    .state_size = sizeof(struct signal_audience),
+    .state_size = sizeof(struct signal_state),
     .open = join,
     .cancel = leave,
     .woken = report_signals,
@@ -100,8 +124,10 @@ int rota_signal_watch(rota_loop *loop, int number, const rota_signal_options *op
         rota__handle_discard(loop, handle);
     if (error)
         return error;
-    *(struct signal_watcher *)handle =
-        (struct signal_watcher){*handle, options->on_signal, options->on_close, arg, number, count};
+    struct signal_watcher *watcher = (struct signal_watcher *)handle;
+    *watcher = (struct signal_watcher){*handle, {0},  options->on_signal, options->on_close, arg,
+                                       number,  count};
+    list_append(watchers_of(loop, number), &watcher->node);
     if (result)
         *result = (rota_signal){loop, handle_id(handle)};
     return 0;
