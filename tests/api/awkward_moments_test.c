@@ -3,6 +3,7 @@
 #include "tests/support/datagrams.h"
 #include "tests/support/recorder.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -131,6 +132,27 @@ START_TEST(a_close_outlasts_the_linger_while_the_peer_takes_what_the_kernel_hold
 }
 END_TEST
 
+/* A graceful close shuts the socket down, which the peer sees even if a read still holds the socket
+ * open. These endings rely on closing the descriptor, and the loop gets no turn after on_close. */
+START_TEST(the_peer_sees_the_end_of_a_stream_that_was_waiting_to_read)
+{
+    open_stream(_i % KIND_COUNT, recording());
+    peer_send_text(far, "armed");
+    RUN_UNTIL(near.consumed == 5);
+    settle();
+    if (_i < KIND_COUNT) {
+        ck_ok(rota_stream_abort(near.stream));
+        EXPECT_CLOSE(near, -ECONNABORTED);
+    } else {
+        free_loop();
+    }
+    ck_assert_int_eq(poll(&(struct pollfd){.fd = far, .events = POLLIN}, 1, -1), 1);
+    ssize_t size = read(far, &(char){0}, 1);
+    ck_assert(size == 0 || (size < 0 && errno == ECONNRESET));
+    close(far);
+}
+END_TEST
+
 static struct station sender;
 static struct station receiver;
 
@@ -169,5 +191,6 @@ void add_tests(void)
                   ENDING_COUNT);
     add_loop_test(sending_a_large_file_to_a_peer_that_has_gone_raises_no_signal, FAMILY_COUNT);
     add_test(a_close_outlasts_the_linger_while_the_peer_takes_what_the_kernel_holds);
+    add_loop_test(the_peer_sees_the_end_of_a_stream_that_was_waiting_to_read, 2 * KIND_COUNT);
     add_loop_test(shutting_input_down_within_a_batch_gives_no_bogus_datagram, 2);
 }

@@ -173,7 +173,7 @@ void add_tests(void)
     add_plain_test(starting_past_the_limit_fails_cleanly);
     add_plain_test(stack_is_guarded_and_adjustable);
     add_test(function_cannot_run_its_own_loop);
-    add_plain_test(a_million_awaits_use_flat_memory_and_a_small_stack);
+    add_test(a_million_awaits_use_flat_memory_and_a_small_stack);
     add_loop_test(sleeps_chained_by_await_or_then_are_never_clamped, 2);
     add_loop_test(only_the_sleep_that_is_the_seventh_timer_of_a_chain_is_clamped, 2);
 }

@@ -216,7 +216,7 @@ void add_tests(void)
     add_test(cancellation_between_steps_stops_the_next_operation);
     add_test(timeout_cancels_its_operation_or_its_timer);
     add_loop_test(million_links_use_flat_stack, 2);
-    add_plain_test(million_awaited_races_use_flat_memory);
+    add_test(million_awaited_races_use_flat_memory);
     add_test(freeing_the_loop_unwinds_and_releases_everything);
     add_test(failed_allocation_is_a_rejection);
 }
