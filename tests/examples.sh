@@ -4,23 +4,24 @@
 . "${srcdir:?run this with make check}/tests/tree/report.sh"
 export no_proxy='*'
 servers=()
+started=0
 trap 'kill "${servers[@]}" 2>/dev/null; rm -rf "$scratch"' EXIT
 
 # start EXAMPLE ARGUMENT...: runs it on a free port. Sets $port and $pid.
 start() {
-    local example=$1 line
+    local example=$1 errors=$scratch/$((++started)).errors line
     shift
     for _ in 1 2 3 4 5 6 7 8; do
         port=$((10000 + RANDOM % 20000))
         mkfifo "$scratch/ready"
-        "examples/$example" "$port" "$@" >"$scratch/ready" 2>"$scratch/$example.errors" &
+        "examples/$example" "$port" "$@" >"$scratch/ready" 2>"$errors" &
         pid=$!
         read -r -t 60 line <"$scratch/ready"
         rm "$scratch/ready"
         [ "$line" = ready ] && servers+=("$pid") && return
-        grep -q 'in use' "$scratch/$example.errors" || break
+        grep -q 'in use' "$errors" || break
     done
-    cat "$scratch/$example.errors"
+    cat "$errors"
     exit 1
 }
 
@@ -110,7 +111,11 @@ test_tls() {
     check "openssl resumes a session" resumes
 }
 
-fails() { ! "$@" 2>/dev/null; }
+# A crash is not a report.
+fails() {
+    "$@" 2>"$scratch/report"
+    [ $? -eq 1 ] && [ -s "$scratch/report" ]
+}
 
 test_proxy_and_fetch() {
     start http
@@ -159,7 +164,8 @@ for backend in ${ROTA_BACKEND:-io_uring epoll kqueue}; do
     case $(examples/echo no-port 2>&1) in
     *'Not an address'*) ;;
     *'No backend'*) continue ;;
-    *) skip "$backend does not work here" && continue ;;
+    'echo: 127.0.0.1:no-port: '*) skip "$backend does not work here" && continue ;;
+    *) check "echo explains a bad port on $backend" false; continue ;;
     esac
     check "order prints the answer to its puzzle" prints "$puzzle" printed_order
     test_shutdown

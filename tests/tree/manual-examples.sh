@@ -50,8 +50,8 @@ for document in "$srcdir"/README.md "$srcdir"/docs/*.md; do
     [ ! -f "$document" ] || extract "$document"
 done
 
+# If none was found, the pattern stays as it is and fails to compile.
 for example in "$scratch"/*.c; do
-    [ -f "$example" ] || continue
     if has_other_libraries "$example"; then
         check "${example##*/}" compile "$example"
     else
