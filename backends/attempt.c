@@ -1,6 +1,7 @@
 #include "backends/attempt.h"
 
 #include "base/compiler.h"
+#include "os/descriptor.h"
 #include "os/system.h"
 
 #include <fcntl.h>
@@ -71,6 +72,8 @@ bool rota__accept_may_retry(int error)
 
 int rota__attempt_accept(const struct operation *operation)
 {
+    if (UNLIKELY(operation->flags & OPERATION_SHARED))
+        rota__descriptor_unblock(operation->fd);
     int fd = rota__accept(operation->fd);
     return fd < 0 && rota__accept_may_retry(fd) ? -EAGAIN : fd;
 }
@@ -123,7 +126,8 @@ void rota__attempt_receive(const struct operation *operation, struct receive_buf
     if (UNLIKELY(operation->flags & OPERATION_PASSES_FDS))
         completion->result = receive_with_fds(fd, buffer, size, &completion->fd_count);
     else if (UNLIKELY(operation->flags & OPERATION_ANY_DESCRIPTOR))
-        completion->result = io_result(read(fd, buffer->bytes, size));
+        completion->result = io_result(rota__descriptor_read(
+            fd, operation->flags & OPERATION_SHARED, &(struct iovec){buffer->bytes, size}));
     else
         completion->result = io_result(recv(fd, buffer->bytes, size, MSG_DONTWAIT));
 }
@@ -181,7 +185,8 @@ static int write_guarded(const struct send_operation *send, const struct iovec *
 {
     struct sigpipe_guard guard;
     hold_sigpipe(&guard);
-    int result = io_result(writev(send->base.fd, vectors, count));
+    int result = io_result(
+        rota__descriptor_write(send->base.fd, send->base.flags & OPERATION_SHARED, vectors, count));
     release_sigpipe(&guard, result != (int)send->attempted);
     return result;
 }
@@ -212,7 +217,9 @@ int rota__attempt_send_fd(int socket, const void *data, size_t size, int fd)
     part->cmsg_type = SCM_RIGHTS;
     part->cmsg_len = CMSG_LEN(sizeof fd);
     memcpy(CMSG_DATA(part), &fd, sizeof fd);
-    return io_result(sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    int result = io_result(sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    /* That is macOS's answer when the socket has no room for the descriptor. */
+    return result == -EMSGSIZE ? -ETOOMANYREFS : result;
 }
 
 int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
@@ -223,7 +230,7 @@ int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
     hold_sigpipe(&guard);
     int result = io_result(sendfile(socket, file, &position, SMALLER(size, MAX_BYTES_PER_SEND)));
     release_sigpipe(&guard, result != (int)size);
-    return result == -EINVAL || result == -ENOSYS ? -ENOTSUP : result;
+    return result;
 #else
     (void)socket, (void)file, (void)offset, (void)size;
     return -ENOTSUP;

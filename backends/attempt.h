@@ -31,9 +31,10 @@ void rota__attempt_receive(const struct operation *operation, struct receive_buf
 /* Lists a send's spans, up to MAX_SPANS_PER_SEND, and sets `attempted`. Returns how many. */
 int rota__gather(struct send_operation *send, struct iovec *vectors);
 int rota__attempt_send(struct send_operation *send);
-/* Sends a copy of `fd` along with the first byte. */
+/* Sends a copy of `fd` along with the first byte. -ETOOMANYREFS means that the kernel has no room
+ * for it now, and that polling will not say when it has. */
 int rota__attempt_send_fd(int socket, const void *data, size_t size, int fd);
-/* From file to socket within the kernel. -ENOTSUP means that the caller should copy instead. */
+/* From a file to a non-blocking socket, within the kernel. Copying may work where this fails. */
 int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size);
 
 #endif

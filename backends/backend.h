@@ -24,7 +24,7 @@ enum {
     /* Beside ROTA_READABLE and ROTA_WRITABLE, which say what to poll for. */
     OPERATION_EVENTS = ROTA_READABLE | ROTA_WRITABLE,
     OPERATION_ANY_DESCRIPTOR = 4, /* the descriptor need not be a socket */
-    OPERATION_AT_ONCE = 8,        /* a send that is made within submit, not batched */
+    OPERATION_SHARED = 8,         /* others may make the descriptor blocking at any time */
     OPERATION_PASSES_FDS = 16,    /* a receive that takes descriptors too */
     OPERATION_ACTIVE = 32,        /* the core's: submitted, and its last completion is to come */
     OPERATION_CANCELLED = 64,     /* the core's */
@@ -68,6 +68,7 @@ struct send_operation {
     struct operation base;
     const struct span *spans;
     size_t limit;
+    bool at_once;     /* it is made within submit, not batched */
     size_t attempted; /* set by the backend: a smaller result means that the socket is full */
     bool more;        /* likewise: it stopped short of something that is to be sent next */
 };

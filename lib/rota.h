@@ -254,18 +254,19 @@ typedef struct {
     rota_stream_fn *on_server_shutdown;
 
     size_t high_water;   /* queued output past which a write returns 1; default 256 KiB */
-    size_t output_limit; /* copied output past which the stream fails; default 64 MiB */
+    size_t output_limit; /* queued output past which the stream fails; default 64 MiB */
     size_t input_limit;  /* unconsumed input past which the stream fails; default 16 MiB */
     bool keep_reading;   /* read an accepted stream even while it is past its high-water mark */
     bool receive_fds;    /* keep descriptors that the peer passes, for rota_stream_take_fd() */
 
     rota_duration connect_timeout; /* default 30 s */
-    rota_duration write_timeout;   /* for output that makes no progress; default 60 s */
+    rota_duration write_timeout;   /* for output that makes no progress; 60 s on a socket */
     rota_duration linger_timeout;  /* for the peer to finish a graceful close; default 5 s */
     rota_duration idle_timeout;    /* for no traffic either way; default none */
 
     rota_filter *filter;
-    uint64_t reserved[8];
+    rota_duration read_timeout; /* for no input, whatever is sent meanwhile; default none */
+    uint64_t reserved[7];
 } rota_stream_options;
 
 /* The stream can be written to at once. A failure to connect arrives at on_close. */
@@ -357,6 +358,18 @@ int rota_listener_ref(rota_listener listener);
  * of input shuts the sink down, a source that fails aborts it, and a sink that goes first takes the
  * source with it. `done` may be NULL; it runs exactly once, with 0 if the end was passed on. */
 int rota_stream_pipe(rota_stream source, rota_stream sink, rota_status_fn *done, void *arg);
+
+/* Moving a connection to another loop or process: rota_stream_detach(3) */
+
+/* `fd` is now the program's, or is a negative error. `input` was received and never consumed; it is
+ * lent for the call. */
+typedef void rota_detach_fn(rota_loop *loop, int fd, const char *input, size_t size, void *arg);
+
+/* Sends what is queued, and closes the stream but not its connection. On success `done` runs
+ * exactly once, just before on_close. */
+int rota_stream_detach(rota_stream stream, rota_detach_fn *done, void *arg);
+/* Puts a copy of `data` in front of the stream's input. */
+int rota_stream_unread(rota_stream stream, const void *data, size_t size);
 
 /* Passing descriptors over Unix sockets: rota_stream_write_fd(3) */
 
@@ -515,6 +528,10 @@ int rota_stream_release_reader(rota_stream stream);
 /* Copies at once, and is fulfilled when there is room for more. */
 ROTA_MUST_USE rota_promise rota_stream_write_async(rota_stream stream, const void *data,
                                                    size_t size);
+
+/* The result is the descriptor, which the value closes when it is freed; `data` and `size` are the
+ * unconsumed input. */
+ROTA_MUST_USE rota_promise rota_stream_detach_async(rota_stream stream);
 
 /* Tasks: rota_task_post(3) */
 

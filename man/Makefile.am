@@ -38,6 +38,7 @@ dist_man_MANS = \
 	man/rota_signal_watch.3 \
 	man/rota_sleep.3 \
 	man/rota_stream_close.3 \
+	man/rota_stream_detach.3 \
 	man/rota_stream_options.3 \
 	man/rota_stream_pipe.3 \
 	man/rota_stream_read.3 \

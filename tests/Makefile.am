@@ -68,9 +68,10 @@ tests_libtlspair_la_SOURCES = \
 	tests/support/certificates.h \
 	tests/support/tls_pair.c \
 	tests/support/tls_pair.h
-SUITES += tests/tls/handshake_test tests/tls/starttls_test tests/tls/stream_test \
-	tests/tls/ticket_test
+SUITES += tests/tls/delivery_test tests/tls/handshake_test tests/tls/starttls_test \
+	tests/tls/stream_test tests/tls/ticket_test
 TLS_TEST_LIBS = tests/libtlspair.la lib/librota-tls.la $(LDADD) $(OPENSSL_LIBS)
+tests_tls_delivery_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_handshake_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_starttls_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_stream_test_LDADD = $(TLS_TEST_LIBS)

@@ -138,7 +138,8 @@ int rota__uring_submit(struct backend *backend, struct operation *operation)
         return take_result_early(self, operation);
     /* A write through the ring would raise SIGPIPE, and may block whatever O_NONBLOCK says. */
     if (operation->type == OPERATION_SEND &&
-        operation->flags & (OPERATION_AT_ONCE | OPERATION_ANY_DESCRIPTOR)) {
+        (operation->flags & OPERATION_ANY_DESCRIPTOR ||
+         CONTAINER_OF(operation, struct send_operation, base)->at_once)) {
         backend->system_calls++;
         return rota__attempt_send(CONTAINER_OF(operation, struct send_operation, base));
     }

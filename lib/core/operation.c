@@ -1,5 +1,8 @@
 #include "core/operation.h"
 
+#include "backends/attempt.h"
+#include "base/assert.h"
+
 static void deactivate(rota_loop *loop, struct operation *operation)
 {
     operation->flags &= (uint8_t) ~(OPERATION_ACTIVE | OPERATION_CANCELLED);
@@ -39,15 +42,32 @@ void rota__operation_stop(rota_loop *loop, struct operation *operation, struct h
     }
 }
 
+static inline void complete(rota_loop *loop, const struct completion *completion)
+{
+    ASSERT(operation_is_active(completion->operation));
+    if (completion->data && completion->result > 0)
+        loop->meter.bytes_received += (size_t)completion->result;
+    if (completion->last)
+        deactivate(loop, completion->operation);
+    completion->operation->complete(loop, completion);
+}
+
+void rota__operation_receive_now(rota_loop *loop, struct operation *operation, size_t limit)
+{
+    struct completion completion = {operation, .result = -ENOMEM};
+    struct receive_buffer *buffer = loop_alloc(loop, sizeof *buffer);
+    loop->backend->system_calls++;
+    if (buffer)
+        rota__attempt_receive(operation, buffer, limit, &completion);
+    if (completion.result != -EAGAIN)
+        complete(loop, &completion);
+    loop_free(loop, buffer);
+}
+
 void rota__run_completions(rota_loop *loop)
 {
     struct backend *backend = loop->backend;
     struct completion completion;
-    while (!loop_is_forked(loop) && backend->calls->next(backend, &completion)) {
-        if (completion.data && completion.result > 0)
-            loop->meter.bytes_received += (size_t)completion.result;
-        if (completion.last)
-            deactivate(loop, completion.operation);
-        completion.operation->complete(loop, &completion);
-    }
+    while (!loop_is_forked(loop) && backend->calls->next(backend, &completion))
+        complete(loop, &completion);
 }

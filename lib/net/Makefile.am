@@ -1,17 +1,23 @@
 LIBRARY_FILES += \
 	lib/net/address.c \
 	lib/net/address.h \
-	lib/net/await_open.c \
+	lib/net/await_connect.c \
 	lib/net/connect.c \
 	lib/net/dial.c \
 	lib/net/dial.h \
 	lib/net/group/group.c \
 	lib/net/group/group.h \
+	lib/net/group/hand_off.c \
 	lib/net/group/port.c \
+	lib/net/group/port.h \
+	lib/net/group/port_message.c \
 	lib/net/listener/activation.c \
+	lib/net/listener/await_accept.c \
 	lib/net/listener/listen.c \
 	lib/net/listener/listener.c \
-	lib/net/listener/listener.h
+	lib/net/listener/listener.h \
+	lib/net/listener/socket.c \
+	lib/net/listener/socket.h
 
 LIBRARY_FILES += \
 	lib/net/udp/open.c \

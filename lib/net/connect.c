@@ -1,7 +1,12 @@
 /* Connecting a stream. */
+#include "base/options.h"
 #include "net/dial.h"
 #include "net/names/names.h"
 #include "net/names/race.h"
+#include "stream/deadline.h"
+#include "stream/stream.h"
+
+#define DEFAULT_CONNECT_TIMEOUT (30 * SECOND)
 
 int rota_connect(rota_loop *loop, const char *text, const rota_stream_options *options, void *arg,
                  rota_stream *result)
@@ -16,7 +21,7 @@ int rota_connect(rota_loop *loop, const char *text, const rota_stream_options *o
     if (error)
         return error;
     struct stream *stream;
-    error = rota__stream_new(loop, config, 0, parts.host[0] ? parts.host : NULL, arg, &stream);
+    error = rota__stream_new(loop, config, parts.host[0] ? parts.host : NULL, arg, &stream);
     rota__stream_config_release(loop, config);
     if (error)
         return error;
@@ -26,7 +31,8 @@ int rota_connect(rota_loop *loop, const char *text, const rota_stream_options *o
         rota__stream_discard(loop, stream);
         return error;
     }
-    rota__stream_await_open(loop, stream, stream->config->connect_timeout.ns);
+    int64_t timeout = stream->config->options.connect_timeout.ns;
+    rota__deadlines_await_open(loop, stream, OR_DEFAULT(timeout, DEFAULT_CONNECT_TIMEOUT));
     if (result)
         *result = stream_handle(loop, stream);
     return 0;

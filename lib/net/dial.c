@@ -2,7 +2,9 @@
 
 #include "core/timer.h"
 #include "net/address.h"
+#include "os/descriptor.h"
 #include "os/system.h"
+#include "stream/stream.h"
 
 #include <netinet/tcp.h>
 #include <unistd.h>
@@ -25,7 +27,7 @@ struct dial {
 static void end_dial(rota_loop *loop, struct dial *dial)
 {
     if (dial->stream)
-        rota__stream_detach(loop, dial->stream, &dial->hook);
+        rota__stream_remove_hook(loop, dial->stream, &dial->hook);
     dial->stream = NULL;
     rota_timer_cancel(dial->retry);
     rota__operation_stop(loop, &dial->writable, &dial->handle);
@@ -44,26 +46,26 @@ static const struct stream_hook_calls dial_calls = {.closed = stream_closed};
 
 bool rota__is_dialling(const struct stream *stream)
 {
-    return rota__stream_hook(stream, &dial_calls) != NULL;
+    return rota__stream_find_hook(stream, &dial_calls) != NULL;
 }
 
 static void settle(rota_loop *loop, struct dial *dial, int error)
 {
     struct stream *stream = dial->stream;
     end_dial(loop, dial);
-    if (!stream || stream->state & STREAM_DEAD)
+    if (!stream || stream->life == LIFE_CLOSED)
         return;
     if (dial->ended)
         dial->ended(loop, stream, error);
     else if (error)
-        rota__stream_fail(loop, stream, error);
+        rota__stream_close_now(loop, stream, error);
     if (error)
         return;
-    for (struct stream_hook *loser; (loser = rota__stream_hook(stream, &dial_calls)) != NULL;)
+    for (struct stream_hook *loser; (loser = rota__stream_find_hook(stream, &dial_calls)) != NULL;)
         end_dial(loop, CONTAINER_OF(loser, struct dial, hook));
     dial->handed_over = true;
-    rota__stream_open(loop, stream, dial->writable.fd);
-    rota__stream_tell(loop, stream);
+    rota__stream_connected(loop, stream, dial->writable.fd);
+    rota__stream_run_due(loop, stream);
 }
 
 static int outcome(const struct completion *completion)
@@ -100,7 +102,7 @@ static void finish_dial(rota_loop *loop, struct handle *handle)
     (void)loop;
     const struct dial *dial = (struct dial *)handle;
     if (!dial->handed_over)
-        close(dial->writable.fd);
+        rota__descriptor_close(dial->writable.fd);
 }
 
 static struct kind dial_kind = {
@@ -120,7 +122,7 @@ static int new_dial(rota_loop *loop, struct stream *stream, struct dial **result
     dial->stream = stream;
     dial->hook.calls = &dial_calls;
     rota__handle_set_ref(loop, &dial_kind, handle_id(handle), false);
-    if ((error = rota__stream_attach(loop, stream, &dial->hook)) != 0)
+    if ((error = rota__stream_add_hook(loop, stream, &dial->hook)) != 0)
         rota__handle_discard(loop, handle);
     return error;
 }
@@ -153,6 +155,7 @@ int rota__dial(rota_loop *loop, struct stream *stream, rota_address *address, di
         close(fd);
         return error;
     }
+    rota__descriptor_claim(fd);
     dial->writable = (struct operation){on_writable, .fd = fd, OPERATION_POLL, ROTA_WRITABLE};
     dial->address = *address;
     dial->ended = ended;

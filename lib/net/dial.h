@@ -3,7 +3,7 @@
 #ifndef ROTA_NET_DIAL_H
 #define ROTA_NET_DIAL_H
 
-#include "stream/stream.h"
+#include "stream/hook.h"
 
 /* Told how a dial ended: with 0, just before the stream opens. */
 typedef void dial_fn(rota_loop *loop, struct stream *stream, int error);

@@ -4,6 +4,8 @@ LIBRARY_FILES += \
 	lib/os/datagram.c \
 	lib/os/datagram.h \
 	lib/os/datagram_options.c \
+	lib/os/descriptor.c \
+	lib/os/descriptor.h \
 	lib/os/file.c \
 	lib/os/file.h \
 	lib/os/notify.h \

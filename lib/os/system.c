@@ -41,22 +41,13 @@ int rota__set_blocking(int fd, bool blocking)
 }
 
 /* macOS and NetBSD send a pipe's SIGPIPE to the whole process, so no thread can hold it back. */
-static void forbid_sigpipe(int fd)
+void rota__forbid_sigpipe(int fd)
 {
 #ifdef F_SETNOSIGPIPE
     fcntl(fd, F_SETNOSIGPIPE, 1);
 #else
     (void)fd;
 #endif
-}
-
-int rota__descriptor_prepare(int fd)
-{
-    forbid_sigpipe(fd);
-    /* The standard streams are meant to be inherited. */
-    if (fd > STDERR_FILENO && fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
-        return -errno;
-    return rota__set_blocking(fd, false);
 }
 
 #ifdef __APPLE__
@@ -72,7 +63,7 @@ static int prepared(int fd)
     if (fd < 0)
         return -errno;
     set_flags(fd);
-    forbid_sigpipe(fd);
+    rota__forbid_sigpipe(fd);
     return fd;
 }
 
@@ -147,5 +138,17 @@ size_t rota__socket_unsent(int fd)
 #else
     ioctl(fd, TIOCOUTQ, &count);
 #endif
+    /* After a reset the count stays as it was. */
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    if (count <= 0 || (getpeername(fd, (struct sockaddr *)&peer, &size) < 0 && errno == ENOTCONN))
+        return 0;
+    return (size_t)count;
+}
+
+size_t rota__unread_size(int fd)
+{
+    int count = 0;
+    ioctl(fd, FIONREAD, &count);
     return count > 0 ? (size_t)count : 0;
 }

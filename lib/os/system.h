@@ -22,9 +22,9 @@ int rota__socket(int family, int type);
 int rota__accept(int listener);
 int rota__pipe(int fds[2]);
 
-/* Makes a descriptor from elsewhere like those. Returns 1 if it was blocking. */
-int rota__descriptor_prepare(int fd);
+/* Returns 1 if it was blocking. For a descriptor that others may share, see descriptor.h. */
 int rota__set_blocking(int fd, bool blocking);
+void rota__forbid_sigpipe(int fd);
 
 int rota__set_socket_option(int fd, int level, int name, int value);
 /* The value, which is not negative. */
@@ -34,5 +34,7 @@ int rota__share_port(int fd);
 int rota__set_keepalive_idle(int fd, int seconds);
 /* How much of what the socket took its peer has yet to acknowledge; 0 if that is unknown. */
 size_t rota__socket_unsent(int fd);
+/* How much input the kernel holds; 0 if that is unknown. */
+size_t rota__unread_size(int fd);
 
 #endif

@@ -1,26 +1,55 @@
 LIBRARY_FILES += \
+	lib/stream/adopt.c \
+	lib/stream/await_bytes.c \
+	lib/stream/await_bytes.h \
+	lib/stream/await_detach.c \
 	lib/stream/await_read.c \
+	lib/stream/await_value.c \
+	lib/stream/await_value.h \
 	lib/stream/await_write.c \
-	lib/stream/bytes.c \
-	lib/stream/bytes.h \
+	lib/stream/budget.c \
+	lib/stream/budget.h \
+	lib/stream/check.c \
+	lib/stream/check.h \
 	lib/stream/config.c \
+	lib/stream/config.h \
 	lib/stream/deadline.c \
+	lib/stream/deadline.h \
 	lib/stream/describe.c \
-	lib/stream/descriptor.c \
 	lib/stream/dismiss.c \
+	lib/stream/ending.c \
+	lib/stream/ending.h \
 	lib/stream/fds.c \
-	lib/stream/filter.c \
+	lib/stream/fds.h \
 	lib/stream/filter.h \
-	lib/stream/input.c \
+	lib/stream/filtering.c \
+	lib/stream/filtering.h \
+	lib/stream/flow.c \
+	lib/stream/flow.h \
+	lib/stream/hook.c \
+	lib/stream/hook.h \
+	lib/stream/kept.c \
+	lib/stream/kept.h \
+	lib/stream/notify.c \
+	lib/stream/notify.h \
+	lib/stream/offer.c \
+	lib/stream/offer.h \
+	lib/stream/options.c \
 	lib/stream/output.c \
 	lib/stream/output.h \
 	lib/stream/pipe.c \
 	lib/stream/printf.c \
 	lib/stream/rate.c \
-	lib/stream/rate.h \
+	lib/stream/receive.c \
+	lib/stream/receive.h \
 	lib/stream/segments.c \
 	lib/stream/segments.h \
-	lib/stream/serve.c \
+	lib/stream/send.c \
+	lib/stream/send.h \
+	lib/stream/socket.c \
+	lib/stream/state.c \
+	lib/stream/state.h \
 	lib/stream/stream.c \
 	lib/stream/stream.h \
-	lib/stream/write.c
+	lib/stream/write.c \
+	lib/stream/write.h

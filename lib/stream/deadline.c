@@ -1,134 +1,322 @@
-/* A stream's deadlines. Traffic only moves a timestamp; the stream's one alarm rings at the
- * earliest moment that a deadline could pass, and is set again if none has. */
+#include "stream/deadline.h"
+
+#include "base/options.h"
 #include "core/timer.h"
 #include "os/system.h"
 #include "stream/output.h"
 
 #include <poll.h>
 
+#define DEFAULT_WRITE_TIMEOUT (60 * SECOND)
+#define DEFAULT_LINGER_TIMEOUT (5 * SECOND)
+/* For what no event announces: an acknowledgement, or room to pass a descriptor. */
+#define SHORTEST_RETRY MILLISECOND
+#define LONGEST_RETRY (100 * MILLISECOND)
+
 /* A slow peer's progress shows only in the kernel's count, which is read this often per timeout. */
 enum { LOOKS_PER_TIMEOUT = 8 };
 
+#define NOT_COUNTED SIZE_MAX
+
+/* Whether the kernel has all the output of a stream that is ending. */
 static bool is_lingering(const struct stream *stream)
 {
-    return stream->state & STREAM_CLOSING && stream->state & STREAM_OUTPUT_DONE;
+    if (stream->life == LIFE_ABORTING)
+        return output_queued(stream) == 0 && !output_is_ending(stream);
+    return stream->life == LIFE_CLOSING && stream->output_state == OUTPUT_ENDED;
 }
 
-/* How long the peer may take to make progress; NEVER if nothing waits on it. */
-static int64_t patience(const struct stream *stream)
+static bool has_undelivered(const struct stream_deadlines *deadlines)
 {
+    return deadlines->undelivered != 0 && deadlines->undelivered != NOT_COUNTED;
+}
+
+/* Closing a pipe would tell its reader that the output was whole, so it has no default. */
+static int64_t write_timeout(const struct stream *stream)
+{
+    return OR_DEFAULT(stream->config->options.write_timeout.ns,
+                      stream_is_socket(stream) ? DEFAULT_WRITE_TIMEOUT : NEVER);
+}
+
+static int64_t output_timeout(const struct stream *stream)
+{
+    if (stream->output_state == OUTPUT_FAILED)
+        return OR_DEFAULT(stream->config->options.write_timeout.ns, DEFAULT_WRITE_TIMEOUT);
+    if (output_is_blocked(stream) || has_undelivered(deadlines_of(stream)))
+        return write_timeout(stream);
     if (is_lingering(stream))
-        return stream->config->linger_timeout.ns;
-    return output_is_blocked(stream) ? stream->config->write_timeout.ns : NEVER;
+        return OR_DEFAULT(stream->config->options.linger_timeout.ns, DEFAULT_LINGER_TIMEOUT);
+    return NEVER;
 }
 
-static int64_t deadline(const struct stream *stream)
+/* NEVER for a wait that is not in force. */
+static int64_t timeout_of(const struct stream *stream, enum stream_wait wait)
 {
-    const struct stream_extras *extras = stream->extras;
-    if (stream->state & STREAM_OPENING)
-        return extras->open_deadline;
-    if (is_lingering(stream) || output_is_blocked(stream))
-        return time_after(extras->last_progress, patience(stream));
-    return time_after(extras->last_traffic, stream->config->idle_timeout.ns);
+    const rota_stream_options *options = &stream->config->options;
+    if (wait == WAIT_OPEN) {
+        bool waiting = stream->transport == TRANSPORT_CONNECTING ||
+                       (stream_awaits_filter(stream) && !(stream->due & DUE_HANDSHAKE));
+        return waiting ? deadlines_of(stream)->open_timeout : NEVER;
+    }
+    if (!stream_is_established(stream))
+        return NEVER;
+    if (wait == WAIT_OUTPUT)
+        return output_timeout(stream);
+    if (!stream_is_live(stream) || (wait == WAIT_INPUT && stream->input_state != INPUT_FLOWING))
+        return NEVER;
+    return OR_DEFAULT((wait == WAIT_INPUT ? options->read_timeout : options->idle_timeout).ns,
+                      NEVER);
+}
+
+static int64_t deadline_of(const struct stream *stream, enum stream_wait wait)
+{
+    const struct stream_deadlines *deadlines = deadlines_of(stream);
+    int64_t timeout = timeout_of(stream, wait);
+    int64_t deadline = time_after(deadlines->waits[wait].since, timeout);
+    if (wait != WAIT_INPUT || !stream->extras->reader_is_idle)
+        return deadline;
+    /* It stands still, perhaps just short of its end, so it is looked at only now and then. */
+    int64_t next_look = time_after(deadlines->reader_idle_since, timeout / LOOKS_PER_TIMEOUT + 1);
+    return LARGER(deadline, next_look);
+}
+
+static int64_t first_deadline(const struct stream *stream)
+{
+    int64_t first = NEVER;
+    for (enum stream_wait wait = 0; wait < WAITS; wait++) {
+        int64_t deadline = deadline_of(stream, wait);
+        first = SMALLER(first, deadline);
+    }
+    return first;
+}
+
+static bool follows_kernel_count(const struct stream *stream)
+{
+    return stream_is_established(stream) && stream->output_state != OUTPUT_FAILED &&
+           (output_is_blocked(stream) || is_lingering(stream) ||
+            has_undelivered(deadlines_of(stream)));
+}
+
+/* How soon to look again at what no event announces. */
+static int64_t look_interval(const struct stream *stream, int64_t now)
+{
+    if (!follows_kernel_count(stream))
+        return NEVER;
+    if ((stream->life == LIFE_ABORTING && is_lingering(stream)) ||
+        (stream->output && stream->output->awaits_retry)) {
+        int64_t waited = now - deadlines_of(stream)->waits[WAIT_OUTPUT].since;
+        return SMALLER(LARGER(waited / 4, SHORTEST_RETRY), LONGEST_RETRY);
+    }
+    const rota_stream_options *options = &stream->config->options;
+    int64_t other = is_lingering(stream)
+                        ? OR_DEFAULT(options->linger_timeout.ns, DEFAULT_LINGER_TIMEOUT)
+                        : timeout_of(stream, WAIT_TRAFFIC);
+    int64_t shortest = SMALLER(write_timeout(stream), other);
+    return shortest == NEVER ? NEVER : shortest / LOOKS_PER_TIMEOUT + 1;
 }
 
 static void set_alarm(rota_loop *loop, const struct stream *stream)
 {
-    int64_t next = deadline(stream);
-    int64_t wait = SMALLER(patience(stream), stream->config->idle_timeout.ns);
-    if (wait != NEVER && (is_lingering(stream) || output_is_blocked(stream)))
-        next = SMALLER(next, time_after(loop_now(loop), wait / LOOKS_PER_TIMEOUT + 1));
-    rota__alarm_set(stream->extras->alarm, next);
+    int64_t now = follows_kernel_count(stream) ? loop_now(loop) : 0;
+    int64_t look = time_after(now, look_interval(stream, now));
+    int64_t deadline = first_deadline(stream);
+    rota__alarm_set(deadlines_of(stream)->alarm, SMALLER(look, deadline));
 }
 
+/* What the kernel has yet to deliver is still output, so a stream that has some is not idle. */
+static void count_undelivered(rota_loop *loop, struct stream *stream)
+{
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    size_t undelivered = rota__socket_unsent(stream->receive.fd);
+    if (undelivered || has_undelivered(deadlines))
+        deadlines_start_wait(loop, deadlines, WAIT_TRAFFIC);
+    bool taken_at_once = undelivered == 0 && deadlines->undelivered == NOT_COUNTED;
+    if (undelivered != deadlines->undelivered && !taken_at_once)
+        deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
+    deadlines->undelivered = undelivered;
+}
+
+/* Takes the time for which the reader has been idle off the read deadline. */
+void rota__deadlines_note_reader(rota_loop *loop, struct stream *stream)
+{
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    int64_t *since = &deadlines->waits[WAIT_INPUT].since;
+    int64_t now = loop_now(loop);
+    if (stream->extras->reader_is_idle)
+        *since += now - LARGER(deadlines->reader_idle_since, *since);
+    deadlines->reader_idle_since = now;
+}
+
+/* Starts afresh each wait in which the peer has made progress, or is not the one to blame. */
 static void look_for_progress(rota_loop *loop, struct stream *stream)
 {
-    struct stream_extras *extras = stream->extras;
-    bool held_back =
-        !operation_is_wanted(&stream->receive) &&
-        stream->state & (STREAM_PAUSED | STREAM_HELD | STREAM_PRESSED | STREAM_THROTTLED);
-    if (held_back || output_queued(stream) > 0)
-        extras->last_traffic = loop_now(loop);
-    if (patience(stream) == NEVER)
-        return;
-    size_t unsent = rota__socket_unsent(stream->receive.fd);
-    bool all_taken_already = is_lingering(stream) && unsent == 0 && extras->last_unsent == SIZE_MAX;
-    if (unsent != extras->last_unsent && !all_taken_already)
-        extras->last_progress = loop_now(loop);
-    extras->last_unsent = unsent;
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    bool receiving = operation_is_wanted(&stream->receive);
+    if ((!receiving && stream->holds) || output_queued(stream) > 0)
+        deadlines_start_wait(loop, deadlines, WAIT_TRAFFIC);
+    if (!receiving || stream->holds)
+        deadlines_start_wait(loop, deadlines, WAIT_INPUT);
+    rota__deadlines_note_reader(loop, stream);
+    /* After a failed send, this wait is for the program to take the input that is left. */
+    if (stream->output_state == OUTPUT_FAILED) {
+        if (stream_reader(stream) || stream_may_offer(stream))
+            deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
+    } else if (follows_kernel_count(stream) ||
+               deadline_of(stream, WAIT_TRAFFIC) <= loop_now(loop)) {
+        count_undelivered(loop, stream);
+    }
 }
 
-/* A poll's batch is bounded, so under load the stream's news may still be with the kernel. */
-static bool has_news(const struct stream *stream)
+/* A poll's batch is bounded, so under load the peer's answer may still be with the kernel. A
+ * handshake may also be waiting for our own next message to be sent. */
+static bool is_our_turn(const struct stream *stream, enum stream_wait wait)
 {
-    bool connecting = stream->state & STREAM_CONNECTING;
-    if (is_lingering(stream) || output_is_blocked(stream) ||
-        !(connecting || operation_is_wanted(&stream->receive)))
+    bool connecting = stream->transport == TRANSPORT_CONNECTING;
+    if (wait == WAIT_OUTPUT || !(connecting || operation_is_wanted(&stream->receive)))
         return false;
+    if (wait == WAIT_OPEN && !connecting && stream->output && stream->output->wire.first &&
+        !output_is_blocked(stream))
+        return stream->output->dirty || operation_is_active(&stream->output->send.base);
     struct pollfd entry = {stream->receive.fd, connecting ? POLLOUT : POLLIN, 0};
     return poll(&entry, 1, 0) > 0;
 }
 
-/* Runs after a poll, so that a loop that was blocked does not blame its peers. */
+/* Gives the peer back the time for which the loop was stalled. That is done once for each wait, so
+ * that deadlines still pass on a loop that is always overloaded. */
+static void excuse_stalls(rota_loop *loop, struct stream_deadlines *deadlines,
+                          enum stream_wait wait)
+{
+    if (loop->clock != ROTA_CLOCK_REAL || deadlines->extended & 1U << wait)
+        return;
+    int64_t stalled = meter_stalled_now(&loop->meter);
+    int64_t since =
+        deadlines->waits[wait].since + LARGER(stalled - deadlines->waits[wait].stalled, 0);
+    int64_t now = loop_now(loop);
+    deadlines->waits[wait].since = SMALLER(since, now);
+    deadlines->waits[wait].stalled = stalled;
+    deadlines->extended |= (uint8_t)(1U << wait);
+}
+
+static bool has_expired(rota_loop *loop, struct stream *stream, enum stream_wait wait)
+{
+    int64_t now = loop_now(loop);
+    if (deadline_of(stream, wait) > now || is_our_turn(stream, wait))
+        return false;
+    excuse_stalls(loop, deadlines_of(stream), wait);
+    return deadline_of(stream, wait) <= now;
+}
+
+static bool has_delivered_all(const struct stream *stream)
+{
+    return is_lingering(stream) && deadlines_of(stream)->undelivered == 0;
+}
+
+/* Runs after a poll, so that what arrived while the loop was blocked has been seen. */
 static void judge(rota_loop *loop, void *arg)
 {
     struct stream *stream = arg;
-    if (!(stream->state & STREAM_DEAD)) {
+    if (stream->life != LIFE_CLOSED)
         look_for_progress(loop, stream);
-        bool delivered = is_lingering(stream) && stream->extras->last_unsent == 0;
-        if (deadline(stream) > loop_now(loop) || has_news(stream))
-            set_alarm(loop, stream);
-        else
-            rota__stream_fail(loop, stream, delivered ? stream->status : -ETIMEDOUT);
+    for (enum stream_wait wait = 0; wait < WAITS && stream->life != LIFE_CLOSED; wait++) {
+        bool peer_is_blameless = has_delivered_all(stream) || output_error(stream);
+        if (has_expired(loop, stream, wait))
+            rota__stream_close_now(loop, stream, peer_is_blameless ? 0 : -ETIMEDOUT);
     }
+    if (stream->life != LIFE_CLOSED)
+        set_alarm(loop, stream);
     rota__handle_release(loop, &stream->handle);
 }
 
 static void ring(rota_loop *loop, void *arg)
 {
     struct stream *stream = arg;
+    if (stream->life == LIFE_CLOSED)
+        return;
     look_for_progress(loop, stream);
-    if (deadline(stream) > loop_now(loop))
+    if (stream->output && stream->output->awaits_retry)
+        rota__output_schedule(loop, stream);
+    if (stream->life == LIFE_ABORTING && has_delivered_all(stream))
+        rota__stream_close_now(loop, stream, 0);
+    else if (first_deadline(stream) > loop_now(loop))
         set_alarm(loop, stream);
     else if (rota_immediate_start(loop, judge, stream, NULL) == 0)
         handle_hold(&stream->handle);
     else
-        rota__alarm_set(stream->extras->alarm, loop_now(loop) + MILLISECOND);
+        rota__alarm_set(deadlines_of(stream)->alarm, loop_now(loop) + MILLISECOND);
 }
 
-static bool has_alarm(rota_loop *loop, struct stream *stream)
+static int make_deadlines(rota_loop *loop, struct stream *stream)
 {
-    if (stream->state & STREAM_DEAD)
-        return false;
-    struct stream_extras *extras = rota__stream_extras(loop, stream);
-    int error = !extras              ? -ENOMEM
-                : extras->alarm.loop ? 0
-                                     : rota__alarm_new(loop, ring, stream, &extras->alarm);
+    struct stream_deadlines *deadlines =
+        rota__stream_extras(loop, stream) ? loop_alloc(loop, sizeof *deadlines) : NULL;
+    if (!deadlines)
+        return -ENOMEM;
+    *deadlines = (struct stream_deadlines){.open_timeout = NEVER, .undelivered = NOT_COUNTED};
+    int error = rota__alarm_new(loop, ring, stream, &deadlines->alarm);
+    if (error) {
+        loop_free(loop, deadlines);
+        return error;
+    }
+    deadlines_start_wait(loop, deadlines, WAIT_OPEN);
+    for (enum stream_wait wait = WAIT_OPEN + 1; wait < WAITS; wait++)
+        deadlines->waits[wait] = deadlines->waits[WAIT_OPEN];
+    stream->extras->deadlines = deadlines;
+    return 0;
+}
+
+/* NULL if the stream is closed, perhaps for want of memory. */
+static struct stream_deadlines *need_deadlines(rota_loop *loop, struct stream *stream)
+{
+    if (stream->life == LIFE_CLOSED)
+        return NULL;
+    int error = deadlines_of(stream) ? 0 : make_deadlines(loop, stream);
     if (error)
-        rota__stream_fail(loop, stream, error);
-    return !error;
+        rota__stream_close_now(loop, stream, error);
+    return deadlines_of(stream);
 }
 
-void rota__stream_watch_deadlines(rota_loop *loop, struct stream *stream)
+void rota__deadlines_update(rota_loop *loop, struct stream *stream)
 {
-    bool had_alarm = stream->extras && stream->extras->alarm.loop;
-    if ((had_alarm || stream->config->idle_timeout.ns != NEVER) && has_alarm(loop, stream))
+    const rota_stream_options *options = &stream->config->options;
+    if ((deadlines_of(stream) || options->idle_timeout.ns || options->read_timeout.ns) &&
+        need_deadlines(loop, stream))
         set_alarm(loop, stream);
 }
 
-void rota__stream_await_peer(rota_loop *loop, struct stream *stream)
+void rota__deadlines_await_peer(rota_loop *loop, struct stream *stream)
 {
-    if (!has_alarm(loop, stream))
+    struct stream_deadlines *deadlines = need_deadlines(loop, stream);
+    if (!deadlines)
         return;
-    stream->extras->last_progress = loop_now(loop);
-    stream->extras->last_unsent = SIZE_MAX;
+    deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
+    deadlines->undelivered = NOT_COUNTED;
     set_alarm(loop, stream);
 }
 
-void rota__stream_await_open(rota_loop *loop, struct stream *stream, int64_t timeout)
+void rota__deadlines_await_open(rota_loop *loop, struct stream *stream, int64_t timeout)
 {
-    if (!has_alarm(loop, stream))
+    struct stream_deadlines *deadlines = need_deadlines(loop, stream);
+    if (!deadlines)
         return;
-    stream->extras->open_deadline = time_after(loop_now(loop), timeout);
+    deadlines_start_wait(loop, deadlines, WAIT_OPEN);
+    deadlines->open_timeout = timeout;
     set_alarm(loop, stream);
+}
+
+void rota__deadlines_note_sent(rota_loop *loop, struct stream *stream)
+{
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    deadlines->undelivered = NOT_COUNTED;
+    deadline_restart(loop, stream, WAIT_TRAFFIC);
+    if (output_is_blocked(stream))
+        deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
+    /* The peer could not answer this part of a handshake before now. */
+    if (stream->transport == TRANSPORT_HANDSHAKING)
+        deadlines->extended &= (uint8_t) ~(1U << WAIT_OPEN);
+}
+
+void rota__deadlines_free(rota_loop *loop, struct stream_deadlines *deadlines)
+{
+    rota_timer_cancel(deadlines->alarm);
+    loop_free(loop, deadlines);
 }

@@ -1,11 +1,12 @@
 /* Ending accepted streams, all together, when their server shuts down. */
 #include "core/callback.h"
+#include "stream/ending.h"
 #include "stream/stream.h"
 
 static bool comes_from(const struct stream *stream, const struct stream_origin *origin)
 {
     const struct stream_origin *own = &stream->config->origin;
-    return stream->state & STREAM_ACCEPTED &&
+    return stream_is_accepted(stream) &&
            (!origin || (own->gone == origin->gone && own->id == origin->id));
 }
 
@@ -25,11 +26,11 @@ static void for_each_accepted(rota_loop *loop, const struct stream_origin *origi
 static void dismiss(rota_loop *loop, struct stream *stream)
 {
     rota_stream_fn *callback = stream->config->options.on_server_shutdown;
-    if (!callback || stream_is_closed(stream) || stream->state & STREAM_DISMISSED)
+    if (!callback || !stream_is_live(stream) || stream->dismissed)
         return;
-    stream->state |= STREAM_DISMISSED;
+    stream->dismissed = true;
     /* The program has yet to hear of one that is still opening. */
-    if (stream->state & (STREAM_OPENING | STREAM_OPEN_DUE))
+    if (stream->holds & HOLD_OPENING)
         rota__stream_close(loop, stream);
     else
         CALL_BACK(loop, "server shutdown", callback, stream_handle(loop, stream), stream->arg);
@@ -37,7 +38,7 @@ static void dismiss(rota_loop *loop, struct stream *stream)
 
 static void time_out(rota_loop *loop, struct stream *stream)
 {
-    rota__stream_fail(loop, stream, -ETIMEDOUT);
+    rota__stream_close_now(loop, stream, -ETIMEDOUT);
 }
 
 void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)

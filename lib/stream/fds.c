@@ -1,5 +1,4 @@
-/* Descriptors that a stream's peer has passed, until the program takes them. */
-#include "stream/stream.h"
+#include "stream/fds.h"
 
 #include <unistd.h>
 
@@ -25,7 +24,7 @@ int rota__stream_keep_fds(rota_loop *loop, struct stream *stream, const int *fds
                 : queue->tail - queue->head + count > MOST_UNTAKEN ? -ETOOMANYREFS
                                                                    : 0;
     for (size_t i = 0; i < count; i++) {
-        if (error || stream_is_closed(stream))
+        if (error || !stream_is_live(stream))
             close(fds[i]);
         else
             queue->fds[queue->tail++ % MOST_UNTAKEN] = fds[i];

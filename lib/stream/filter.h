@@ -46,7 +46,7 @@ struct filter_calls {
 
 /* Queues a copy for the socket. */
 int rota__filter_emit(struct filter_link link, const char *data, size_t size);
-/* These four run the program's callbacks, and are for `start` and `receive` only. */
+/* These four may run the program's callbacks, and are for `start` and `receive` only. */
 void rota__filter_ready(struct filter_link link);
 void rota__filter_resume(struct filter_link link);
 /* The stream keeps whatever the program does not take now. */
@@ -61,18 +61,5 @@ void *rota__filter_alloc(rota_loop *loop, size_t size);
 void rota__filter_free(rota_loop *loop, void *block);
 
 #pragma GCC visibility pop
-
-/* The stream's side. */
-
-int rota__stream_add_filter(rota_loop *loop, struct stream *stream, rota_filter *filter,
-                            const char *host);
-void rota__stream_start_filter(rota_loop *loop, struct stream *stream);
-void rota__stream_filter_input(rota_loop *loop, struct stream *stream, const char *data,
-                               size_t size);
-/* Passes the filter enough of what is queued for one send. */
-void rota__stream_filter_output(rota_loop *loop, struct stream *stream);
-/* Filters and sends bytes that are not queued, while the socket takes them. Returns how many. */
-size_t rota__stream_filter_through(rota_loop *loop, struct stream *stream, const char *data,
-                                   size_t size);
 
 #endif

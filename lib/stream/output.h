@@ -1,45 +1,73 @@
-/* What a stream has yet to send, and getting it to the kernel. */
+/* What a stream has yet to send. write.c adds to it, and send.c takes from it. */
 #ifndef ROTA_STREAM_OUTPUT_H
 #define ROTA_STREAM_OUTPUT_H
 
 #include "stream/segments.h"
-#include "stream/stream.h"
+#include "stream/state.h"
 
-/* It exists only while there is something to send, to wait for, or to release. */
+/* It exists only while there is something to send, to wait for, to release or to report. */
 struct output {
     struct segments wire;  /* for the socket */
     struct segments plain; /* for the filter, which adds to `wire` */
-    struct segments sent;  /* loans whose release callbacks are due */
-    size_t allowance;      /* over the output limit, for a large write that found the queue empty */
+    struct segments sent;  /* whose release callbacks are due */
+    size_t oversize;       /* what is left of a write that was let past the output limit */
+    size_t dropped;        /* bytes that were written, will not be sent, and are in no queue */
+    size_t charged;        /* to the loop's budget */
+    int error;             /* why it is OUTPUT_FAILED */
+    bool owes_error;       /* the hooks have yet to hear of that */
+    bool owes_drain;       /* a write has returned 1 */
+    bool awaits_filter;    /* which takes nothing until it has had more input */
+    bool awaits_retry;     /* the kernel is out of room, and will not say when it has some */
+    bool dirty;            /* it is in the list for the next flush, which holds the stream */
+    struct fifo_node dirty_node;
     struct stream *stream;
-    struct output *next_dirty;
-    bool dirty; /* in the list to be sent at the next flush, which holds the stream */
     struct send_operation send;
     struct operation writable; /* runs while the socket is full */
 };
 
 /* The stream's output, made if need be and listed for the next flush; NULL when out of memory. */
 struct output *rota__output_prepare(rota_loop *loop, struct stream *stream);
-/* Something that held output back has passed: it goes at the next flush. */
-void rota__output_resume(rota_loop *loop, struct stream *stream);
-void rota__output_flush_all(rota_loop *loop, void *part);
-/* Sends what it can without waiting for the flush. The output stays in being. */
-void rota__output_send_now(rota_loop *loop, struct stream *stream);
-/* The same, with `size` more bytes after those queued. Returns how many of those went. */
-size_t rota__output_send_with(rota_loop *loop, struct stream *stream, const char *data,
-                              size_t size);
-void rota__output_release_sent(rota_loop *loop, struct stream *stream);
-/* Releases every loan. */
-void rota__output_destroy(rota_loop *loop, struct stream *stream);
+/* If the stream has output, the next flush tries to send it. */
+void rota__output_schedule(rota_loop *loop, struct stream *stream);
+/* Frees the output if nothing needs it, and counts it in the loop's budget if something does. */
+void rota__output_tidy(rota_loop *loop, struct stream *stream);
+/* Gives up on all that is queued, and runs its release callbacks with `status`. */
+void rota__output_drop(rota_loop *loop, struct stream *stream, int status);
 
 static inline size_t output_queued(const struct stream *stream)
 {
     return stream->output ? stream->output->wire.size + stream->output->plain.size : 0;
 }
 
+/* What on_close reports. */
+static inline size_t output_unsent(const struct stream *stream)
+{
+    return stream->output ? output_queued(stream) + stream->output->dropped : 0;
+}
+
+static inline int output_error(const struct stream *stream)
+{
+    return stream->output ? stream->output->error : 0;
+}
+
+/* Whether an end of output has been asked for, and has yet to reach the kernel. */
+static inline bool output_is_ending(const struct stream *stream)
+{
+    return stream->output_state == OUTPUT_ENDING || stream->output_state == OUTPUT_SEALED;
+}
+
+/* Whether it is waiting for the peer to make room. */
 static inline bool output_is_blocked(const struct stream *stream)
 {
-    return stream->output && operation_is_wanted(&stream->output->writable);
+    const struct output *output = stream->output;
+    return output && (operation_is_wanted(&output->writable) || output->awaits_retry);
+}
+
+/* Whether the filter needs input to get on, whatever the program has asked for. */
+static inline bool stream_awaits_filter(const struct stream *stream)
+{
+    return stream->transport == TRANSPORT_HANDSHAKING ||
+           (stream->output && stream->output->awaits_filter);
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* Formatted writes. */
-#include "stream/stream.h"
+#include "stream/write.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@ __attribute__((format(printf, 4, 0))) static int write_long_text(rota_loop *loop
 {
     char *text = loop_alloc(loop, size + 1);
     if (!text) {
-        rota__stream_fail(loop, stream, -ENOMEM); /* a later write would leave a hole */
+        rota__stream_close_now(loop, stream, -ENOMEM); /* a later write would leave a hole */
         return -ENOMEM;
     }
     vsnprintf(text, size + 1, format, values);

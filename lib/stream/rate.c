@@ -1,45 +1,50 @@
-/* Token buckets. Streams that find one empty queue up, and share equally what it gains. */
-#include "stream/rate.h"
-
-#include "backends/attempt.h"
+/* Rate limits: token buckets that throttle streams. A stream takes an equal part of a full bucket
+ * without waiting. For more it joins a queue, whose streams share equally what the bucket has. */
 #include "base/options.h"
 #include "core/timer.h"
+#include "stream/hook.h"
 #include "stream/output.h"
+#include "stream/receive.h"
+#include "stream/send.h"
 
 #define SERVINGS_PER_SECOND 100.0
-#define LARGEST_ALLOWANCE 1e9
-
+#define LARGEST_SHARE 1e9
 /* A crowd takes turns, rather than all getting a few bytes each time. */
-enum { SMALLEST_SHARE = 1024 };
-
-struct waiter {
-    struct waiter *next; /* in a ring; NULL when not waiting */
-    struct waiter *previous;
-    struct stream *stream;
-};
+#define SMALLEST_SHARE 1024.0
 
 struct bucket {
     double tokens;
     double per_ns; /* 0: no limit */
     double burst;
-    double serving; /* the least that is worth a system call */
+    double serving; /* the least that is worth waking for */
     int64_t filled_at;
-    struct waiter waiters;
-    size_t waiter_count;
-    struct stream *served; /* whose turn it is, */
-    size_t share;          /* and what is left of its share */
+    struct list queue; /* of taps */
+    size_t queue_length;
+    uint64_t queue_turn; /* in which the queue formed */
 };
 
 struct rate_limit {
     struct handle handle; /* held by each of its streams */
-    struct bucket buckets[2];
+    struct bucket buckets[DIRECTIONS];
+    size_t stream_count;
     rota_timer alarm;
 };
 
-struct stream_rate {
+/* One stream's draw on one bucket. */
+struct tap {
+    struct stream_throttle throttle;
+    struct limited_stream *owner;
+    struct bucket *bucket;
+    struct list_node node;
+    size_t share;  /* what is left of it */
+    uint64_t turn; /* of the loop's, in which it was granted, counting from 1 */
+};
+
+struct limited_stream {
     struct stream_hook hook;
-    struct rate_limit *limit;
-    struct waiter waiters[2];
+    struct stream *stream;
+    struct rate_limit *limit; /* NULL once it is lifted */
+    struct tap taps[DIRECTIONS];
 };
 
 static void finish_limit(rota_loop *loop, struct handle *handle)
@@ -61,150 +66,149 @@ static void fill(struct bucket *bucket, int64_t now)
     bucket->filled_at = now;
 }
 
-static size_t whole_tokens(const struct bucket *bucket)
+/* What each of so many streams gets of `tokens`. */
+static size_t equal_share(const struct bucket *bucket, double tokens, size_t streams)
 {
-    return (size_t)SMALLER(LARGER(bucket->tokens, 0), LARGEST_ALLOWANCE);
+    double share = LARGER(tokens / (double)streams, SMALLER(SMALLEST_SHARE, bucket->serving));
+    return (size_t)SMALLER(share, LARGEST_SHARE);
+}
+
+static void grant(const rota_loop *loop, struct tap *tap, size_t share)
+{
+    tap->share = share;
+    tap->turn = loop->meter.turns + 1;
 }
 
 static void set_alarm(const struct rate_limit *limit)
 {
     int64_t next = NEVER;
-    for (const struct bucket *bucket = limit->buckets; bucket < limit->buckets + 2; bucket++) {
-        if (bucket->waiter_count == 0)
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
+        const struct bucket *bucket = &limit->buckets[direction];
+        if (!bucket->queue.first)
             continue;
         double wait = LARGER(bucket->serving - bucket->tokens, 0) / bucket->per_ns;
-        int64_t due = time_after(bucket->filled_at, (int64_t)wait + 1);
+        int64_t due = time_after(bucket->filled_at, wait > 0 ? (int64_t)wait + 1 : 0);
         next = SMALLER(next, due);
     }
     rota__alarm_set(limit->alarm, next);
 }
 
-static void join_queue(struct bucket *bucket, struct waiter *waiter)
+static void leave_queue(struct tap *tap)
 {
-    waiter->next = &bucket->waiters;
-    waiter->previous = bucket->waiters.previous;
-    waiter->previous->next = waiter->next->previous = waiter;
-    bucket->waiter_count++;
-}
-
-static void leave_queue(struct bucket *bucket, struct waiter *waiter)
-{
-    if (!waiter->next)
+    if (!list_contains(&tap->bucket->queue, &tap->node))
         return;
-    waiter->previous->next = waiter->next;
-    waiter->next->previous = waiter->previous;
-    waiter->next = NULL;
-    bucket->waiter_count--;
+    list_remove(&tap->bucket->queue, &tap->node);
+    tap->bucket->queue_length--;
 }
 
-size_t rota__rate_allowance(rota_loop *loop, struct stream *stream, enum direction direction)
+static size_t allowance(rota_loop *loop, struct stream_throttle *throttle)
 {
-    struct stream_rate *rate = stream->extras->rate;
-    struct bucket *bucket = &rate->limit->buckets[direction];
-    if (bucket->served == stream && bucket->share > 0)
-        return bucket->share;
+    struct tap *tap = CONTAINER_OF(throttle, struct tap, throttle);
+    struct bucket *bucket = tap->bucket;
+    if (list_contains(&bucket->queue, &tap->node))
+        return 0;
     fill(bucket, loop_now(loop));
-    if (bucket->waiter_count == 0 && bucket->tokens >= bucket->serving)
-        return whole_tokens(bucket);
-    if (!rate->waiters[direction].next)
-        join_queue(bucket, &rate->waiters[direction]);
-    set_alarm(rate->limit);
+    if (tap->turn != loop->meter.turns + 1) {
+        /* Those who queued in this same turn have had their part already. */
+        bool is_behind = bucket->queue.first && bucket->queue_turn != loop->meter.turns;
+        size_t part = equal_share(bucket, bucket->burst, tap->owner->limit->stream_count);
+        bool must_queue = is_behind || bucket->tokens < SMALLER((double)part, bucket->serving);
+        grant(loop, tap, must_queue ? 0 : part);
+    }
+    if (tap->share > 0 && bucket->tokens >= 1)
+        return (size_t)SMALLER((double)tap->share, bucket->tokens);
+    list_append(&bucket->queue, &tap->node);
+    if (bucket->queue_length++ == 0) {
+        bucket->queue_turn = loop->meter.turns;
+        set_alarm(tap->owner->limit);
+    }
     return 0;
 }
 
-void rota__rate_spend(struct stream *stream, enum direction direction, size_t size)
+static void moved(struct stream_throttle *throttle, size_t size)
 {
-    struct bucket *bucket = &stream->extras->rate->limit->buckets[direction];
-    bucket->tokens -= (double)size;
-    if (bucket->served == stream)
-        bucket->share -= SMALLER(size, bucket->share);
+    struct tap *tap = CONTAINER_OF(throttle, struct tap, throttle);
+    tap->bucket->tokens -= (double)size;
+    tap->share -= SMALLER(size, tap->share);
 }
 
-void rota__rate_read(rota_loop *loop, struct stream *stream)
-{
-    if (!(stream->state & STREAM_METERED_IN) || !operation_is_wanted(&stream->receive))
-        return;
-    size_t allowance = rota__rate_allowance(loop, stream, READING);
-    if (allowance == 0) {
-        stream->state |= STREAM_THROTTLED;
-        rota__stream_update_reading(loop, stream);
-        return;
-    }
-    struct receive_buffer *buffer = loop_alloc(loop, sizeof *buffer);
-    struct completion completion = {&stream->receive, .result = -ENOMEM};
-    loop->backend->system_calls++;
-    if (buffer)
-        rota__attempt_receive(&stream->receive, buffer, allowance, &completion);
-    size_t size = (size_t)LARGER(completion.result, 0);
-    loop->meter.bytes_received += size;
-    rota__rate_spend(stream, READING, size);
-    if (completion.result != -EAGAIN)
-        rota__stream_take_input(loop, stream, &completion);
-    loop_free(loop, buffer);
-}
-
-static void serve(rota_loop *loop, struct bucket *bucket, enum direction direction)
+/* A stream gets its whole share or keeps its place, so those that want more all get the same. */
+static void serve_queue(rota_loop *loop, struct bucket *bucket, enum direction direction)
 {
     fill(bucket, loop_now(loop));
-    if (bucket->tokens < bucket->serving)
+    if (!bucket->queue.first || bucket->tokens < bucket->serving)
         return;
-    for (size_t left = bucket->waiter_count; left && bucket->waiter_count && bucket->tokens >= 1;
-         left--) {
-        struct stream *stream = bucket->waiters.next->stream;
-        leave_queue(bucket, bucket->waiters.next);
-        size_t tokens = whole_tokens(bucket);
-        bucket->served = stream;
-        bucket->share = LARGER(tokens / left, SMALLER(tokens, SMALLEST_SHARE));
-        if (direction == WRITING) {
-            rota__output_resume(loop, stream);
-            if (stream->output)
-                rota__output_send_now(loop, stream);
+    size_t share = equal_share(bucket, bucket->tokens, bucket->queue_length);
+    for (size_t left = bucket->queue_length;
+         left > 0 && bucket->queue.first && bucket->tokens >= (double)share; left--) {
+        struct tap *tap = CONTAINER_OF(bucket->queue.first, struct tap, node);
+        struct stream *stream = tap->owner->stream;
+        leave_queue(tap);
+        grant(loop, tap, share);
+        if (direction == READING) {
+            rota__stream_receive_now(loop, stream);
         } else {
-            stream->state &= ~STREAM_THROTTLED;
-            rota__stream_update_reading(loop, stream);
-            if (stream->receive.type == OPERATION_POLL)
-                rota__rate_read(loop, stream);
+            rota__output_schedule(loop, stream);
+            rota__stream_send_now(loop, stream);
         }
-        bucket->served = NULL;
     }
 }
 
 static void ring(rota_loop *loop, void *arg)
 {
     struct rate_limit *limit = arg;
-    serve(loop, &limit->buckets[READING], READING);
-    serve(loop, &limit->buckets[WRITING], WRITING);
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++)
+        serve_queue(loop, &limit->buckets[direction], direction);
     set_alarm(limit);
 }
 
-static void leave_limit(rota_loop *loop, struct stream_rate *rate)
+/* `limit` may be NULL. */
+static void move_to_limit(rota_loop *loop, struct limited_stream *limited, struct rate_limit *limit)
 {
-    /* A loop that is being freed may have dropped the limit already. */
-    if (!rate->limit || loop->freeing)
-        return;
-    leave_queue(&rate->limit->buckets[READING], &rate->waiters[READING]);
-    leave_queue(&rate->limit->buckets[WRITING], &rate->waiters[WRITING]);
-    rota__handle_release(loop, &rate->limit->handle);
+    /* A loop that is being freed may have dropped the old limit already. */
+    struct rate_limit *old = loop->freeing ? NULL : limited->limit;
+    limited->limit = limit;
+    if (limit) {
+        limit->stream_count++;
+        handle_hold(&limit->handle);
+    }
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
+        struct tap *tap = &limited->taps[direction];
+        if (old)
+            leave_queue(tap);
+        *tap = (struct tap){{allowance, moved}, limited, limit ? &limit->buckets[direction] : NULL};
+        rota__stream_set_throttle(loop, limited->stream, direction,
+                                  limit && tap->bucket->per_ns > 0 ? &tap->throttle : NULL);
+    }
+    if (old) {
+        old->stream_count--;
+        rota__handle_release(loop, &old->handle);
+    }
 }
 
 static void stream_closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     (void)status;
-    struct stream_rate *rate = CONTAINER_OF(hook, struct stream_rate, hook);
-    leave_limit(loop, rate);
-    loop_free(loop, rate);
+    struct limited_stream *limited = CONTAINER_OF(hook, struct limited_stream, hook);
+    move_to_limit(loop, limited, NULL);
+    loop_free(loop, limited);
 }
 
-static int make_rate(rota_loop *loop, struct stream *stream)
+/* NULL when out of memory. */
+static struct limited_stream *limited_stream_of(rota_loop *loop, struct stream *stream)
 {
     static const struct stream_hook_calls calls = {.closed = stream_closed};
-    struct stream_rate *rate =
-        rota__stream_extras(loop, stream) ? loop_alloc(loop, sizeof *rate) : NULL;
-    if (!rate)
-        return -ENOMEM;
-    *rate = (struct stream_rate){{&calls}, .waiters = {{.stream = stream}, {.stream = stream}}};
-    stream->extras->rate = rate;
-    return rota__stream_attach(loop, stream, &rate->hook);
+    struct stream_hook *hook = rota__stream_find_hook(stream, &calls);
+    if (hook)
+        return CONTAINER_OF(hook, struct limited_stream, hook);
+    struct limited_stream *limited = loop_alloc(loop, sizeof *limited);
+    if (!limited)
+        return NULL;
+    *limited = (struct limited_stream){{&calls}, stream};
+    if (rota__stream_add_hook(loop, stream, &limited->hook) == 0)
+        return limited;
+    loop_free(loop, limited);
+    return NULL;
 }
 
 int rota_stream_set_rate_limit(rota_stream handle, rota_rate_limit limit_handle)
@@ -216,20 +220,11 @@ int rota_stream_set_rate_limit(rota_stream handle, rota_rate_limit limit_handle)
         return stale_error(loop);
     if (limit && limit_handle.loop != loop)
         return -EXDEV;
-    int error = stream->extras && stream->extras->rate ? 0 : make_rate(loop, stream);
-    if (error)
-        return error;
-
-    leave_limit(loop, stream->extras->rate);
-    stream->extras->rate->limit = limit;
-    stream->state &= ~(STREAM_METERED_IN | STREAM_METERED_OUT | STREAM_THROTTLED);
-    if (limit) {
-        handle_hold(&limit->handle);
-        stream->state |= limit->buckets[READING].per_ns > 0 ? STREAM_METERED_IN : 0;
-        stream->state |= limit->buckets[WRITING].per_ns > 0 ? STREAM_METERED_OUT : 0;
-    }
-    rota__stream_update_reading(loop, stream);
-    rota__output_resume(loop, stream);
+    struct limited_stream *limited = limited_stream_of(loop, stream);
+    if (!limited)
+        return -ENOMEM;
+    if (limited->limit != limit)
+        move_to_limit(loop, limited, limit);
     return 0;
 }
 
@@ -241,7 +236,6 @@ static void open_bucket(struct bucket *bucket, uint64_t rate, uint64_t burst, in
     double serving = SMALLER((double)rate / SERVINGS_PER_SECOND, bucket->burst / 2);
     bucket->serving = LARGER(serving, 1);
     bucket->filled_at = now;
-    bucket->waiters.next = bucket->waiters.previous = &bucket->waiters;
 }
 
 int rota_rate_limit_new(rota_loop *loop, const rota_rate_limit_options *options,

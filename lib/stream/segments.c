@@ -1,5 +1,8 @@
 #include "stream/segments.h"
 
+#include "base/assert.h"
+#include "core/callback.h"
+
 #include <unistd.h>
 
 enum { SMALLEST_COPY = 1024, ROOMY_COPY = 64 * 1024, LARGEST_COPY = 256 * 1024 };
@@ -12,6 +15,24 @@ static struct segment *new_copy(rota_loop *loop, size_t capacity)
     return segment;
 }
 
+static size_t memory_of(const struct segment *segment)
+{
+    return segment->kind == SEGMENT_TRANSIENT ? 0 : block_capacity(segment);
+}
+
+static rota_status_fn *release_of(struct segment *segment)
+{
+    return segment->kind >= SEGMENT_REFERENCE ? as_borrowed(segment)->release : NULL;
+}
+
+static void free_segment(rota_loop *loop, struct segment *segment)
+{
+    if (segment->kind == SEGMENT_DESCRIPTOR)
+        close(as_borrowed(segment)->fd);
+    if (segment->kind != SEGMENT_TRANSIENT)
+        loop_free(loop, segment);
+}
+
 void rota__segments_append(struct segments *queue, struct segment *segment)
 {
     segment->span.next = NULL;
@@ -22,7 +43,22 @@ void rota__segments_append(struct segments *queue, struct segment *segment)
     queue->last = segment;
     queue->room = 0;
     queue->size += segment->span.size;
-    queue->loaned += segment->kind == SEGMENT_COPY ? 0 : segment->span.size;
+    queue->file_bytes += segment->kind == SEGMENT_FILE ? segment->span.size : 0;
+    queue->memory += memory_of(segment);
+}
+
+void rota__segments_withdraw(struct segments *queue, const struct segments *before)
+{
+    ASSERT(queue->first && queue->last->kind == SEGMENT_TRANSIENT);
+    queue->size -= queue->last->span.size;
+    if (queue->first == queue->last) {
+        queue->first = NULL;
+        return;
+    }
+    /* Segments leave from the front only, so the one that was last is still there. */
+    queue->last = before->last;
+    queue->last->span.next = NULL;
+    queue->room = before->room;
 }
 
 bool rota__segments_copy(rota_loop *loop, struct segments *queue, const char *data, size_t size)
@@ -47,53 +83,55 @@ bool rota__segments_copy(rota_loop *loop, struct segments *queue, const char *da
     return true;
 }
 
-struct segment *rota__segments_pop(struct segments *queue)
-{
-    struct segment *segment = queue->first;
-    if (segment && (queue->first = (struct segment *)segment->span.next) == NULL)
-        queue->room = 0;
-    return segment;
-}
-
-void rota__segment_free(rota_loop *loop, struct segment *segment)
-{
-    if (segment->kind == SEGMENT_DESCRIPTOR)
-        close(loan_of(segment)->fd);
-    loop_free(loop, segment);
-}
-
 static void shorten(struct segments *queue, struct segment *segment, size_t size)
 {
     segment->span.size -= size;
-    if (segment->span.data)
+    if (segment->span.data) {
         segment->span.data += size;
-    else
-        loan_of(segment)->offset += size;
-    if (segment->kind != SEGMENT_COPY)
-        queue->loaned -= size;
+    } else if (segment->kind == SEGMENT_FILE) {
+        as_borrowed(segment)->offset += size;
+        queue->file_bytes -= size;
+    }
 }
 
 void rota__segments_consume(rota_loop *loop, struct segments *queue, size_t size,
                             struct segments *finished)
 {
+    ASSERT(size <= queue->size);
     queue->size -= size;
     for (struct segment *segment; (segment = queue->first) != NULL;) {
         size_t piece = SMALLER(size, segment->span.size);
         shorten(queue, segment, piece);
         if (segment->span.size > 0)
-            break;
+            return;
         size -= piece;
-        rota__segments_pop(queue);
-        if (segment->kind != SEGMENT_COPY && loan_of(segment)->release)
+        queue->first = (struct segment *)segment->span.next;
+        queue->memory -= memory_of(segment);
+        if (release_of(segment))
             rota__segments_append(finished, segment);
         else
-            rota__segment_free(loop, segment);
+            free_segment(loop, segment);
+    }
+    queue->room = 0;
+}
+
+void rota__segments_release(rota_loop *loop, struct segments *queue, int status)
+{
+    /* Only those here now: a callback that writes again may add more. */
+    struct segment *next = queue->first;
+    *queue = (struct segments){0};
+    for (struct segment *segment; (segment = next) != NULL;) {
+        next = (struct segment *)segment->span.next;
+        rota_status_fn *release = release_of(segment);
+        void *arg = release ? as_borrowed(segment)->arg : NULL;
+        free_segment(loop, segment);
+        CALL_BACK(loop, "stream release", release, loop, status, arg);
     }
 }
 
 int rota__segments_load_file(rota_loop *loop, struct segments *queue)
 {
-    struct loan *file = loan_of(queue->first);
+    struct borrowed_segment *file = as_borrowed(queue->first);
     size_t size = SMALLER(file->segment.span.size, FILE_PIECE);
     struct segment *copy = new_copy(loop, size);
     if (!copy)
@@ -108,5 +146,6 @@ int rota__segments_load_file(rota_loop *loop, struct segments *queue)
     copy->span.size = (size_t)got;
     copy->span.next = &file->segment.span;
     queue->first = copy;
+    queue->memory += memory_of(copy);
     return 0;
 }

@@ -11,17 +11,19 @@ enum { FILE_PIECE = 64 * 1024 };
 
 enum segment_kind {
     SEGMENT_COPY,      /* its bytes follow it */
-    SEGMENT_REFERENCE, /* a struct loan, as are the rest */
+    SEGMENT_TRANSIENT, /* a write's own bytes, for the length of that call; it is on the stack */
+    SEGMENT_REFERENCE, /* a struct borrowed_segment, as are the rest */
     SEGMENT_FILE,
     SEGMENT_DESCRIPTOR, /* one byte, and a descriptor of the segment's own that goes with it */
 };
 
+/* Segments are linked through their spans, which is how a backend takes them. */
 struct segment {
     struct span span; /* what is left of it */
     enum segment_kind kind;
 };
 
-struct loan {
+struct borrowed_segment {
     struct segment segment;
     rota_status_fn *release;
     void *arg;
@@ -34,27 +36,30 @@ struct loan {
 struct segments {
     struct segment *first;
     struct segment *last;
-    size_t room;   /* after the bytes of `last` */
-    size_t size;   /* of everything */
-    size_t loaned; /* of the loans */
+    size_t room;       /* after the bytes of `last` */
+    size_t size;       /* of everything */
+    size_t file_bytes; /* the part of that which is still in files */
+    size_t memory;     /* that the segments take from the loop */
 };
 
 void rota__segments_append(struct segments *queue, struct segment *segment);
+/* Undoes the append of a transient segment that is still queued. `before` is the queue as it was.
+ */
+void rota__segments_withdraw(struct segments *queue, const struct segments *before);
 /* On failure some of the bytes may have been added. */
 bool rota__segments_copy(rota_loop *loop, struct segments *queue, const char *data, size_t size);
-/* Drops bytes from the front, and any empty segments that then lead. Loans with a release callback
- * move to `finished`. */
+/* Drops bytes from the front, and any empty segments that then lead. Those that have a release
+ * callback move to `finished`. */
 void rota__segments_consume(rota_loop *loop, struct segments *queue, size_t size,
                             struct segments *finished);
-/* NULL when empty. */
-struct segment *rota__segments_pop(struct segments *queue);
-void rota__segment_free(rota_loop *loop, struct segment *segment);
+/* Empties the queue, and runs the release callbacks with `status`. */
+void rota__segments_release(rota_loop *loop, struct segments *queue, int status);
 /* Replaces the start of the file range at the front with a copy of it. */
 int rota__segments_load_file(rota_loop *loop, struct segments *queue);
 
-static inline struct loan *loan_of(struct segment *segment)
+static inline struct borrowed_segment *as_borrowed(struct segment *segment)
 {
-    return CONTAINER_OF(segment, struct loan, segment);
+    return CONTAINER_OF(segment, struct borrowed_segment, segment);
 }
 
 /* There is room. */

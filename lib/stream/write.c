@@ -1,5 +1,10 @@
-/* Writing: the calls that add to a stream's output, and the limits on it. */
-#include "stream/output.h"
+#include "stream/write.h"
+
+#include "os/sockaddr.h"
+#include "stream/budget.h"
+#include "stream/flow.h"
+#include "stream/hook.h"
+#include "stream/send.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -18,74 +23,103 @@ enum {
 
 static struct segments *queue_of(const struct stream *stream)
 {
-    return stream->state & STREAM_FILTERED ? &stream->output->plain : &stream->output->wire;
+    return stream_has_filter(stream) ? &stream->output->plain : &stream->output->wire;
+}
+
+/* The queued bytes that are in memory, whether copied or borrowed. */
+static size_t held_bytes(const struct stream *stream)
+{
+    const struct segments *queue = queue_of(stream);
+    return queue->size - queue->file_bytes;
 }
 
 /* A write that was refused, followed by one that was not, would leave a hole. */
 static int refuse(rota_loop *loop, struct stream *stream, int error)
 {
-    rota__stream_fail(loop, stream, error);
+    rota__stream_close_now(loop, stream, error);
     return error;
 }
 
-static int pressure(struct stream *stream)
+/* What a write that has been taken returns. */
+static int backpressure(rota_loop *loop, struct stream *stream)
 {
     if (LIKELY(output_queued(stream) <= stream->config->high_water))
         return 0;
-    stream->state |= STREAM_PRESSED;
+    stream->output->owes_drain = true;
+    rota__stream_update_backpressure(loop, stream);
     return 1;
 }
 
 /* Whether so many more bytes can simply be gathered, with no send and no backpressure. */
 static inline bool can_gather(const struct stream *stream, size_t size)
 {
-    size_t ceiling = SMALLER(GATHER_LIMIT, stream->config->high_water);
-    return output_queued(stream) + size <= ceiling;
+    const struct stream_config *config = stream->config;
+    return output_queued(stream) + size <= SMALLER(GATHER_LIMIT, config->high_water);
 }
 
-static bool fits_limit(const struct stream *stream, size_t size)
+/* A program that heeds backpressure may make a write of any size, and so pass the limit once. */
+static bool fits_limit(rota_loop *loop, const struct stream *stream, size_t size)
 {
     struct output *output = stream->output;
+    size_t held = held_bytes(stream);
     size_t limit = stream->config->output_limit;
-    size_t copied = queue_of(stream)->size - queue_of(stream)->loaned;
     /* Behind a file range, part of what is copied may be the range's. */
-    if (queue_of(stream)->loaned)
+    if (queue_of(stream)->file_bytes)
         limit += SMALLER(FILE_PIECE, SIZE_MAX - limit);
-    output->allowance = SMALLER(output->allowance, copied);
-    if (copied == 0 && size > limit)
-        output->allowance = size;
-    return copied + size - output->allowance <= limit;
+    output->oversize = SMALLER(output->oversize, held);
+    if (size > limit && held <= SMALLER(stream->config->high_water, limit)) {
+        output->oversize = size;
+        budget_allow_for(loop, size);
+    }
+    return held + size - output->oversize <= limit;
+}
+
+/* Sends what is queued and then these bytes, as far as the kernel takes them without a copy being
+ * made. Returns how many of them are left. */
+static size_t send_uncopied(rota_loop *loop, struct stream *stream, const char *data, size_t size)
+{
+    struct segments *queue = queue_of(stream);
+    const struct segments before = *queue;
+    struct segment transient = {{.data = data, .size = size}, SEGMENT_TRANSIENT};
+    rota__segments_append(queue, &transient);
+    rota__stream_send_now(loop, stream);
+    if (transient.span.size > 0)
+        rota__segments_withdraw(queue, &before);
+    return transient.span.size;
 }
 
 int rota__stream_write(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
-    if (UNLIKELY(stream->state & (STREAM_SHUTTING | STREAM_DEAD)))
+    if (UNLIKELY(!stream_takes_writes(stream)))
         return -EPIPE;
     if (UNLIKELY(size == 0))
-        return pressure(stream);
+        return backpressure(loop, stream);
     if (UNLIKELY(!data || size > PTRDIFF_MAX))
         return -EINVAL;
     bool is_first = !stream->output || !stream->output->dirty;
     if (UNLIKELY(!rota__output_prepare(loop, stream)))
         return refuse(loop, stream, -ENOMEM);
 
-    struct segments *queue = queue_of(stream);
-    size_t copied = queue->size - queue->loaned;
-    size_t limit = SMALLER(GATHER_LIMIT, stream->config->output_limit);
-    if (copied + size > limit || (is_first && size >= DIRECT_WRITE)) {
-        size_t sent = rota__output_send_with(loop, stream, data, size);
-        data += sent;
-        size -= sent;
-        if (!(stream->state & STREAM_DEAD) && !fits_limit(stream, size))
+    size_t ceiling = SMALLER(GATHER_LIMIT, stream->config->output_limit);
+    bool is_large = held_bytes(stream) + size > ceiling || (is_first && size >= DIRECT_WRITE);
+    if (is_large) {
+        /* A throttle shares its allowance among all the streams that a turn has written to. */
+        size_t left =
+            stream_throttle(stream, WRITING) ? size : send_uncopied(loop, stream, data, size);
+        data += size - left;
+        size = left;
+        if (UNLIKELY(!stream_takes_writes(stream))) {
+            stream->output->dropped += size; /* for on_close to report, along with the error */
+            return 0;
+        }
+        if (!fits_limit(loop, stream, size))
             return refuse(loop, stream, -ENOBUFS);
     }
-    if (UNLIKELY(stream->state & STREAM_DEAD)) {
-        queue->size += size; /* for on_close to report, along with the error */
-        return 0;
-    }
-    if (UNLIKELY(!rota__segments_copy(loop, queue, data, size)))
+    if (UNLIKELY(!rota__segments_copy(loop, queue_of(stream), data, size)))
         return refuse(loop, stream, -ENOMEM);
-    return pressure(stream);
+    if (is_large)
+        budget_update(loop, stream);
+    return LIKELY(stream_is_live(stream)) ? backpressure(loop, stream) : -ENOBUFS;
 }
 
 int rota_stream_write(rota_stream handle, const void *data, size_t size)
@@ -95,7 +129,7 @@ int rota_stream_write(rota_stream handle, const void *data, size_t size)
         return stale_error(handle.loop);
     /* A pipelined reply only lengthens the one before. */
     struct output *output = stream->output;
-    if (output && output->dirty && data && !(stream->state & STREAM_SHUTTING)) {
+    if (output && output->dirty && data && stream->output_state == OUTPUT_OPEN) {
         struct segments *queue = queue_of(stream);
         if (size - 1 < queue->room && can_gather(stream, size)) {
             segments_extend(queue, data, size);
@@ -105,16 +139,30 @@ int rota_stream_write(rota_stream handle, const void *data, size_t size)
     return rota__stream_write(handle.loop, stream, data, size);
 }
 
-static int lend(rota_loop *loop, struct stream *stream, struct loan model)
+static int write_borrowed(rota_loop *loop, struct stream *stream, struct borrowed_segment model)
 {
-    if (stream->state & STREAM_SHUTTING)
+    if (!stream_takes_writes(stream))
         return -EPIPE;
-    struct loan *loan = rota__output_prepare(loop, stream) ? loop_alloc(loop, sizeof *loan) : NULL;
-    if (!loan)
+    if (!rota__output_prepare(loop, stream))
         return refuse(loop, stream, -ENOMEM);
-    *loan = model;
-    rota__segments_append(queue_of(stream), &loan->segment);
-    return pressure(stream);
+    size_t size = model.segment.kind == SEGMENT_FILE ? 0 : model.segment.span.size;
+    /* Only what the kernel will not take counts against the limit. */
+    if (held_bytes(stream) + size > stream->config->output_limit) {
+        rota__stream_send_now(loop, stream);
+        if (!stream_takes_writes(stream))
+            return -EPIPE;
+        if (!fits_limit(loop, stream, size))
+            return refuse(loop, stream, -ENOBUFS);
+    }
+    budget_update(loop, stream);
+    if (!stream_is_live(stream))
+        return -ENOBUFS;
+    struct borrowed_segment *borrowed = loop_alloc(loop, sizeof *borrowed);
+    if (!borrowed)
+        return refuse(loop, stream, -ENOMEM);
+    *borrowed = model;
+    rota__segments_append(queue_of(stream), &borrowed->segment);
+    return backpressure(loop, stream);
 }
 
 int rota_stream_write_ref(rota_stream handle, const void *data, size_t size,
@@ -128,16 +176,17 @@ int rota_stream_write_ref(rota_stream handle, const void *data, size_t size,
     if (!release && size <= SMALL_REFERENCE && can_gather(stream, size))
         return rota__stream_write(handle.loop, stream, data, size);
     struct segment segment = {{.data = size ? data : "", .size = size}, SEGMENT_REFERENCE};
-    return lend(handle.loop, stream, (struct loan){segment, release, arg});
+    return write_borrowed(handle.loop, stream, (struct borrowed_segment){segment, release, arg});
 }
 
-/* Puts a small range in with the writes around it, so that they share a send. */
-static int copy_file(rota_loop *loop, struct stream *stream, struct loan *range)
+/* Puts a small range in with the writes around it, so that they share a send. What cannot be read
+ * stays in the range, and fails the stream in its turn. */
+static int copy_file(rota_loop *loop, struct stream *stream, struct borrowed_segment *range)
 {
     char bytes[SMALL_FILE];
     ssize_t got = pread(range->fd, bytes, range->segment.span.size, (off_t)range->offset);
     if (got < 0)
-        return -errno;
+        return 0;
     int result = rota__stream_write(loop, stream, bytes, (size_t)got);
     range->offset += (size_t)got;
     range->segment.span.size -= (size_t)got;
@@ -152,17 +201,19 @@ int rota_stream_write_file(rota_stream handle, int fd, uint64_t offset, uint64_t
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(handle.loop);
-    if (size > PTRDIFF_MAX / 2 || offset > INT64_MAX - size)
+    if (size > PTRDIFF_MAX / 2 || offset > INT64_MAX - size ||
+        output_queued(stream) > PTRDIFF_MAX - size)
         return -EOVERFLOW;
     if (fd < 0)
         return -EBADF;
-    struct loan range = {{{.size = (size_t)size}, SEGMENT_FILE}, release, arg, offset, fd};
+    struct borrowed_segment range = {
+        {{.size = (size_t)size}, SEGMENT_FILE}, release, arg, offset, fd};
     if (size < SMALL_FILE && can_gather(stream, size)) {
         int result = copy_file(handle.loop, stream, &range);
         if (result < 0 || (!release && range.segment.span.size == 0))
             return result;
     }
-    return lend(handle.loop, stream, range);
+    return write_borrowed(handle.loop, stream, range);
 }
 
 int rota_stream_write_fd(rota_stream handle, const void *data, size_t size, int fd)
@@ -173,15 +224,17 @@ int rota_stream_write_fd(rota_stream handle, const void *data, size_t size, int 
     if (!data || size == 0 || size > PTRDIFF_MAX)
         return -EINVAL;
     rota_address local;
-    int error = rota_stream_local_address(handle, &local);
+    int error = stream->receive.fd < 0 ? -ENOTCONN
+                                       : rota__address_of_socket(stream->receive.fd, false, &local);
     if (error)
         return error;
-    if (local.storage.ss_family != AF_UNIX || stream->state & STREAM_FILTERED)
+    if (local.storage.ss_family != AF_UNIX || stream_has_filter(stream))
         return -ENOTSUP;
-    struct loan first = {{{.size = 1}, SEGMENT_DESCRIPTOR}, .byte = *(const char *)data};
+    struct borrowed_segment first = {{{.size = 1}, SEGMENT_DESCRIPTOR},
+                                     .byte = *(const char *)data};
     if ((first.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
         return -errno;
-    if ((error = lend(handle.loop, stream, first)) < 0) {
+    if ((error = write_borrowed(handle.loop, stream, first)) < 0) {
         close(first.fd);
         return error;
     }
@@ -193,8 +246,7 @@ int rota_stream_flush(rota_stream handle)
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(handle.loop);
-    if (stream->output)
-        rota__output_send_now(handle.loop, stream);
+    rota__stream_send_now(handle.loop, stream);
     return 0;
 }
 
@@ -202,22 +254,4 @@ int64_t rota_stream_queued(rota_stream handle)
 {
     struct stream *stream = stream_find(handle);
     return stream ? (int64_t)output_queued(stream) : stale_error(handle.loop);
-}
-
-void rota__stream_shutdown(rota_loop *loop, struct stream *stream)
-{
-    if (stream->state & (STREAM_SHUTTING | STREAM_DEAD))
-        return;
-    stream->state |= STREAM_SHUTTING;
-    if (!rota__output_prepare(loop, stream))
-        rota__stream_fail(loop, stream, -ENOMEM);
-}
-
-int rota_stream_shutdown(rota_stream handle)
-{
-    struct stream *stream = stream_find(handle);
-    if (!stream)
-        return stale_error(handle.loop);
-    rota__stream_shutdown(handle.loop, stream);
-    return 0;
 }

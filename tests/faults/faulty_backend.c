@@ -161,7 +161,7 @@ static int faulty_submit(struct backend *backend, struct operation *operation)
         return -ENOTSUP;
     if (sending && active)
         return take_result_early(self, *link);
-    if (sending && (operation->flags & OPERATION_AT_ONCE || !one_in(2)))
+    if (sending && (CONTAINER_OF(operation, struct send_operation, base)->at_once || !one_in(2)))
         return send_badly(operation);
     if (!active) {
         EXPECT((*link = calloc(1, sizeof **link)) != NULL);

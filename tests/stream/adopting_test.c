@@ -7,32 +7,6 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <termios.h>
-
-static void adopt_reader(int fd)
-{
-    rota_stream_options options = recording();
-    ck_ok(rota_stream_adopt(loop, fd, &options, &near, &near.stream));
-    ck_assert_int_eq(near.count[ON_OPEN], 0);
-}
-
-static void adopt_writer(int fd)
-{
-    rota_stream_options options = recording();
-    options.on_data = NULL;
-    options.on_end = NULL;
-    ck_ok(rota_stream_adopt(loop, fd, &options, &near, &near.stream));
-}
-
-/* Returns one end of a new pipe, still blocking, and makes the other `far`. */
-static int pipe_end(int which)
-{
-    int fds[2];
-    ck_ok(pipe(fds));
-    far = fds[!which];
-    set_nonblocking(far);
-    return fds[which];
-}
 
 START_TEST(a_pipe_is_read_to_its_end)
 {
@@ -234,23 +208,6 @@ START_TEST(standard_input_may_be_a_file_a_pipe_or_nothing)
 END_TEST
 
 /* Returns the program's side of a new terminal, and makes the user's side `far`. */
-static int open_terminal(void)
-{
-    far = posix_openpt(O_RDWR | O_NOCTTY);
-    if (far < 0)
-        skip_test("this machine has no pseudo-terminals");
-    ck_ok(grantpt(far));
-    ck_ok(unlockpt(far));
-    set_nonblocking(far);
-    int fd = open(ptsname(far), O_RDWR | O_NOCTTY);
-    struct termios modes;
-    ck_ok(tcgetattr(fd, &modes));
-    modes.c_lflag &= ~(tcflag_t)ECHO;
-    modes.c_oflag &= ~(tcflag_t)OPOST;
-    ck_ok(tcsetattr(fd, TCSANOW, &modes));
-    return fd;
-}
-
 START_TEST(a_terminal_gives_every_line_and_ends_at_control_d)
 {
     near.consume = consume_by_echoing;
@@ -320,24 +277,6 @@ START_TEST(a_socket_of_messages_is_refused_since_reads_would_cut_them_short)
 }
 END_TEST
 
-/* As standard input and output usually do. */
-START_TEST(closing_one_of_two_streams_on_a_terminal_does_not_make_the_other_block)
-{
-    static struct record input;
-    int terminal = open_terminal();
-    ck_ok(rota_stream_adopt(loop, dup(terminal), NULL, NULL, &input.stream));
-    adopt_writer(dup(terminal));
-    ck_ok(rota_stream_close(input.stream));
-    settle();
-    ck_assert(fcntl(rota_stream_fd(near.stream), F_GETFL) & O_NONBLOCK);
-    ck_ok(rota_stream_close(near.stream));
-    EXPECT_CLOSE(near, 0);
-    ck_assert(!(fcntl(terminal, F_GETFL) & O_NONBLOCK));
-    close(terminal);
-    close(far);
-}
-END_TEST
-
 static void adopt_controlling_terminal(void)
 {
     remake_loop((rota_loop_options){0});
@@ -385,6 +324,5 @@ void add_tests(void)
     add_test(socket_calls_on_a_pipe_say_that_it_is_not_one);
     add_test(what_cannot_be_a_stream_is_refused_and_left_as_it_was);
     add_test(a_socket_of_messages_is_refused_since_reads_would_cut_them_short);
-    add_test(closing_one_of_two_streams_on_a_terminal_does_not_make_the_other_block);
     add_test(dev_tty_is_served_or_on_macos_refused_with_an_error);
 }

@@ -240,16 +240,16 @@ START_TEST(one_large_write_to_an_empty_queue_is_always_taken)
 }
 END_TEST
 
-START_TEST(borrowed_output_does_not_count_against_the_limit)
+START_TEST(file_ranges_do_not_count_against_the_limit)
 {
     rota_stream_options options = recording();
     options.output_limit = 1000;
     int file = pattern_file(3 * MIB);
     accept_stream(_i, options);
-    ck_assert_int_eq(write_pattern_ref(&near, MIB), 1);
-    ck_assert_int_eq(write_pattern(&near, 500), 1);
-    ck_assert_int_eq(write_pattern_file(&near, file, MIB), 1);
-    ck_assert_int_eq(write_pattern(&near, 500), 1);
+    for (int i = 0; i < 2; i++) {
+        ck_assert_int_eq(write_pattern_file(&near, file, MIB), 1);
+        ck_assert_int_eq(write_pattern(&near, 500), 1);
+    }
     peer_expect_pattern(far, 0, near.written);
     RUN_UNTIL(near.count[ON_RELEASE] == 2);
     close(file);
@@ -304,7 +304,7 @@ void add_tests(void)
     add_loop_test(copying_past_the_limit_fails_the_stream_and_leaves_no_hole, FAMILY_COUNT);
     add_test(the_default_output_limit_is_64_mib);
     add_loop_test(one_large_write_to_an_empty_queue_is_always_taken, FAMILY_COUNT);
-    add_loop_test(borrowed_output_does_not_count_against_the_limit, FAMILY_COUNT);
+    add_loop_test(file_ranges_do_not_count_against_the_limit, FAMILY_COUNT);
     add_loop_test(a_half_closed_peer_that_does_not_read_costs_no_cpu, FAMILY_COUNT);
     add_loop_test(a_held_stream_whose_peer_half_closes_costs_no_cpu, FAMILY_COUNT);
 }

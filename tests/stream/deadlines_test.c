@@ -1,4 +1,5 @@
 /* Streams: the connect, write, linger and idle deadlines, mostly on a clock that the test moves. */
+#include "tests/support/outcome.h"
 #include "tests/support/recorder.h"
 
 #include <poll.h>
@@ -46,6 +47,12 @@ static void block_output(void)
 {
     ck_assert_int_eq(write_pattern(&near, 4 * MIB), 1);
     run_for_ms(60);
+}
+
+/* On the manual clock, a delayed acknowledgement would seem to take seconds. */
+static void wait_until_acknowledged(void)
+{
+    run_for_ms(50);
 }
 
 /* A listener with a full backlog ignores further attempts. */
@@ -180,7 +187,7 @@ START_TEST(a_close_times_out_if_the_peer_never_takes_the_output)
     accept_stream(OVER_UNIX, on_manual_clock());
     ck_ok(write_text(&near, "unread"));
     ck_ok(rota_stream_close(near.stream));
-    expect_timeout_after_ms(5000);
+    expect_timeout_after_ms(60000);
     close(far);
 }
 END_TEST
@@ -238,10 +245,13 @@ START_TEST(traffic_either_way_puts_off_the_idle_deadline)
     accept_stream(OVER_IPV4, idle_for_a_second());
     for (int i = 0; i < 5; i++) {
         expect_to_survive_ms(900);
+        size_t offset = near.written;
         if (_i == 0)
             peer_send_text(far, "ping");
         else
             ck_ok(write_pattern(&near, _i == 1 ? 4 : 16 * KIB));
+        peer_expect_pattern(far, offset, near.written - offset);
+        wait_until_acknowledged();
     }
     expect_timeout_after_ms(1000);
     close(far);
@@ -344,8 +354,154 @@ START_TEST(a_deadline_does_not_keep_an_unreferenced_stream_s_loop_alive)
 }
 END_TEST
 
+static rota_stream_options silent_for_a_second(void)
+{
+    rota_stream_options options = on_manual_clock();
+    options.read_timeout = rota_seconds(1);
+    return options;
+}
+
+START_TEST(heartbeats_do_not_hide_a_silent_peer_from_the_read_deadline)
+{
+    open_stream(_i, silent_for_a_second());
+    int passed = 0;
+    while (write_text(&near, "beat") == 0 && passed < 5000) {
+        peer_expect(far, "beat");
+        passed += pass_ms(STEP_MS);
+    }
+    ck_assert_int_eq(near.status, -ETIMEDOUT);
+    ck_assert_int_eq(passed, 1000);
+    close(far);
+}
+END_TEST
+
+START_TEST(input_puts_off_the_read_deadline_and_its_end_stops_it)
+{
+    accept_stream(_i, silent_for_a_second());
+    for (int i = 0; i < 5; i++) {
+        expect_to_survive_ms(900);
+        peer_send_text(far, "ping");
+    }
+    ck_ok(shutdown(far, SHUT_WR));
+    expect_to_survive_ms(10000);
+    close(far);
+}
+END_TEST
+
+START_TEST(the_read_deadline_does_not_run_while_the_stream_is_not_reading)
+{
+    accept_stream(OVER_UNIX, silent_for_a_second());
+    expect_to_survive_ms(500);
+    if (_i == 0) {
+        ck_ok(rota_stream_pause(near.stream));
+        expect_to_survive_ms(5300);
+        ck_ok(rota_stream_resume(near.stream));
+    } else {
+        block_output();
+        expect_to_survive_ms(5300);
+        peer_expect_pattern(far, 0, near.written);
+    }
+    expect_timeout_after_ms(1000);
+    close(far);
+}
+END_TEST
+
+START_TEST(the_read_deadline_counts_only_the_time_for_which_awaited_reads_wait)
+{
+    rota_stream_options options = silent_for_a_second();
+    options.on_data = NULL;
+    options.on_end = NULL;
+    accept_stream(OVER_UNIX, options);
+    expect_to_survive_ms(3000);
+    peer_send_text(far, "request");
+    ck_result(rota_stream_read(near.stream, 100), 7);
+    expect_to_survive_ms(3000);
+    /* Reads that are given up and tried again add up. */
+    struct outcome outcome;
+    watch_outcome(rota_timeout(rota_stream_read(near.stream, 100), rota_ms(600)), &outcome);
+    expect_to_survive_ms(3000);
+    ck_assert_int_eq(outcome.value.result, -ETIMEDOUT);
+    watch_outcome(rota_stream_read(near.stream, 100), &outcome);
+    expect_timeout_after_ms(400);
+    ck_assert_int_eq(outcome.value.result, -ETIMEDOUT);
+    close(far);
+}
+END_TEST
+
+START_TEST(one_option_can_start_and_stop_the_read_deadline)
+{
+    accept_stream(OVER_UNIX, on_manual_clock());
+    rota_stream_options options;
+    ck_ok(rota_stream_get_options(near.stream, &options));
+    const int timeouts_ms[] = {1000, 0, 2000};
+    for (int i = 0; i < 3; i++) {
+        expect_to_survive_ms(i == 1 ? 900 : 5000);
+        options.read_timeout = rota_ms(timeouts_ms[i]);
+        ck_ok(rota_stream_set_options(near.stream, &options));
+    }
+    options.read_timeout = rota_ms(-1);
+    ck_assert_int_eq(rota_stream_set_options(near.stream, &options), -EINVAL);
+    expect_timeout_after_ms(2000);
+    close(far);
+}
+END_TEST
+
+enum { STALL_MS = 600 };
+
+static void block_the_loop(rota_loop *unused, void *arg)
+{
+    (void)unused, (void)arg;
+    sleep_ms(STALL_MS);
+}
+
+static void ask_and_block_the_loop(rota_loop *own, void *arg)
+{
+    ck_ok(write_text(&near, "question"));
+    block_the_loop(own, arg);
+}
+
+/* The question is sent only after the stall, so the peer has had no chance to answer. */
+START_TEST(no_deadline_blames_the_peer_for_a_loop_that_was_blocked)
+{
+    rota_stream_options options = recording();
+    rota_duration *deadlines[] = {&options.idle_timeout, &options.read_timeout};
+    *deadlines[_i] = rota_ms(STALL_MS / 2);
+    accept_stream(OVER_UNIX, options);
+    ck_ok(rota_immediate_start(loop, ask_and_block_the_loop, NULL, NULL));
+    peer_expect(far, "question");
+    settle();
+    ck_assert_int_eq(near.count[ON_CLOSE], 0);
+    peer_send_text(far, "answer");
+    RUN_UNTIL(near.consumed);
+    EXPECT_CLOSE(near, -ETIMEDOUT);
+    close(far);
+}
+END_TEST
+
+/* The peer makes room, but the loop is not there to fill it. */
+START_TEST(nor_does_the_write_deadline)
+{
+    rota_stream_options options = recording();
+    options.write_timeout = rota_ms(STALL_MS / 2);
+    accept_stream(OVER_UNIX, options);
+    ck_assert_int_eq(write_pattern(&near, 4 * MIB), 1);
+    settle();
+    ck_ok(rota_immediate_start(loop, block_the_loop, NULL, NULL));
+    settle();
+    peer_expect_pattern(far, 0, 4 * MIB);
+    close(far);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_loop_test(heartbeats_do_not_hide_a_silent_peer_from_the_read_deadline, KIND_COUNT);
+    add_loop_test(input_puts_off_the_read_deadline_and_its_end_stops_it, FAMILY_COUNT);
+    add_loop_test(the_read_deadline_does_not_run_while_the_stream_is_not_reading, 2);
+    add_test(the_read_deadline_counts_only_the_time_for_which_awaited_reads_wait);
+    add_test(one_option_can_start_and_stop_the_read_deadline);
+    add_loop_test(no_deadline_blames_the_peer_for_a_loop_that_was_blocked, 2);
+    add_test(nor_does_the_write_deadline);
     add_loop_test(connecting_times_out_after_30_s_or_as_told, 2);
     add_loop_test(a_quiet_stream_has_no_deadline_by_default, KIND_COUNT);
     add_loop_test(blocked_output_times_out_after_60_s, FAMILY_COUNT);

@@ -234,8 +234,8 @@ START_TEST(eprototype_is_reported_once_as_a_reset)
     deny_system_call("sendto", EPROTOTYPE);
     deny_system_call("sendmsg", EPROTOTYPE);
     write_pattern(&near, 32 * KIB);
-    EXPECT_CLOSE(near, -ECONNRESET);
     close(far);
+    EXPECT_CLOSE(near, -ECONNRESET);
 }
 END_TEST
 

@@ -265,7 +265,6 @@ START_TEST(a_bad_write_is_refused_and_changes_nothing)
     ck_assert_int_eq(rota_stream_write(stream, NULL, 1), -EINVAL);
     ck_assert_int_eq(rota_stream_write_ref(stream, NULL, 1, record_release, &near), -EINVAL);
     ck_assert_int_eq(rota_stream_write_file(stream, -1, 0, 1, record_release, &near), -EBADF);
-    ck_assert_int_eq(rota_stream_write_file(stream, far, 0, 1, record_release, &near), -ESPIPE);
     ck_assert_int_eq(rota_stream_write_file(stream, file, UINT64_MAX, 2, NULL, NULL), -EOVERFLOW);
     ck_ok(write_text(&near, "fine"));
     peer_expect(far, "fine");

@@ -1,7 +1,9 @@
 /* A stream under test, with a record of its callbacks. */
 #include "recorder.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <termios.h>
 
 enum { IDLE_MS = 100, MOST_IDLE_TURNS = 50 };
 
@@ -147,6 +149,47 @@ void open_stream(int kind, rota_stream_options options)
 {
     void (*const ways[])(int, rota_stream_options) = {accept_stream, connect_stream, adopt_stream};
     ways[kind / FAMILY_COUNT](kind % FAMILY_COUNT, options);
+}
+
+void adopt_reader(int fd)
+{
+    rota_stream_options options = recording();
+    ck_ok(rota_stream_adopt(loop, fd, &options, &near, &near.stream));
+    ck_assert_int_eq(near.count[ON_OPEN], 0);
+}
+
+void adopt_writer(int fd)
+{
+    rota_stream_options options = recording();
+    options.on_data = NULL;
+    options.on_end = NULL;
+    ck_ok(rota_stream_adopt(loop, fd, &options, &near, &near.stream));
+}
+
+int pipe_end(int which)
+{
+    int fds[2];
+    ck_ok(pipe(fds));
+    far = fds[!which];
+    set_nonblocking(far);
+    return fds[which];
+}
+
+int open_terminal(void)
+{
+    far = posix_openpt(O_RDWR | O_NOCTTY);
+    if (far < 0)
+        skip_test("this machine has no pseudo-terminals");
+    ck_ok(grantpt(far));
+    ck_ok(unlockpt(far));
+    set_nonblocking(far);
+    int fd = open(ptsname(far), O_RDWR | O_NOCTTY);
+    struct termios modes;
+    ck_ok(tcgetattr(fd, &modes));
+    modes.c_lflag &= ~(tcflag_t)ECHO;
+    modes.c_oflag &= ~(tcflag_t)OPOST;
+    ck_ok(tcsetattr(fd, TCSANOW, &modes));
+    return fd;
 }
 
 static int count_written(struct record *record, size_t size, int result)

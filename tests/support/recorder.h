@@ -52,6 +52,14 @@ void adopt_stream(int family, rota_stream_options options);
 enum { KIND_COUNT = 3 * FAMILY_COUNT };
 void open_stream(int kind, rota_stream_options options);
 
+/* Each makes `near` of a descriptor. The second has no input callbacks. */
+void adopt_reader(int fd);
+void adopt_writer(int fd);
+/* Returns one end of a new pipe, still blocking, and makes the other `far`. */
+int pipe_end(int which);
+/* Returns the slave of a new pseudo-terminal, which does not echo, and makes its master `far`. */
+int open_terminal(void);
+
 /* Each writes the next `size` bytes of the pattern and returns the write's result. */
 int write_pattern(struct record *record, size_t size);
 int write_pattern_ref(struct record *record, size_t size);

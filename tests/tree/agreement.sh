@@ -1,5 +1,6 @@
 #!/bin/sh
-# The headers, the libraries' exports and the manual name the same functions.
+# The headers, the libraries' exports and the manual name the same functions, and the architecture
+# has the stream's states.
 . "${srcdir:-.}/tests/tree/report.sh"
 
 # only_in A B: the lines of the first sorted list that the second lacks.
@@ -39,4 +40,10 @@ for header in "$srcdir"/lib/*.h; do
     $CC -E -dD -I"$srcdir/lib" "$header"
 done | tr -cs 'A-Za-z0-9_' '\n' | sort -u >"$scratch/words"
 check "every name in the manual is in a header" only_in documented words
+
+states='(LIFE|TRANSPORT|INPUT|OUTPUT|HOLD)_[A-Z]+'
+sed -En "s/^    ($states)[ ,].*/\\1/p" "$srcdir/lib/stream/state.h" >"$scratch/states"
+sed -En "s/^\\|([A-Za-z ]*\\|)? .($states). \\|.*/\\2/p" "$srcdir/docs/architecture.md" >"$scratch/table"
+check "the stream has states" test -s "$scratch/states"
+check "the architecture lists them, in order" diff "$scratch/states" "$scratch/table"
 finish

@@ -111,11 +111,11 @@ static int add_member(rota_loop *loop, struct group *group)
 {
     const rota_worker_options options = {
         .on_start = start_member,
-        .on_message = rota__group_take_parcel,
+        .on_message = rota__group_take_message,
         .on_shutdown = shut_member_down,
-        .on_reply = rota__group_take_receipt,
+        .on_reply = rota__group_take_reply,
         .on_close = member_closed,
-        .free_message = rota__group_drop_parcel,
+        .free_message = rota__group_drop_message,
         .loop = group->options.loop,
     };
     struct member *member = &group->members[group->size];

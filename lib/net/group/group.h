@@ -2,6 +2,7 @@
 #ifndef ROTA_NET_GROUP_GROUP_H
 #define ROTA_NET_GROUP_GROUP_H
 
+#include "base/list.h"
 #include "core/handle.h"
 
 struct member {
@@ -13,7 +14,7 @@ struct member {
     rota_worker self;
     void *arg;
     bool started;
-    struct seat *listening; /* its places at the ports where it accepts for itself */
+    struct fifo listening; /* its member_ports at which it accepts for itself */
 };
 
 /* Each member and port holds the handle, so whatever their threads read here outlasts them. */
@@ -24,7 +25,7 @@ struct group {
     struct member *members;
     unsigned size;
     unsigned running;
-    struct port *ports;
+    struct fifo ports;
     rota_timer deadline;
     atomic_int launch;
     bool shutting;
@@ -33,12 +34,12 @@ struct group {
 
 extern HIDDEN struct kind rota__group_kind;
 
-/* port.c */
+/* See port.h. */
 
 /* A member's on_message, on_reply and free_message. */
-void rota__group_take_parcel(rota_worker self, void *parcel, void *member);
-void rota__group_take_receipt(rota_worker worker, void *parcel, void *member);
-void rota__group_drop_parcel(void *parcel, void *member);
+void rota__group_take_message(rota_worker self, void *message, void *member);
+void rota__group_take_reply(rota_worker worker, void *message, void *member);
+void rota__group_drop_message(void *message, void *member);
 /* On the member's thread. */
 void rota__group_leave_ports(struct member *member);
 /* On the parent's. Ports are freed only once every member has ended. */

@@ -6,6 +6,7 @@
 #include "core/culprit.h"
 #include "core/timer.h"
 #include "net/address.h"
+#include "os/descriptor.h"
 #include "os/system.h"
 
 #include <netinet/tcp.h>
@@ -62,26 +63,20 @@ static void stream_gone(rota_loop *loop, uint64_t id)
         retry(loop, listener); /* a descriptor has come free */
 }
 
-static void report(rota_loop *loop, struct listener *listener, int error)
+void rota__listener_report(rota_loop *loop, struct listener *listener, int error)
 {
     if (handle_is_closed(&listener->handle))
         return;
     back_off(loop, listener);
-    rota_listener handle = {loop, handle_id(&listener->handle)};
-    CALL_BACK(loop, "listener error", listener->on_error, handle, error, listener->arg);
+    CALL_BACK(loop, "listener error", listener->on_error, listener_handle(loop, listener), error,
+              listener->arg);
 }
 
 int rota__listener_admit(rota_loop *loop, struct listener *listener, int fd, struct stream **stream)
 {
-    int error =
-        rota__stream_new(loop, listener->config, STREAM_ACCEPTED, NULL, listener->arg, stream);
-    if (error) {
-        close(fd);
-        return error;
-    }
-    listener->connections++;
-    rota__stream_open(loop, *stream, fd);
-    return 0;
+    int error = rota__stream_accept(loop, listener->config, fd, listener->arg, stream);
+    listener->connections += !error;
+    return error;
 }
 
 /* Only connections made after the listener got TCP_NODELAY inherit it. */
@@ -104,9 +99,9 @@ static void take_connection(rota_loop *loop, struct listener *listener, int fd)
     struct stream *stream;
     int error = rota__listener_admit(loop, listener, fd, &stream);
     if (error)
-        report(loop, listener, error);
+        rota__listener_report(loop, listener, error);
     else
-        rota__stream_tell(loop, stream);
+        rota__stream_run_due(loop, stream);
 }
 
 static int next_waiting(struct listener *listener)
@@ -127,14 +122,14 @@ static void on_accepted(rota_loop *loop, const struct completion *completion)
     int fd = completion->result;
     if (fd < 0) {
         if (fd != -ECANCELED)
-            report(loop, listener, fd);
+            rota__listener_report(loop, listener, fd);
     } else if (can_admit(listener) && queue_is_empty(&listener->waiting)) {
         take_connection(loop, listener, fd);
     } else if (queue_make_room(&listener->waiting, &loop->memory)) {
         queue_push(&listener->waiting, NULL, (void *)(intptr_t)fd);
     } else {
         close(fd);
-        report(loop, listener, -ENOMEM);
+        rota__listener_report(loop, listener, -ENOMEM);
     }
     update(loop, listener);
     if (listener->shutdown)
@@ -148,7 +143,7 @@ static void close_listener(rota_loop *loop, struct listener *listener, int statu
         return;
     listener->status = status;
     if (!loop_is_forked(loop))
-        rota__listener_unlink(listener);
+        rota__socket_file_remove(listener->accept.fd, listener->file);
     rota_timer_cancel(listener->retry);
     rota__operation_stop(loop, &listener->accept, &listener->handle);
     rota__handle_close(loop, &listener->handle);
@@ -160,9 +155,7 @@ static void close_socket(rota_loop *loop, struct listener *listener)
         return;
     while (!queue_is_empty(&listener->waiting))
         close(next_waiting(listener));
-    if (listener->was_blocking && !loop_is_forked(loop))
-        rota__set_blocking(listener->accept.fd, true);
-    close(listener->accept.fd);
+    rota__descriptor_close(listener->accept.fd);
     listener->accept.fd = -1;
     if (listener->hook) {
         listener->hook->closed(loop, listener->hook, listener->status);
@@ -242,8 +235,8 @@ struct kind rota__listener_kind = {
     .describe = describe_listener,
 };
 
-int rota__listener_new(rota_loop *loop, int fd, const rota_listener_options *options, void *arg,
-                       struct listener **result)
+int rota__listener_new(rota_loop *loop, int fd, bool shared, const rota_listener_options *options,
+                       void *arg, struct listener **result)
 {
     struct handle *handle;
     int error = rota__handle_new(loop, &rota__listener_kind, &handle);
@@ -259,7 +252,9 @@ int rota__listener_new(rota_loop *loop, int fd, const rota_listener_options *opt
         rota__handle_discard(loop, handle);
         return error;
     }
-    listener->accept = (struct operation){on_accepted, .fd = fd, OPERATION_ACCEPT};
+    rota__descriptor_claim(fd);
+    listener->accept =
+        (struct operation){on_accepted, .fd = fd, OPERATION_ACCEPT, shared ? OPERATION_SHARED : 0};
     listener->on_error = options->on_error;
     listener->on_close = options->on_close;
     listener->arg = arg;

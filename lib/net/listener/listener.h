@@ -1,10 +1,9 @@
-/* Listeners, as the rest of io/ sees them. */
+/* Listeners, as the rest of net/ sees them. */
 #ifndef ROTA_NET_LISTENER_LISTENER_H
 #define ROTA_NET_LISTENER_LISTENER_H
 
+#include "net/listener/socket.h"
 #include "stream/stream.h"
-
-#include <sys/types.h>
 
 enum { DEFAULT_MAX_CONNECTIONS = 1 << 20 };
 
@@ -36,33 +35,38 @@ struct listener {
     rota_timer shutdown_deadline;
     enum shutdown_stage shutdown;
     bool backing_off;
-    bool held; /* by its hook */
-    bool was_blocking;
-    bool has_old_backlog; /* connections from before it was adopted may still be queued */
-    /* The socket file that it made, and removes. */
-    dev_t file_device;
-    ino_t file_inode;
+    bool held;               /* by its hook */
+    bool has_old_backlog;    /* connections from before it was adopted may still be queued */
+    struct socket_file file; /* that it made, and removes */
 };
 
 extern HIDDEN struct kind rota__listener_kind;
 
-/* Makes a listener that owns `fd` on success. */
-int rota__listener_new(rota_loop *loop, int fd, const rota_listener_options *options, void *arg,
-                       struct listener **listener);
+/* Checks the loop, and the options other than the streams'. */
+int rota__listener_check(const rota_loop *loop, const rota_listener_options *options);
+/* Makes a listener that owns `fd` on success. Unless it is `shared`, `fd` is non-blocking and has
+ * no copy. */
+int rota__listener_new(rota_loop *loop, int fd, bool shared, const rota_listener_options *options,
+                       void *arg, struct listener **listener);
 /* -EBUSY if it has one. A listener with no stream callbacks accepts nothing until then. */
 int rota__listener_attach(rota_loop *loop, struct listener *listener, struct listener_hook *hook);
+/* Runs on_error, and stops accepting for a moment. */
+void rota__listener_report(rota_loop *loop, struct listener *listener, int error);
 /* While held, it leaves connections waiting. */
 void rota__listener_hold(rota_loop *loop, struct listener *listener, bool hold);
 /* Makes a connection into an accepted stream with the listener's options, or closes it. Follow with
- * rota__stream_tell() or rota__handle_defer(). */
+ * rota__stream_run_due() or rota__handle_defer(). */
 int rota__listener_admit(rota_loop *loop, struct listener *listener, int fd,
                          struct stream **stream);
-/* Removes the socket file that rota_listen() made, if it is still the same one. */
-void rota__listener_unlink(const struct listener *listener);
 
 static inline struct listener *listener_find(rota_listener handle)
 {
     return handle_find(handle.loop, &rota__listener_kind, handle.id);
+}
+
+static inline rota_listener listener_handle(rota_loop *loop, const struct listener *listener)
+{
+    return (rota_listener){loop, handle_id(&listener->handle)};
 }
 
 #endif

@@ -76,7 +76,7 @@ static void advance(rota_loop *loop, void *arg)
 {
     struct race *race = arg;
     const struct lookup *lookup = handle_find(loop, &rota__lookup_kind, race->lookup);
-    if (!lookup || race->stream->state & STREAM_DEAD)
+    if (!lookup || race->stream->life == LIFE_CLOSED)
         return;
     int64_t now = loop_now(loop);
     for (rota_address *address; now >= race->next_dial && (address = take_address(race, lookup));) {
@@ -90,14 +90,15 @@ static void advance(rota_loop *loop, void *arg)
     if (now < race->next_dial)
         rota__alarm_set(race->alarm, race->next_dial);
     else if (lookup_is_complete(lookup) && !rota__is_dialling(race->stream))
-        rota__stream_fail(loop, race->stream, lookup->count ? race->error : lookup->status);
+        rota__stream_close_now(loop, race->stream, lookup->count ? race->error : lookup->status);
 }
 
 static void dial_ended(rota_loop *loop, struct stream *stream, int error)
 {
-    struct race *race = CONTAINER_OF(rota__stream_hook(stream, &race_calls), struct race, hook);
+    struct race *race =
+        CONTAINER_OF(rota__stream_find_hook(stream, &race_calls), struct race, hook);
     if (!error) {
-        rota__stream_detach(loop, stream, &race->hook);
+        rota__stream_remove_hook(loop, stream, &race->hook);
         free_race(loop, race);
         return;
     }
@@ -127,7 +128,7 @@ int rota__race_start(rota_loop *loop, struct stream *stream, const struct host_a
     if (!error)
         error = rota__lookup_each_family(loop, name, answered, race, &race->lookup);
     if (!error)
-        error = rota__stream_attach(loop, stream, &race->hook);
+        error = rota__stream_add_hook(loop, stream, &race->hook);
     if (error)
         free_race(loop, race);
     return error;

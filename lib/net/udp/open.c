@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "net/address.h"
 #include "net/udp/udp.h"
+#include "os/descriptor.h"
 #include "os/system.h"
 
 #include <unistd.h>
@@ -184,6 +185,8 @@ static int open_socket(rota_loop *loop, const char *text, enum attachment how,
     error = wrap(loop, fd, &target, options, arg, udp);
     if (error)
         close(fd);
+    else
+        rota__descriptor_claim(fd);
     return error;
 }
 
@@ -207,9 +210,12 @@ int rota_udp_adopt(rota_loop *loop, int fd, const rota_udp_options *options, voi
         return type < 0 ? type : -EPROTOTYPE;
     struct target target = {ADOPT};
     int error = rota__address_of_socket(fd, false, &target.address);
-    int was_blocking = error ? error : rota__descriptor_prepare(fd);
-    error = was_blocking < 0 ? was_blocking : wrap(loop, fd, &target, options, arg, udp);
-    if (error && was_blocking > 0)
-        rota__set_blocking(fd, true);
+    if (error || (error = rota__descriptor_claim(fd)) != 0)
+        return error;
+    error = wrap(loop, fd, &target, options, arg, udp);
+    if (error)
+        rota__descriptor_release(fd);
+    else
+        rota__descriptor_take_over(fd, true);
     return error;
 }

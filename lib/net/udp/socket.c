@@ -4,6 +4,7 @@
 #include "core/culprit.h"
 #include "core/timer.h"
 #include "net/udp/udp.h"
+#include "os/descriptor.h"
 
 #include <arpa/inet.h>
 #include <unistd.h>
@@ -119,7 +120,7 @@ static void finish_udp(rota_loop *loop, struct handle *handle)
     struct udp *udp = (struct udp *)handle;
     rota_timer_cancel(udp->linger);
     rota__udp_free_runs(loop, &udp->held);
-    close(udp->socket.fd);
+    rota__descriptor_close(udp->socket.fd);
     CALL_BACK(loop, "udp close", udp->options.on_close, udp_handle(loop, udp),
               OR_DEFAULT(udp->status, udp->error), udp->unsent, udp->arg);
 }

@@ -1,6 +1,6 @@
 /* Received bytes as a value. */
-#ifndef ROTA_STREAM_BYTES_H
-#define ROTA_STREAM_BYTES_H
+#ifndef ROTA_STREAM_AWAIT_BYTES_H
+#define ROTA_STREAM_AWAIT_BYTES_H
 
 #include "core/loop.h"
 

@@ -1,7 +1,7 @@
 /* Spares large reads a copy. The backend is offered one buffer of the loop's, and a value that
  * wants all that is in it takes it away until it is freed. Meanwhile the backend uses its own, and
  * values are copies; so however many of them the program holds, they pin one buffer at most. */
-#include "stream/bytes.h"
+#include "stream/await_bytes.h"
 
 #include "async/promised.h"
 #include "backends/attempt.h"
@@ -10,7 +10,7 @@
 /* A smaller copy costs next to nothing. */
 enum { WORTH_TAKING = 4096 };
 
-struct loan {
+struct buffer_offer {
     bool has_buffer; /* with the backend or with a value */
 };
 
@@ -20,11 +20,11 @@ static void withdraw_buffer(rota_loop *loop, void *state)
         return;
     loop_free(loop, loop->backend->offered_buffer);
     loop->backend->offered_buffer = NULL;
-    ((struct loan *)state)->has_buffer = false;
+    ((struct buffer_offer *)state)->has_buffer = false;
 }
 
-static struct kind loan_kind = {
-    .state_size = sizeof(struct loan),
+static struct kind offer_kind = {
+    .state_size = sizeof(struct buffer_offer),
     .cancel = withdraw_buffer,
     .trim = withdraw_buffer,
 };
@@ -38,13 +38,13 @@ static void offer(rota_loop *loop, struct receive_buffer *buffer)
 static void offer_unless_taken(rota_loop *loop)
 {
     void *state = NULL;
-    if (loop_check(loop) != 0 || rota__part_open(loop, &loan_kind, &state) != 0)
+    if (loop_check(loop) != 0 || rota__part_open(loop, &offer_kind, &state) != 0)
         return;
-    struct loan *loan = state;
+    struct buffer_offer *offered = state;
     struct receive_buffer *buffer =
-        loan->has_buffer ? NULL : loop_alloc(loop, sizeof *buffer + sizeof "");
+        offered->has_buffer ? NULL : loop_alloc(loop, sizeof *buffer + sizeof "");
     if (buffer) {
-        loan->has_buffer = true;
+        offered->has_buffer = true;
         offer(loop, buffer);
     }
 }

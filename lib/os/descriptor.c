@@ -1,0 +1,216 @@
+#include "os/descriptor.h"
+
+#include "os/system.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Each descriptor's marks. */
+enum { CLAIMED = 1, UNBLOCKED = 2, MARK_BITS = 2, ALL_MARKS = 3, MARKS_PER_WORD = 16 };
+/* Higher numbers go unrecorded. Only the pages of the table that are used cost memory. */
+enum { RECORDED_DESCRIPTORS = 1 << 22 };
+/* dup(2) takes the lowest free number, and what is inherited or opened early is low too. */
+enum { SEARCHED_FOR_COPIES = 64 };
+
+static atomic_uint marks[RECORDED_DESCRIPTORS / MARKS_PER_WORD];
+static atomic_int words_used;
+
+/* A child may close its copies as it likes, and must leave the parent's flags alone. */
+static void forget_marks(void)
+{
+    for (int word = 0; word < words_used; word++)
+        marks[word] = 0;
+}
+
+static void forget_marks_at_fork(void)
+{
+    pthread_atfork(NULL, NULL, forget_marks);
+}
+
+/* Returns the marks that `fd` had before. */
+static unsigned add_mark(int fd, unsigned mark)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (fd < 0 || fd >= RECORDED_DESCRIPTORS)
+        return 0;
+    int word = fd / MARKS_PER_WORD;
+    int shift = fd % MARKS_PER_WORD * MARK_BITS;
+    for (int used = words_used; used <= word;) {
+        pthread_once(&once, forget_marks_at_fork);
+        atomic_compare_exchange_weak(&words_used, &used, word + 1);
+    }
+    return atomic_fetch_or(&marks[word], mark << shift) >> shift & ALL_MARKS;
+}
+
+static unsigned take_marks(int fd)
+{
+    if (fd < 0 || fd >= RECORDED_DESCRIPTORS)
+        return 0;
+    int shift = fd % MARKS_PER_WORD * MARK_BITS;
+    unsigned others = ~((unsigned)ALL_MARKS << shift);
+    return atomic_fetch_and(&marks[fd / MARKS_PER_WORD], others) >> shift & ALL_MARKS;
+}
+
+int rota__descriptor_claim(int fd)
+{
+    return add_mark(fd, CLAIMED) & CLAIMED ? -EEXIST : 0;
+}
+
+void rota__descriptor_take_over(int fd, bool is_socket)
+{
+    if (fd > STDERR_FILENO)
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+    rota__forbid_sigpipe(fd);
+#ifdef __APPLE__
+    /* There, a send waits for room whatever MSG_DONTWAIT says. */
+    if (is_socket)
+        rota__descriptor_unblock(fd);
+#else
+    (void)is_socket;
+#endif
+}
+
+void rota__descriptor_release(int fd)
+{
+    if (take_marks(fd) & UNBLOCKED)
+        rota__set_blocking(fd, true);
+}
+
+void rota__descriptor_close(int fd)
+{
+    rota__descriptor_release(fd);
+    close(fd);
+}
+
+bool rota__descriptor_is_blocking(int fd)
+{
+    return !(fcntl(fd, F_GETFL) & O_NONBLOCK);
+}
+
+void rota__descriptor_unblock(int fd)
+{
+    if (rota__set_blocking(fd, false) > 0)
+        add_mark(fd, UNBLOCKED);
+}
+
+static bool names_file(int fd, const struct stat *file)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
+bool rota__socket_has_copy(int fd)
+{
+    struct stat socket;
+    if (fd <= STDERR_FILENO)
+        return true;
+    /* The BSDs give TCP sockets no inode. */
+    if (fstat(fd, &socket) < 0 || socket.st_ino == 0)
+        return false;
+    /* One call finds the numbers that are open. */
+    struct pollfd others[SEARCHED_FOR_COPIES];
+    for (int other = 0; other < SEARCHED_FOR_COPIES; other++)
+        others[other] = (struct pollfd){.fd = other};
+    poll(others, SEARCHED_FOR_COPIES, 0);
+    for (int other = 0; other < SEARCHED_FOR_COPIES; other++) {
+        if (other != fd && !(others[other].revents & POLLNVAL) && names_file(other, &socket))
+            return true;
+    }
+    return false;
+}
+
+static bool has_hung_up(int fd)
+{
+    struct pollfd entry = {fd, POLLIN, 0};
+    return poll(&entry, 1, 0) > 0 && entry.revents & POLLHUP;
+}
+
+#ifdef __linux__
+
+/* 0 for what is not a terminal. A name such as /dev/tty may lead to another one by now. */
+static unsigned terminal_device(int fd)
+{
+    unsigned device = 0;
+    return ioctl(fd, TIOCGDEV, &device) == 0 ? device : 0;
+}
+
+int rota__descriptor_reopen(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    unsigned number;
+    /* Opening a pseudo-terminal's master again would make a new terminal. */
+    bool is_terminal = isatty(fd) && ioctl(fd, TIOCGPTN, &number) < 0;
+    if (!is_terminal && !S_ISFIFO(status.st_mode))
+        return -ENOTSUP;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
+    int own = checked(open(path, mode | O_NONBLOCK | O_CLOEXEC | O_NOCTTY));
+    if (own < 0)
+        return own;
+    /* A named pipe that is opened after its last writer has left never polls as ended. */
+    bool is_same = is_terminal ? terminal_device(own) == terminal_device(fd) : !has_hung_up(fd);
+    if (is_same && names_file(own, &status))
+        return own;
+    close(own);
+    return -ENOTSUP;
+}
+
+#else
+
+int rota__descriptor_reopen(int fd)
+{
+    (void)fd;
+    return -ENOTSUP; /* there, /dev/fd only makes copies */
+}
+
+#endif
+
+static ssize_t transfer(int fd, const struct iovec *vectors, int count, bool writing)
+{
+    return writing ? writev(fd, vectors, count) : readv(fd, vectors, count);
+}
+
+static ssize_t transfer_shared(int fd, const struct iovec *vectors, int count, bool writing)
+{
+    ssize_t result;
+#ifdef RWF_NOWAIT
+    result = (writing ? pwritev2 : preadv2)(fd, vectors, count, -1, RWF_NOWAIT);
+    if (result >= 0 || errno == EAGAIN)
+        return result;
+#endif
+    /* The last resort: others can see the flag, but only during this call. */
+    bool was_blocking = rota__set_blocking(fd, false) > 0;
+    result = transfer(fd, vectors, count, writing);
+    int error = errno;
+    if (was_blocking)
+        rota__set_blocking(fd, true);
+    errno = error;
+    return result;
+}
+
+ssize_t rota__descriptor_read(int fd, bool shared, const struct iovec *vector)
+{
+    ssize_t result = (shared ? transfer_shared : transfer)(fd, vector, 1, false);
+    if (result >= 0 || errno != EIO)
+        return result;
+    /* This is how Linux tells a master that the last slave has closed. */
+    if (has_hung_up(fd))
+        return 0;
+    errno = EIO;
+    return -1;
+}
+
+ssize_t rota__descriptor_write(int fd, bool shared, const struct iovec *vectors, int count)
+{
+    return (shared ? transfer_shared : transfer)(fd, vectors, count, true);
+}

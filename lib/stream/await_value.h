@@ -1,0 +1,11 @@
+/* A stream as the value of a promise. */
+#ifndef ROTA_STREAM_AWAIT_VALUE_H
+#define ROTA_STREAM_AWAIT_VALUE_H
+
+#include "stream/state.h"
+
+/* Freeing the value closes the stream. If memory runs out, it is closed now and the value is an
+ * error. */
+rota_value rota__stream_value(rota_loop *loop, struct stream *stream);
+
+#endif

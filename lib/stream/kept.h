@@ -1,0 +1,45 @@
+/* Input that has been received and not consumed. */
+#ifndef ROTA_STREAM_KEPT_H
+#define ROTA_STREAM_KEPT_H
+
+#include "stream/state.h"
+
+/* It exists only while it has bytes. */
+struct kept_input {
+    size_t start;
+    size_t end;
+    size_t searched; /* from `start`; see struct offer */
+    size_t charged;  /* to the loop's budget */
+    char bytes[];
+};
+
+/* These two return 0 or -ENOMEM. The loop's budget may close the stream. */
+int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, size_t size);
+int rota__kept_prepend(rota_loop *loop, struct stream *stream, const char *data, size_t size);
+/* Drops bytes from the front. */
+void rota__kept_consume(rota_loop *loop, struct stream *stream, size_t size);
+/* Leaves the stream with none. The caller frees the result, which may be NULL, with loop_free(). */
+struct kept_input *rota__kept_take(rota_loop *loop, struct stream *stream);
+
+static inline struct span kept_bytes(const struct kept_input *kept)
+{
+    return kept ? (struct span){NULL, kept->bytes + kept->start, kept->end - kept->start}
+                : (struct span){NULL, "", 0};
+}
+
+/* Whether unconsumed input is of use to anyone: the program, a filter that has yet to start, or
+ * whoever the descriptor goes to. */
+static inline bool stream_keeps_input(const struct stream *stream)
+{
+    return stream_is_live(stream) || stream->due & DUE_HANDSHAKE ||
+           (stream->extras && stream->extras->on_detach);
+}
+
+/* The reader is now looking for something else, or is another one. */
+static inline void kept_forget_search(struct stream *stream)
+{
+    if (stream->kept)
+        stream->kept->searched = 0;
+}
+
+#endif

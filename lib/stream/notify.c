@@ -1,0 +1,103 @@
+#include "stream/notify.h"
+
+#include "core/callback.h"
+#include "stream/deadline.h"
+#include "stream/ending.h"
+#include "stream/flow.h"
+#include "stream/hook.h"
+#include "stream/offer.h"
+#include "stream/output.h"
+
+enum hook_event { HOOK_OPENED, HOOK_DRAINED, HOOK_OUTPUT_FAILED };
+
+static void tell_hooks(rota_loop *loop, struct stream *stream, enum hook_event event)
+{
+    if (!stream->extras || !stream->extras->hooks.first || stream->life == LIFE_CLOSED)
+        return;
+    for (struct fifo_node *next, *node = stream->extras->hooks.first; node; node = next) {
+        next = node->next;
+        struct stream_hook *hook = CONTAINER_OF(node, struct stream_hook, node);
+        void (*const calls[])(rota_loop *, struct stream_hook *) = {
+            hook->calls->opened, hook->calls->drained, hook->calls->output_failed};
+        if (calls[event])
+            calls[event](loop, hook);
+    }
+    after_callback(loop);
+}
+
+/* The stream may be freed while the function waits, so only its handle is kept. */
+static rota_value run_on_open_async(rota_loop *loop, void *arg)
+{
+    const struct stream *stream = arg;
+    rota_stream handle = stream_handle(loop, stream);
+    stream->config->options.on_open_async(handle, stream->arg);
+    rota_stream_close(handle);
+    return rota_result(0);
+}
+
+static void start_async_once(rota_loop *loop, struct stream *stream)
+{
+    struct stream_extras *extras = rota__stream_extras(loop, stream);
+    if (extras && extras->async_started)
+        return;
+    if (extras)
+        extras->async_started = extras->is_awaited = true;
+    int error = extras ? rota_async_start(loop, run_on_open_async, stream) : -ENOMEM;
+    if (error)
+        rota__stream_close_now(loop, stream, error);
+    after_callback(loop);
+}
+
+static void tell_open(rota_loop *loop, struct stream *stream)
+{
+    if (stream->life == LIFE_OPENING)
+        rota__stream_set_life(loop, stream, LIFE_OPEN);
+    stream->holds &= (uint8_t)~HOLD_OPENING;
+    if (stream->kept)
+        stream->due |= DUE_OFFER;
+    deadline_restart(loop, stream, WAIT_TRAFFIC);
+    deadline_restart(loop, stream, WAIT_INPUT);
+    rota__deadlines_update(loop, stream);
+    if (stream_is_live(stream))
+        CALL_BACK(loop, "stream open", stream->config->options.on_open, stream_handle(loop, stream),
+                  stream->arg);
+    tell_hooks(loop, stream, HOOK_OPENED);
+    if (stream->config->options.on_open_async && stream_is_live(stream))
+        start_async_once(loop, stream);
+}
+
+static void tell_of_output(rota_loop *loop, struct stream *stream)
+{
+    struct output *output = stream->output;
+    if (output->owes_error) {
+        output->owes_drain = false;
+        rota__output_drop(loop, stream, output->error);
+        rota__stream_update_backpressure(loop, stream);
+        tell_hooks(loop, stream, HOOK_OUTPUT_FAILED);
+        output->owes_error = false;
+        return;
+    }
+    rota__segments_release(loop, &output->sent, 0);
+    if (output->owes_drain && output_queued(stream) == 0 && !output->error) {
+        output->owes_drain = false;
+        rota__stream_update_backpressure(loop, stream);
+        if (stream_is_live(stream))
+            CALL_BACK(loop, "stream drain", stream->config->options.on_drain,
+                      stream_handle(loop, stream), stream->arg);
+        tell_hooks(loop, stream, HOOK_DRAINED);
+    }
+    rota__output_tidy(loop, stream);
+}
+
+void rota__stream_notify(rota_loop *loop, struct stream *stream)
+{
+    if (stream_take_due(stream, DUE_OPEN))
+        tell_open(loop, stream);
+    if (stream->output)
+        tell_of_output(loop, stream);
+    if (stream->due & (DUE_OFFER | DUE_END))
+        rota__stream_offer(loop, stream);
+    rota__stream_update_receiving(loop, stream);
+    if (stream->output_state >= OUTPUT_ENDED && stream_is_live(stream))
+        rota__stream_continue_ending(loop, stream);
+}

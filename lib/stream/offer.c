@@ -1,0 +1,199 @@
+#include "stream/offer.h"
+
+#include "core/callback.h"
+#include "stream/ending.h"
+#include "stream/flow.h"
+#include "stream/hook.h"
+#include "stream/kept.h"
+#include "stream/output.h"
+
+/* Returns how much was consumed. The caller accounts for that, and then drains. */
+static ALWAYS_INLINE size_t make_offer(rota_loop *loop, struct stream *stream, struct offer *offer)
+{
+    ASSERT(stream_may_offer(stream) && stream_is_established(stream) && !stream->offering);
+    struct stream_hook *reader = stream_reader(stream);
+    size_t (*on_data)(rota_stream, const char *, size_t, void *) = stream->config->options.on_data;
+    size_t size = offer->size;
+    size_t used = 0;
+    stream->offering = true;
+    if (reader) {
+        used = reader->calls->data(loop, reader, offer);
+    } else if (on_data) {
+        callback_begin(loop, "stream data", (any_fn *)on_data);
+        used = on_data(stream_handle(loop, stream), offer->data, size, stream->arg);
+        callback_end(loop);
+    }
+    stream->offering = false;
+    if (UNLIKELY(used > size)) {
+        rota__stream_close_now(loop, stream, -ERANGE);
+        return size;
+    }
+    /* Only bytes that were refused count, so what arrived during a pause does not, nor does what
+     * was left for a successor. */
+    if (UNLIKELY(used == 0) && size > stream->config->input_limit && stream_may_offer(stream) &&
+        reader == stream_reader(stream) && on_data == stream->config->options.on_data)
+        rota__stream_close_now(loop, stream, -EMSGSIZE);
+    return used;
+}
+
+static size_t offer_kept(rota_loop *loop, struct stream *stream)
+{
+    struct span bytes = kept_bytes(stream->kept);
+    struct offer offer = {bytes.data, bytes.size, stream->kept->searched};
+    size_t used = make_offer(loop, stream, &offer);
+    stream->kept->searched = offer.searched;
+    rota__kept_consume(loop, stream, stream_keeps_input(stream) ? used : bytes.size);
+    return used;
+}
+
+/* A peer that only failed to end its input properly can still take our output. */
+static void fail_input(rota_loop *loop, struct stream *stream, int error)
+{
+    if (error == -ROTA_ETRUNCATED && stream->life == LIFE_OPEN && stream_is_established(stream) &&
+        output_queued(stream) > 0)
+        rota__stream_abort_after_output(loop, stream, error);
+    else
+        rota__stream_close_now(loop, stream, error);
+}
+
+static void mark_end_told(struct stream *stream)
+{
+    stream_take_due(stream, DUE_END);
+    if (stream->input_state != INPUT_TOLD)
+        rota__stream_set_input(stream, INPUT_TOLD);
+}
+
+static void tell_end(rota_loop *loop, struct stream *stream)
+{
+    struct stream_hook *reader = stream_reader(stream);
+    mark_end_told(stream);
+    if (stream->status) {
+        fail_input(loop, stream, stream->status);
+    } else if (reader) {
+        reader->calls->end(loop, reader);
+        after_callback(loop);
+    } else if (stream->config->options.on_end) {
+        /* Taken first, so that a reader attached in the meantime does not see it again. */
+        struct kept_input *kept = rota__kept_take(loop, stream);
+        struct span rest = kept_bytes(kept);
+        CALL_BACK(loop, "stream end", stream->config->options.on_end, stream_handle(loop, stream),
+                  rest.data, rest.size, stream->arg);
+        loop_free(loop, kept);
+    } else {
+        rota__stream_close(loop, stream);
+    }
+    if (stream_is_live(stream))
+        rota__stream_continue_ending(loop, stream);
+}
+
+void rota__stream_offer(rota_loop *loop, struct stream *stream)
+{
+    /* Input that has been offered and refused is not offered again just because it has ended. */
+    bool progress = stream_take_due(stream, DUE_OFFER);
+    while (progress && stream->kept && stream_may_offer(stream)) {
+        progress = offer_kept(loop, stream) > 0;
+        after_callback(loop);
+    }
+    if ((stream->due & (DUE_END | DUE_OFFER)) == DUE_END && stream_may_offer(stream))
+        tell_end(loop, stream);
+}
+
+static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struct offer rest,
+                                   bool refused)
+{
+    if (stream_keeps_input(stream)) {
+        int error = rota__kept_append(loop, stream, rest.data, rest.size);
+        if (error)
+            rota__stream_close_now(loop, stream, error);
+        else if (refused)
+            stream->kept->searched = rest.searched;
+    }
+    if (refused) {
+        after_callback(loop);
+    } else {
+        stream->due |= DUE_OFFER;
+        rota__stream_offer(loop, stream);
+    }
+    rota__stream_update_receiving(loop, stream);
+}
+
+void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *data, size_t size)
+{
+    struct offer offer = {data, size, 0};
+    bool refused = false;
+    while (!stream->kept && stream_may_offer(stream)) {
+        size_t used = make_offer(loop, stream, &offer);
+        refused = used == 0;
+        if (refused)
+            break;
+        after_callback(loop);
+        if (LIKELY(used == offer.size))
+            return;
+        offer = (struct offer){offer.data + used, offer.size - used, 0};
+    }
+    keep_rest(loop, stream, offer, refused);
+}
+
+void rota__stream_end_input(rota_loop *loop, struct stream *stream, int error)
+{
+    if (stream->input_state != INPUT_FLOWING || stream->life == LIFE_CLOSED)
+        return;
+    rota__stream_set_input(stream, INPUT_ENDED);
+    /* An error waits its turn behind bytes that the program has yet to be offered. */
+    bool can_wait = stream->kept && stream_is_live(stream) && stream_is_established(stream);
+    if (error && !can_wait) {
+        fail_input(loop, stream, error);
+    } else if (stream_is_live(stream)) {
+        stream->status = (int16_t)error;
+        rota__stream_offer(loop, stream);
+    }
+}
+
+void rota__stream_pull(rota_loop *loop, struct stream *stream)
+{
+    struct stream_hook *reader = stream_reader(stream);
+    stream->holds &= (uint8_t)~HOLD_READER;
+    stream_repeat_end(stream);
+    if (stream->offering || !stream_may_offer(stream)) {
+        rota__stream_offer_soon(loop, stream);
+        return;
+    }
+    stream_take_due(stream, DUE_OFFER);
+    bool served = stream->kept && offer_kept(loop, stream) > 0;
+    if (served && stream->kept) {
+        /* Receiving is left to stop when more input comes, since the next read is likely sooner. */
+        stream->holds |= HOLD_READER;
+        return;
+    }
+    if (!served && stream->due & DUE_END && !stream->status && stream_may_offer(stream)) {
+        mark_end_told(stream);
+        reader->calls->end(loop, reader);
+    }
+    if (stream->due & DUE_END || output_error(stream))
+        rota__handle_defer(loop, &stream->handle);
+    rota__stream_update_receiving(loop, stream);
+}
+
+int rota_stream_unread(rota_stream handle, const void *data, size_t size)
+{
+    rota_loop *loop = handle.loop;
+    struct stream *stream = stream_find(handle);
+    if (!stream)
+        return stale_error(loop);
+    if ((!data && size) || size > PTRDIFF_MAX / 2)
+        return -EINVAL;
+    /* Once a filter has started, it is too late to put bytes in front of its input. */
+    bool mid_handshake =
+        stream->transport == TRANSPORT_HANDSHAKING && !(stream->due & DUE_HANDSHAKE);
+    if (stream->offering || mid_handshake)
+        return -EBUSY;
+    if (stream->input_state == INPUT_TOLD && !stream_reader(stream))
+        return -EPIPE;
+    if (size == 0)
+        return 0;
+    int error = rota__kept_prepend(loop, stream, data, size);
+    if (error)
+        return error;
+    rota__stream_offer_soon(loop, stream);
+    return stream_is_live(stream) ? 0 : -ENOBUFS;
+}

@@ -1,0 +1,17 @@
+/* Offering input, and then its end, to the program's callbacks or to the stream's reader. */
+#ifndef ROTA_STREAM_OFFER_H
+#define ROTA_STREAM_OFFER_H
+
+#include "stream/state.h"
+
+/* Offers bytes that are only lent, and keeps what is left of them. */
+void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *data, size_t size);
+/* Nothing more will be delivered; `error` is 0 at a clean end. */
+void rota__stream_end_input(rota_loop *loop, struct stream *stream, int error);
+/* Does the work of DUE_OFFER and DUE_END, as far as input is not held back. */
+void rota__stream_offer(rota_loop *loop, struct stream *stream);
+/* For a reader that wants one message: offers it what is kept, or the end, from within this call if
+ * that is allowed, and else later. No drain follows. */
+void rota__stream_pull(rota_loop *loop, struct stream *stream);
+
+#endif

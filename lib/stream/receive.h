@@ -1,0 +1,14 @@
+/* Taking bytes from the kernel, and passing them through the throttle and the filter. */
+#ifndef ROTA_STREAM_RECEIVE_H
+#define ROTA_STREAM_RECEIVE_H
+
+#include "stream/state.h"
+
+/* The `complete` function of a stream's receive. */
+void rota__stream_received(rota_loop *loop, const struct completion *completion);
+/* For a throttle that has made the stream wait. This runs the program's callbacks. */
+void rota__stream_receive_now(rota_loop *loop, struct stream *stream);
+/* Does the work of DUE_HANDSHAKE, if that is due. */
+void rota__stream_start_handshake(rota_loop *loop, struct stream *stream);
+
+#endif

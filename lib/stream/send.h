@@ -1,0 +1,12 @@
+/* Getting a stream's output to the kernel. */
+#ifndef ROTA_STREAM_SEND_H
+#define ROTA_STREAM_SEND_H
+
+#include "stream/state.h"
+
+/* The kind's flush: sends for each stream that has been written to. */
+void rota__streams_flush(rota_loop *loop, void *part);
+/* Sends what it can without waiting for the flush. The stream's output stays in being. */
+void rota__stream_send_now(rota_loop *loop, struct stream *stream);
+
+#endif

@@ -1,0 +1,413 @@
+/* Bytes that arrived are delivered, and bytes that were accepted are sent, or the failure is plain.
+ */
+#include "tests/support/core.h"
+#include "tests/support/outcome.h"
+#include "tests/support/recorder.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+static const char answer[] = "too large\n";
+
+/* Its unread input makes the close a reset. */
+static void answer_and_leave(int fd)
+{
+    ck_assert_uint_eq(peer_send_some(fd, answer, strlen(answer)), strlen(answer));
+    close(fd);
+    sleep_ms(5);
+}
+
+/* A send meets the reset before the loop has polled for the answer. */
+static void write_after_the_peer_has_left(void)
+{
+    ck_ok(write_pattern(&near, 100));
+    ck_ok(rota_stream_flush(near.stream));
+    answer_and_leave(far);
+    ck_ok(write_pattern(&near, MIB));
+    ck_assert_int_eq(write_text(&near, "more"), -EPIPE);
+}
+
+START_TEST(the_answer_of_a_peer_that_has_left_comes_before_the_error)
+{
+    open_stream(_i, recording());
+    write_after_the_peer_has_left();
+    expect_broken(&near);
+    ck_assert_uint_eq(near.consumed, strlen(answer));
+    ck_assert_uint_eq(near.unsent, MIB);
+}
+END_TEST
+
+START_TEST(so_it_does_when_output_was_blocked)
+{
+    connect_stream(_i, recording());
+    ck_assert_int_eq(write_pattern_ref(&near, 4 * MIB), 1);
+    settle();
+    answer_and_leave(far);
+    expect_broken(&near);
+    ck_assert_uint_eq(near.consumed, strlen(answer));
+    ck_assert_int_lt(near.release_status, 0);
+    ck_assert_uint_gt(near.unsent, 3 * MIB);
+}
+END_TEST
+
+START_TEST(and_when_backpressure_was_holding_input_back)
+{
+    accept_stream(_i, recording());
+    ck_assert_int_eq(write_pattern(&near, 4 * MIB), 1);
+    settle();
+    answer_and_leave(far);
+    expect_broken(&near);
+    ck_assert_uint_eq(near.consumed, strlen(answer));
+}
+END_TEST
+
+START_TEST(a_paused_stream_keeps_that_answer_until_it_is_resumed)
+{
+    connect_stream(_i, recording());
+    ck_ok(rota_stream_pause(near.stream));
+    settle();
+    write_after_the_peer_has_left();
+    expect_idle();
+    ck_assert_int_eq(near.count[ON_DATA] + near.count[ON_CLOSE], 0);
+    ck_ok(rota_stream_resume(near.stream));
+    expect_broken(&near);
+    ck_assert_uint_eq(near.consumed, strlen(answer));
+}
+END_TEST
+
+START_TEST(but_not_for_ever)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    connect_stream(OVER_IPV4, recording());
+    ck_ok(rota_stream_pause(near.stream));
+    settle();
+    write_after_the_peer_has_left();
+    settle();
+    ck_ok(rota_advance_clock(loop, rota_seconds(61)));
+    expect_broken(&near);
+}
+END_TEST
+
+static void leave_input_to_awaited_reads(rota_stream stream)
+{
+    rota_stream_options options;
+    ck_ok(rota_stream_get_options(stream, &options));
+    options.on_data = NULL;
+    options.on_end = NULL;
+    ck_ok(rota_stream_set_options(stream, &options));
+}
+
+START_TEST(an_awaited_read_gets_the_answer_after_an_awaited_write_has_failed)
+{
+    rota_address_text address;
+    int listening = peer_listen(_i, &address);
+    rota_value connected = value_of(rota_connect_async(loop, address.text, NULL, NULL));
+    rota_stream stream = connected.stream;
+    far = peer_accept(listening);
+    close(listening);
+    ck_result(rota_stream_write_async(stream, "request", 7), 0);
+    settle();
+    answer_and_leave(far);
+    char *body = new_pattern(0, MIB);
+    int64_t result = result_of(rota_stream_write_async(stream, body, MIB));
+    free(body);
+    ck_assert(result == -ECONNRESET || result == -EPIPE);
+    settle();
+    rota_value line = value_of(rota_stream_read_until(stream, "\n", 100));
+    ck_assert_str_eq(line.data, answer);
+    rota_value_free(&line);
+    rota_value_free(&connected);
+}
+END_TEST
+
+START_TEST(a_stream_that_nobody_reads_closes_as_soon_as_a_send_fails)
+{
+    connect_stream(_i, recording());
+    leave_input_to_awaited_reads(near.stream);
+    write_after_the_peer_has_left();
+    expect_broken(&near);
+}
+END_TEST
+
+/* Pipes. `near` is the sink. */
+
+static struct record source;
+
+/* Returns the socket at the source's other end. */
+static int open_source(int family)
+{
+    int fds[2];
+    connected_pair(family, fds);
+    rota_stream_options options = {.on_close = recording().on_close};
+    ck_ok(rota_stream_adopt(loop, fds[0], &options, &source, &source.stream));
+    return fds[1];
+}
+
+START_TEST(a_pipe_from_a_source_that_fails_delivers_all_that_came_and_then_resets)
+{
+    rota_stream_options options = recording();
+    options.high_water = 2 * MIB;
+    connect_stream(_i, options);
+    int sender = open_source(OVER_IPV4);
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    peer_send_pattern(sender, 0, MIB);
+    rota_stats stats;
+    RUN_UNTIL(rota_loop_stats(loop, &stats) == 0 && stats.bytes_received == MIB);
+    peer_reset(sender);
+    EXPECT_CLOSE(source, -ECONNRESET);
+    peer_expect_pattern(far, 0, MIB);
+    ck_assert_int_eq(peer_drain(far, NULL), -ECONNRESET);
+    EXPECT_CLOSE(near, -ECONNABORTED);
+    ck_assert_uint_eq(near.unsent, 0);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_proxy_passes_on_the_answer_of_an_upstream_that_leaves_in_mid_request)
+{
+    connect_stream(OVER_IPV4, recording());
+    leave_input_to_awaited_reads(near.stream);
+    int client = open_source(OVER_IPV4);
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    ck_ok(rota_stream_pipe(near.stream, source.stream, NULL, NULL));
+    char chunk[4 * KIB] = {0};
+    for (int i = 0; i <= 10 * _i; i++) {
+        peer_send_some(client, chunk, sizeof chunk);
+        settle();
+    }
+    /* So that the proxy's next send and the answer are in one turn, in either order. */
+    peer_send_some(client, chunk, sizeof chunk);
+    answer_and_leave(far);
+    peer_expect(client, answer);
+    ck_assert_int_eq(peer_drain(client, NULL), -ECONNRESET);
+    expect_broken(&near);
+    close(client);
+}
+END_TEST
+
+/* Returns the master, and leaves a stream of the slave to write the pattern and close. */
+static int terminal_that_says(size_t size)
+{
+    static struct record slave;
+    ck_ok(rota_stream_adopt(loop, open_terminal(), NULL, NULL, &slave.stream));
+    ck_assert_int_ge(write_pattern(&slave, size), 0);
+    ck_ok(rota_stream_close(slave.stream));
+    return far;
+}
+
+START_TEST(a_terminals_master_gives_every_byte_and_then_the_end)
+{
+    near.consume = consume_pattern;
+    adopt_reader(terminal_that_says(64 * KIB));
+    RUN_UNTIL(near.count[ON_END] || near.count[ON_CLOSE]);
+    ck_assert_int_eq(near.count[ON_END], 1);
+    ck_assert_uint_eq(near.consumed, 64 * KIB);
+}
+END_TEST
+
+START_TEST(so_it_does_through_a_pipe)
+{
+    ck_ok(rota_stream_adopt(loop, terminal_that_says(64 * KIB), NULL, NULL, &source.stream));
+    connect_stream(OVER_IPV4, recording());
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    peer_expect_pattern(far, 0, 64 * KIB);
+    peer_expect_end(far);
+    close(far);
+}
+END_TEST
+
+static void pass_seconds(int seconds)
+{
+    for (int i = 0; i < 2 * seconds; i++) {
+        ck_ok(rota_advance_clock(loop, rota_ms(500)));
+        settle();
+    }
+}
+
+/* Gives the kernel more than the peer has room for, and leaves nothing in the stream's queue.
+ * Returns how much the peer has read. */
+static size_t fill_the_kernel(void)
+{
+    int size = 128 * KIB;
+    ck_ok(setsockopt(rota_stream_fd(near.stream), SOL_SOCKET, SO_SNDBUF, &size, sizeof size));
+    ck_assert_int_eq(write_pattern(&near, MIB), 1);
+    size_t offset = 0;
+    for (; rota_stream_queued(near.stream) > 0; offset += 4 * KIB) {
+        peer_expect_pattern(far, offset, 4 * KIB);
+        settle();
+    }
+    run_for_ms(60);
+    int arrived;
+    ck_ok(ioctl(far, FIONREAD, &arrived));
+    ck_assert_uint_lt(offset + (size_t)arrived, MIB);
+    return offset;
+}
+
+START_TEST(a_close_waits_for_what_the_kernel_has_yet_to_deliver)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    accept_stream(_i, recording());
+    size_t offset = fill_the_kernel();
+    ck_ok(rota_stream_close(near.stream));
+    pass_seconds(7);
+    peer_send_text(far, "x");
+    peer_expect_pattern(far, offset, near.written - offset);
+    peer_expect_end(far);
+    close(far);
+    EXPECT_CLOSE(near, 0);
+}
+END_TEST
+
+START_TEST(a_stream_is_not_idle_while_the_kernel_has_output_to_deliver)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    rota_stream_options options = recording();
+    options.idle_timeout = rota_seconds(1);
+    accept_stream(_i, options);
+    fill_the_kernel();
+    pass_seconds(50);
+    ck_assert_int_eq(near.count[ON_CLOSE], 0);
+    pass_seconds(30);
+    ck_assert_int_eq(near.status, -ETIMEDOUT);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_child_that_is_slow_to_start_reading_gets_all_its_input)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    /* It waits for a line on its standard error, and then counts its input. */
+    const char *argv[] = {"sh", "-c", "read -r go <&2; echo $(($(wc -c))) >&2", NULL};
+    int control[2];
+    ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, control));
+    set_nonblocking(control[0]);
+    rota_stream_options input = {.on_close = recording().on_close};
+    rota_process_options options = {.input = {ROTA_STDIO_PIPE, 0, &input, &near, &near.stream},
+                                    .errors = {ROTA_STDIO_FD, control[1]}};
+    ck_ok(rota_process_spawn(loop, argv, &options, NULL, NULL, NULL));
+    close(control[1]);
+    ck_assert_int_eq(write_pattern(&near, 1000000), 1);
+    ck_ok(rota_stream_close(near.stream));
+    pass_seconds(70);
+    peer_send_text(control[0], "go\n");
+    peer_expect(control[0], "1000000\n");
+    EXPECT_CLOSE(near, 0);
+    close(control[0]);
+}
+END_TEST
+
+START_TEST(a_pipe_still_has_the_write_deadline_that_it_is_given)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    rota_stream_options options = recording();
+    options.write_timeout = rota_seconds(2);
+    ck_ok(rota_stream_adopt(loop, pipe_end(1), &options, &near, &near.stream));
+    ck_assert_int_eq(write_pattern(&near, MIB), 1);
+    pass_seconds(4);
+    ck_assert_int_eq(near.status, -ETIMEDOUT);
+    close(far);
+}
+END_TEST
+
+enum { WRITE_ONLY, TOO_SHORT, NOT_SEEKABLE, FILE_FAULTS };
+
+START_TEST(a_range_that_cannot_be_read_fails_the_stream_and_leaves_no_hole)
+{
+    const size_t sizes[] = {1, 9000, MIB};
+    const int errors[] = {-EBADF, -ROTA_EEOF, -ESPIPE};
+    int fault = _i % FILE_FAULTS;
+    accept_stream(OVER_IPV4, recording());
+    int file = fault == WRITE_ONLY  ? open("/dev/null", O_WRONLY)
+               : fault == TOO_SHORT ? pattern_file(0)
+                                    : dup(far);
+    ck_ok(write_text(&near, "before"));
+    ck_assert_int_ge(write_pattern_file(&near, file, sizes[_i / FILE_FAULTS]), 0);
+    write_text(&near, "after");
+    EXPECT_CLOSE(near, errors[fault]);
+    ck_assert_int_eq(near.release_status, errors[fault]);
+    size_t received;
+    ck_assert_int_eq(peer_drain(far, &received), -ECONNRESET);
+    ck_assert_uint_le(received, strlen("before"));
+    close(file);
+    close(far);
+}
+END_TEST
+
+enum { WORKERS = 8, DESCRIPTOR_LIMIT = 128, PASSED_TO_EACH = 40 };
+
+static size_t take_descriptors(struct record *record, const char *data, size_t size)
+{
+    (void)data;
+    for (size_t i = 0; i < size; i++)
+        REQUIRE(close(rota_stream_take_fd(record->stream)) == 0);
+    return size;
+}
+
+/* Linux lets a user have only as many descriptors in flight as the sender may have open. */
+static void pass_more_descriptors_than_may_be_in_flight(void)
+{
+    static struct record senders[WORKERS], workers[WORKERS];
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT}) == 0);
+    remake_loop((rota_loop_options){0});
+    REQUIRE(geteuid() != 0 || setuid(65534) == 0);
+    rota_stream_options options = recording();
+    options.receive_fds = true;
+    for (int i = 0; i < WORKERS; i++) {
+        int fds[2];
+        connected_pair(OVER_UNIX, fds);
+        workers[i].consume = take_descriptors;
+        ck_ok(rota_stream_adopt(loop, fds[0], &options, &senders[i], &senders[i].stream));
+        ck_ok(rota_stream_adopt(loop, fds[1], &options, &workers[i], &workers[i].stream));
+        ck_ok(rota_stream_pause(workers[i].stream));
+    }
+    int passed = pattern_file(0);
+    int rounds = 0;
+    for (int64_t waiting = 0; waiting == 0; rounds++) {
+        ck_assert_msg(rounds < PASSED_TO_EACH, "the kernel never refused a descriptor");
+        for (int i = 0; i < WORKERS; i++)
+            ck_ok(rota_stream_write_fd(senders[i].stream, "x", 1, passed));
+        settle();
+        waiting = rota_stream_queued(senders[WORKERS - 1].stream);
+        ck_assert_int_ge(waiting, 0);
+    }
+    expect_idle();
+    for (int i = 0; i < WORKERS; i++)
+        ck_ok(rota_stream_resume(workers[i].stream));
+    for (int i = 0; i < WORKERS; i++) {
+        RUN_UNTIL(workers[i].consumed == (size_t)rounds || senders[i].count[ON_CLOSE]);
+        ck_assert_int_eq(senders[i].count[ON_CLOSE], 0);
+    }
+}
+
+START_TEST(passing_descriptors_waits_while_too_many_are_in_flight)
+{
+#ifndef __linux__
+    skip_test("only Linux counts the descriptors that a user has in flight");
+#endif
+    run_in_child(pass_more_descriptors_than_may_be_in_flight);
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_loop_test(the_answer_of_a_peer_that_has_left_comes_before_the_error, KIND_COUNT);
+    add_loop_test(so_it_does_when_output_was_blocked, FAMILY_COUNT);
+    add_loop_test(and_when_backpressure_was_holding_input_back, FAMILY_COUNT);
+    add_loop_test(a_paused_stream_keeps_that_answer_until_it_is_resumed, FAMILY_COUNT);
+    add_test(but_not_for_ever);
+    add_loop_test(an_awaited_read_gets_the_answer_after_an_awaited_write_has_failed, FAMILY_COUNT);
+    add_loop_test(a_stream_that_nobody_reads_closes_as_soon_as_a_send_fails, FAMILY_COUNT);
+    add_loop_test(a_pipe_from_a_source_that_fails_delivers_all_that_came_and_then_resets,
+                  TCP_FAMILY_COUNT);
+    add_loop_test(a_proxy_passes_on_the_answer_of_an_upstream_that_leaves_in_mid_request, 10);
+    add_test(a_terminals_master_gives_every_byte_and_then_the_end);
+    add_test(so_it_does_through_a_pipe);
+    add_loop_test(a_close_waits_for_what_the_kernel_has_yet_to_deliver, TCP_FAMILY_COUNT);
+    add_loop_test(a_stream_is_not_idle_while_the_kernel_has_output_to_deliver, TCP_FAMILY_COUNT);
+    add_test(a_child_that_is_slow_to_start_reading_gets_all_its_input);
+    add_test(a_pipe_still_has_the_write_deadline_that_it_is_given);
+    add_loop_test(a_range_that_cannot_be_read_fails_the_stream_and_leaves_no_hole, 3 * FILE_FAULTS);
+    add_test(passing_descriptors_waits_while_too_many_are_in_flight);
+}
