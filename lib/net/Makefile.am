@@ -24,6 +24,8 @@ LIBRARY_FILES += \
 	lib/net/udp/receive.c \
 	lib/net/udp/send.c \
 	lib/net/udp/socket.c \
+	lib/net/udp/state.c \
+	lib/net/udp/transmit.c \
 	lib/net/udp/udp.h
 
 LIBRARY_FILES += \

@@ -11,13 +11,14 @@
 #include <sys/uio.h>
 
 #ifdef __linux__
+#include <linux/errqueue.h>
 #include <netinet/udp.h>
 #endif
 
 enum { CONTROL_SIZE = 192, ECN_MASK = 3 };
 
 /* What a message header points to. */
-struct envelope {
+struct message_storage {
     _Alignas(max_align_t) char control[CONTROL_SIZE];
     struct iovec vector;
     struct sockaddr_in6 name;
@@ -34,13 +35,13 @@ struct mmsghdr {
 static int send_messages(int fd, struct mmsghdr *messages, int count)
 {
     (void)count;
-    return sendmsg(fd, &messages->msg_hdr, 0) < 0 ? -errno : 1;
+    return sendmsg(fd, &messages->msg_hdr, MSG_DONTWAIT) < 0 ? -errno : 1;
 }
 
 static int receive_messages(int fd, struct mmsghdr *messages, int most)
 {
     for (int count = 0; count < most; count++) {
-        int size = checked(recvmsg(fd, &messages[count].msg_hdr, 0));
+        int size = checked(recvmsg(fd, &messages[count].msg_hdr, MSG_DONTWAIT));
         if (size < 0)
             return count ? count : size;
         messages[count].msg_len = (unsigned)size;
@@ -52,14 +53,14 @@ static int receive_messages(int fd, struct mmsghdr *messages, int most)
 
 static int send_messages(int fd, struct mmsghdr *messages, int count)
 {
-    return checked(sendmmsg(fd, messages, (unsigned)count, MSG_NOSIGNAL));
+    return checked(sendmmsg(fd, messages, (unsigned)count, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 static int receive_messages(int fd, struct mmsghdr *messages, int most)
 {
     if (most > 1)
         return checked(recvmmsg(fd, messages, (unsigned)most, MSG_DONTWAIT, NULL));
-    int size = checked(recvmsg(fd, &messages->msg_hdr, 0));
+    int size = checked(recvmsg(fd, &messages->msg_hdr, MSG_DONTWAIT));
     messages->msg_len = (unsigned)size;
     return size < 0 ? size : 1;
 }
@@ -127,42 +128,42 @@ static void attach_class(struct msghdr *message, int family, int class)
 #endif
 }
 
-static void address_message(const struct datagram_socket *socket, const struct parcel *parcel,
-                            struct msghdr *message, struct envelope *envelope)
+static void address_message(const struct datagram_socket *socket, const struct datagram_run *run,
+                            struct msghdr *message, struct message_storage *storage)
 {
-    const struct route *route = &parcel->route;
-    envelope->vector = (struct iovec){(void *)parcel->data, parcel->size};
+    const struct route *route = &run->route;
+    storage->vector = (struct iovec){(void *)run->data, run->size};
     *message = (struct msghdr){
-        .msg_iov = &envelope->vector, .msg_iovlen = 1, .msg_control = envelope->control};
+        .msg_iov = &storage->vector, .msg_iovlen = 1, .msg_control = storage->control};
     if (route->peer.family) {
-        message->msg_name = &envelope->name;
-        message->msg_namelen = rota__endpoint_write(&route->peer, socket->family, &envelope->name);
+        message->msg_name = &storage->name;
+        message->msg_namelen = rota__endpoint_write(&route->peer, socket->family, &storage->name);
     }
     if (route->local.family)
         attach_source(message, socket->family, &route->local);
     if (route->ecn)
         attach_class(message, socket->family, socket->dscp << 2 | (int)route->ecn);
 #ifdef UDP_SEGMENT
-    uint16_t segment = (uint16_t)parcel->segment;
-    if (parcel->size > parcel->segment)
+    uint16_t segment = run->size > run->segment ? (uint16_t)run->segment : 0;
+    if (segment || socket->always_segments)
         attach(message, IPPROTO_UDP, UDP_SEGMENT, &segment, sizeof segment);
 #endif
     if (!message->msg_controllen)
         message->msg_control = NULL;
 }
 
-int rota__datagram_send(const struct datagram_socket *socket, const struct parcel *parcels,
+int rota__datagram_send(const struct datagram_socket *socket, const struct datagram_run *runs,
                         int count)
 {
-    struct mmsghdr messages[PARCELS_PER_CALL];
-    struct envelope envelopes[PARCELS_PER_CALL];
+    struct mmsghdr messages[RUNS_PER_CALL];
+    struct message_storage storages[RUNS_PER_CALL];
     for (int i = 0; i < count; i++)
-        address_message(socket, &parcels[i], &messages[i].msg_hdr, &envelopes[i]);
+        address_message(socket, &runs[i], &messages[i].msg_hdr, &storages[i]);
     const struct msghdr *first = &messages[0].msg_hdr;
     if (count != 1 || first->msg_control)
         return send_messages(socket->fd, messages, count);
     /* The kernel then has no header to copy in. */
-    int sent = checked(sendto(socket->fd, parcels->data, parcels->size, MSG_NOSIGNAL,
+    int sent = checked(sendto(socket->fd, runs->data, runs->size, MSG_DONTWAIT | MSG_NOSIGNAL,
                               first->msg_name, first->msg_namelen));
     return sent < 0 ? sent : 1;
 }
@@ -211,45 +212,95 @@ static void read_ipv6_control(const struct cmsghdr *header, struct route *route)
 }
 
 /* False for the message without a sender that stands for the end of input. */
-static bool read_message(struct msghdr *message, unsigned size, struct parcel *parcel)
+static bool read_message(struct msghdr *message, unsigned size, struct datagram_run *run)
 {
-    *parcel = (struct parcel){.truncated = message->msg_flags & MSG_TRUNC,
-                              .size = size,
-                              .segment = size,
-                              .data = message->msg_iov->iov_base};
+    *run = (struct datagram_run){.truncated = message->msg_flags & MSG_TRUNC,
+                                 .size = size,
+                                 .segment = size,
+                                 .data = message->msg_iov->iov_base};
     for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
          header = CMSG_NXTHDR(message, header)) {
         if (header->cmsg_level == IPPROTO_IP)
-            read_ipv4_control(header, &parcel->route);
+            read_ipv4_control(header, &run->route);
         else if (header->cmsg_level == IPPROTO_IPV6)
-            read_ipv6_control(header, &parcel->route);
+            read_ipv6_control(header, &run->route);
 #ifdef UDP_GRO
         else if (header->cmsg_level == IPPROTO_UDP && header->cmsg_type == UDP_GRO)
-            parcel->segment = (uint32_t)integer_in(header);
+            run->segment = (uint32_t)integer_in(header);
 #endif
     }
-    return message->msg_namelen > 0 && endpoint_read(&parcel->route.peer, message->msg_name);
+    return message->msg_namelen > 0 && endpoint_read(&run->route.peer, message->msg_name);
 }
 
-int rota__datagram_receive(int fd, char *area, struct parcel *parcels, int most)
+int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int most)
 {
-    struct mmsghdr messages[PARCELS_PER_CALL];
-    struct envelope envelopes[PARCELS_PER_CALL];
+    struct mmsghdr messages[RUNS_PER_CALL];
+    struct message_storage storages[RUNS_PER_CALL];
     for (int i = 0; i < most; i++) {
-        struct envelope *envelope = &envelopes[i];
-        envelope->vector = (struct iovec){area + i * RECEIVE_SLOT_SIZE, RECEIVE_SLOT_SIZE};
-        messages[i].msg_hdr = (struct msghdr){.msg_name = &envelope->name,
-                                              .msg_namelen = sizeof envelope->name,
-                                              .msg_iov = &envelope->vector,
+        struct message_storage *storage = &storages[i];
+        storage->vector = (struct iovec){area + i * RECEIVE_SLOT_SIZE, RECEIVE_SLOT_SIZE};
+        messages[i].msg_hdr = (struct msghdr){.msg_name = &storage->name,
+                                              .msg_namelen = sizeof storage->name,
+                                              .msg_iov = &storage->vector,
                                               .msg_iovlen = 1,
-                                              .msg_control = envelope->control,
-                                              .msg_controllen = sizeof envelope->control};
+                                              .msg_control = storage->control,
+                                              .msg_controllen = sizeof storage->control};
     }
     int count = receive_messages(fd, messages, most);
     int kept = 0;
     for (int i = 0; i < count; i++)
-        kept += read_message(&messages[i].msg_hdr, (unsigned)messages[i].msg_len, &parcels[kept]);
+        kept += read_message(&messages[i].msg_hdr, (unsigned)messages[i].msg_len, &runs[kept]);
     return count < 0 ? count : kept;
+}
+
+/* Errors. */
+
+#ifdef __linux__
+
+/* A local error was returned by its send already, and a timestamp or the like is no error. */
+static int network_error_in(struct msghdr *message)
+{
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
+         header = CMSG_NXTHDR(message, header)) {
+        struct sock_extended_err error;
+        if (((header->cmsg_level != IPPROTO_IP || header->cmsg_type != IP_RECVERR) &&
+             (header->cmsg_level != IPPROTO_IPV6 || header->cmsg_type != IPV6_RECVERR)) ||
+            header->cmsg_len < CMSG_LEN(sizeof error))
+            continue;
+        memcpy(&error, CMSG_DATA(header), sizeof error);
+        if (error.ee_origin == SO_EE_ORIGIN_ICMP || error.ee_origin == SO_EE_ORIGIN_ICMP6)
+            return -(int)error.ee_errno;
+    }
+    return 0;
+}
+
+/* The queue is empty unless the program has set an option such as IP_RECVERR. */
+static int take_queued_errors(int fd, uint64_t *system_calls)
+{
+    enum { MOST_ENTRIES = 256, ENTRY_CONTROL_SIZE = 512 };
+    int first = 0;
+    for (int i = 0; i < MOST_ENTRIES; i++) {
+        _Alignas(max_align_t) char control[ENTRY_CONTROL_SIZE];
+        struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+        ++*system_calls;
+        if (recvmsg(fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
+            break;
+        first = first ? first : network_error_in(&message);
+    }
+    return first;
+}
+
+#endif
+
+int rota__datagram_take_errors(int fd, uint64_t *system_calls)
+{
+    int queued = 0;
+#ifdef __linux__
+    queued = take_queued_errors(fd, system_calls);
+#endif
+    ++*system_calls;
+    int pending = rota__socket_option(fd, SOL_SOCKET, SO_ERROR);
+    return queued || pending <= 0 ? queued : -pending;
 }
 
 bool rota__datagram_input_is_shut(int fd)

@@ -1,4 +1,5 @@
-/* UDP, as each kernel spells it. Failures are negative errnos. */
+/* UDP, as each kernel spells it. No call waits, even on a blocking socket. Failures are negative
+ * errnos. */
 #ifndef ROTA_OS_DATAGRAM_H
 #define ROTA_OS_DATAGRAM_H
 
@@ -8,13 +9,13 @@
 #include <string.h>
 
 enum {
-    PARCELS_PER_CALL = 32,
-    SEGMENTS_PER_PARCEL = 64,
+    RUNS_PER_CALL = 32,
+    SEGMENTS_PER_RUN = 64,
     LARGEST_IPV4_DATAGRAM = 65507,
     LARGEST_IPV6_DATAGRAM = 65527,
     /* Not a power of two, so that the slots' first lines do not compete in the cache. */
     RECEIVE_SLOT_SIZE = 65536 + 192,
-    RECEIVE_AREA_SIZE = PARCELS_PER_CALL * RECEIVE_SLOT_SIZE,
+    RECEIVE_AREA_SIZE = RUNS_PER_CALL * RECEIVE_SLOT_SIZE,
     MAPPED_PREFIX = 12,
 };
 
@@ -34,8 +35,8 @@ struct route {
 };
 
 /* Datagrams with one route, back to back. Each has `segment` bytes, but the last may have fewer.
- * A parcel of no bytes is one empty datagram. */
-struct parcel {
+ * A run of no bytes is one empty datagram. */
+struct datagram_run {
     struct route route;
     bool truncated;
     uint32_t size;
@@ -47,22 +48,27 @@ struct datagram_socket {
     int fd;
     uint16_t family;
     uint8_t dscp;
-    uint32_t largest_segment; /* of a parcel that the kernel can cut up; 0 if it cuts none */
+    bool shared;              /* others may have copies, so its options are not rota's alone */
+    bool always_segments;     /* one of those options cuts up any message that does not opt out */
+    uint32_t largest_segment; /* of a run that the kernel can cut up; 0 if it cuts none */
 };
 
-/* Applies the options and turns on whatever the kernel can tell or offload. `fd` and `family` are
- * set. With `wildcard`, arrivals say which local address they were for. */
+/* Applies the options and turns on whatever the kernel can tell or offload. `fd`, `family` and
+ * `shared` are set. With `wildcard`, arrivals say which local address they were for. */
 int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
                              bool wildcard);
 int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
                                   bool member);
 
 /* Returns how many were sent, or why the first was not. Of `local`, the port is ignored. */
-int rota__datagram_send(const struct datagram_socket *socket, const struct parcel *parcels,
+int rota__datagram_send(const struct datagram_socket *socket, const struct datagram_run *runs,
                         int count);
-/* Fills up to `most` parcels, at most PARCELS_PER_CALL, whose bytes are in `area`, and returns how
+/* Fills up to `most` runs, at most RUNS_PER_CALL, whose bytes are in `area`, and returns how
  * many; 0 once input has been shut down. `local` has no port, and may be none. */
-int rota__datagram_receive(int fd, char *area, struct parcel *parcels, int most);
+int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int most);
+/* Clears the socket's pending error and its error queue, or a bounded part of a long one. Returns
+ * the first error that the network gave, or 0. */
+int rota__datagram_take_errors(int fd, uint64_t *system_calls);
 /* For a socket that polls as hung up and yields nothing. */
 bool rota__datagram_input_is_shut(int fd);
 

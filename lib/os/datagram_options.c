@@ -100,6 +100,19 @@ static int apply_options(const struct datagram_socket *socket, const rota_udp_op
     return error;
 }
 
+/* These options change which datagrams every holder of the socket reads, and where they end. */
+static void configure_input(const struct datagram_socket *socket)
+{
+#ifdef IPV6_MULTICAST_ALL
+    /* Linux would otherwise deliver the groups that other sockets have joined. */
+    set_for_ip(socket, IP_MULTICAST_ALL, IPV6_MULTICAST_ALL, 0);
+#endif
+#ifdef UDP_GRO
+    rota__set_socket_option(socket->fd, IPPROTO_UDP, UDP_GRO, 1);
+#endif
+    (void)socket;
+}
+
 int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
                              bool wildcard)
 {
@@ -109,17 +122,13 @@ int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_opti
     set_for_ip(socket, IP_RECVTOS, IPV6_RECVTCLASS, 1);
     if (wildcard)
         set_for_ip(socket, IP_RECVDSTADDR, IPV6_RECVPKTINFO, 1);
-#ifdef IPV6_MULTICAST_ALL
-    /* Linux would otherwise deliver the groups that other sockets have joined. */
-    set_for_ip(socket, IP_MULTICAST_ALL, IPV6_MULTICAST_ALL, 0);
-#endif
-#ifdef UDP_GRO
-    rota__set_socket_option(socket->fd, IPPROTO_UDP, UDP_GRO, 1);
-#endif
+    if (!socket->shared)
+        configure_input(socket);
 #ifdef UDP_SEGMENT
-    /* A kernel that cannot cut a parcel up would send it as one datagram, so it is asked first. */
-    if (rota__set_socket_option(socket->fd, IPPROTO_UDP, UDP_SEGMENT, 0) == 0)
-        socket->largest_segment = LARGEST_IPV4_DATAGRAM / 2;
+    /* A kernel that cannot segment a run would send it as one datagram, so it is asked first. */
+    int segment = rota__socket_option(socket->fd, IPPROTO_UDP, UDP_SEGMENT);
+    socket->largest_segment = segment >= 0 ? LARGEST_IPV4_DATAGRAM / 2 : 0;
+    socket->always_segments = segment > 0;
 #endif
     return apply_options(socket, options);
 }

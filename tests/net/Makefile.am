@@ -3,6 +3,8 @@ SUITES += \
 	tests/net/connect_by_name_test \
 	tests/net/lookup_test \
 	tests/net/udp_by_name_test \
+	tests/net/udp_errors_test \
 	tests/net/udp_offload_test \
 	tests/net/udp_options_test \
+	tests/net/udp_sharing_test \
 	tests/net/udp_test

@@ -175,6 +175,41 @@ START_TEST(a_close_that_finds_no_room_gives_up_and_says_so)
 }
 END_TEST
 
+static void make_room(rota_loop *unused, void *arg)
+{
+    (void)unused, (void)arg;
+    room = -1;
+}
+
+static void stall_then_make_room(rota_loop *unused, void *arg)
+{
+    (void)unused, (void)arg;
+    sleep_ms(400);
+    ck_ok(rota_timer_start(loop, rota_ms(5), make_room, NULL, NULL));
+}
+
+START_TEST(a_close_is_not_timed_out_by_the_loops_own_delay)
+{
+    close_while_full(rota_ms(200));
+    ck_ok(rota_timer_start(loop, rota_ms(1), stall_then_make_room, NULL, NULL));
+    RUN_UNTIL(client.closes);
+    ck_ok(client.status);
+    RUN_UNTIL(server.received == 5);
+}
+END_TEST
+
+START_TEST(a_close_still_times_out_on_a_loop_that_always_stalls)
+{
+    close_while_full(rota_ms(20));
+    for (int turns = 0; !client.closes; turns++) {
+        ck_assert_int_lt(turns, 20);
+        sleep_ms(10);
+        rota_loop_step(loop, rota_ms(0));
+    }
+    ck_assert_int_eq(client.status, -ETIMEDOUT);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_loop_test(a_burst_costs_one_system_call, TCP_FAMILY_COUNT);
@@ -183,6 +218,8 @@ void add_tests(void)
     add_test(what_may_not_be_fragmented_is_dropped_alone);
     add_loop_test(output_waits_for_room_and_keeps_its_order, 2);
     add_test(a_close_waits_for_room);
+    add_test(a_close_is_not_timed_out_by_the_loops_own_delay);
+    add_test(a_close_still_times_out_on_a_loop_that_always_stalls);
     add_loop_test(a_close_that_finds_no_room_gives_up_and_says_so, 2);
 }
 

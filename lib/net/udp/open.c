@@ -50,7 +50,7 @@ int rota_udp_set_peer(rota_udp handle, const rota_address *address)
     if (error)
         return error;
     rota__udp_transmit(handle.loop, udp);
-    return udp->first || udp_awaits_peer(udp) ? -EBUSY : connect_to(udp, &peer);
+    return udp->output.first || udp_awaits_peer(udp) ? -EBUSY : connect_to(udp, &peer);
 }
 
 /* UDP has no handshake to race, so the peer is the first address to which there is a route. */
@@ -65,7 +65,7 @@ static void peer_found(rota_loop *loop, int status, const rota_address *addresse
         if (!status)
             status = connect_to(udp, &peer);
     }
-    bool abandoned = handle_is_closed(&udp->handle) && !udp->first;
+    bool abandoned = handle_is_closed(&udp->handle) && !udp->output.first;
     if (!status) {
         rota__udp_transmit(loop, udp);
         rota__udp_update_poll(loop, udp);
@@ -97,6 +97,7 @@ static int attach(struct udp *udp, const struct target *target)
     if (connects && !endpoint.port)
         return -EINVAL;
     udp->socket.family = address->storage.ss_family;
+    udp->socket.shared = target->how == ADOPT;
     int error = rota__datagram_configure(&udp->socket, &udp->options,
                                          !connects && endpoint_is_wildcard(&endpoint));
     /* Left unbound, a socket that awaits its peer can hear no stranger. */

@@ -1,4 +1,4 @@
-/* Input. The kernel hands over parcels, which are cut back into a datagram for each callback. */
+/* Input. The kernel hands over runs, which are cut back into a datagram for each callback. */
 #include "core/callback.h"
 #include "net/udp/udp.h"
 
@@ -11,53 +11,51 @@ enum { DATAGRAMS_PER_TURN = 256 };
 enum { LONE_READS = 15 };
 #define QUICK_TURN (100 * MICROSECOND)
 
-/* Delivers for as long as the program listens. Returns whether the parcel is used up. */
-static bool deliver(rota_loop *loop, struct udp *udp, struct parcel *parcel, size_t *count)
+/* Delivers for as long as the program listens. Returns whether the run is used up. */
+static bool deliver(rota_loop *loop, struct udp *udp, struct datagram_run *run, size_t *count)
 {
-    struct endpoint destination = parcel->route.local.family ? parcel->route.local : udp->local;
+    struct endpoint destination = run->route.local.family ? run->route.local : udp->local;
     destination.port = udp->local.port;
     rota_address peer;
     rota_address local;
-    rota__udp_address(&parcel->route.peer, &peer);
+    rota__udp_address(&run->route.peer, &peer);
     rota__udp_address(&destination, &local);
-    rota_datagram datagram = {.peer = &peer, .local = &local, .ecn = parcel->route.ecn};
+    rota_datagram datagram = {.peer = &peer, .local = &local, .ecn = run->route.ecn};
     do {
         if (!udp_is_listening(udp) || !loop_is_usable(loop))
             return false;
-        datagram.data = parcel->data;
-        size_t size = parcel_take(parcel);
+        datagram.data = run->data;
+        size_t size = run_take_datagram(run);
         datagram.size = SMALLER(size, udp->options.max_size);
-        datagram.truncated = datagram.size < size || (parcel->truncated && !parcel->size);
+        datagram.truncated = datagram.size < size || (run->truncated && !run->size);
         ++*count;
         CALL_BACK(loop, "datagram", udp->options.on_datagram, udp_handle(loop, udp), &datagram,
                   udp->arg);
-    } while (parcel->size);
+    } while (run->size);
     return true;
 }
 
-/* Keeps what a pause has overtaken, since the next socket will receive into the same area. */
-static COLD void hold(rota_loop *loop, struct udp *udp, const struct parcel *parcels, int count)
+/* Copies what a pause left undelivered, since the next socket will receive into the same area. */
+static COLD void keep(rota_loop *loop, struct udp *udp, const struct datagram_run *runs, int count)
 {
-    struct run **link = &udp->held;
+    ASSERT(!udp->kept.first);
     for (int i = 0; i < count && !handle_is_closed(&udp->handle); i++) {
-        *link = run_new(loop, &parcels[i], parcels[i].size);
-        if (*link)
-            link = &(*link)->next;
+        struct stored_run *stored = stored_run_new(loop, &runs[i], runs[i].size);
+        if (stored)
+            list_append(&udp->kept, &stored->node);
         else
             rota__udp_report(loop, udp, -ENOMEM);
     }
 }
 
-void rota__udp_deliver_held(rota_loop *loop, struct udp *udp)
+void rota__udp_deliver_kept(rota_loop *loop, struct udp *udp)
 {
     size_t count = 0;
-    for (struct run *run; (run = udp->held) != NULL && deliver(loop, udp, &run->parcel, &count);) {
-        udp->held = run->next;
-        loop_free(loop, run);
-    }
+    while (udp->kept.first && deliver(loop, udp, &stored_run_of(udp->kept.first)->run, &count))
+        loop_free(loop, stored_run_of(list_take_first(&udp->kept)));
 }
 
-static COLD void note_nothing(rota_loop *loop, struct udp *udp, int result, bool hung_up)
+static COLD void note_no_input(rota_loop *loop, struct udp *udp, int result, bool hung_up)
 {
     bool empty = result == -EAGAIN || result == -EINTR;
     if (result == 0 || (empty && hung_up && rota__datagram_input_is_shut(udp->socket.fd))) {
@@ -66,6 +64,7 @@ static COLD void note_nothing(rota_loop *loop, struct udp *udp, int result, bool
         rota__udp_update_poll(loop, udp);
     } else if (!empty) {
         rota__udp_report(loop, udp, result);
+        rota__udp_take_errors(loop, udp);
     }
 }
 
@@ -74,59 +73,36 @@ static int batch_size(struct udp *udp)
     int64_t before = udp->last_read;
     udp->last_read = clock_now();
     if (!udp->lone_reads || udp->last_read - before > QUICK_TURN)
-        return PARCELS_PER_CALL;
+        return RUNS_PER_CALL;
     udp->lone_reads--;
     return 1;
 }
 
-void rota__udp_receive(rota_loop *loop, struct udp *udp, bool hung_up)
+void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp, bool hung_up)
 {
-    struct udp_state *state = part_state(loop, &rota__udp_kind);
-    rota__udp_deliver_held(loop, udp);
+    rota__udp_deliver_kept(loop, udp);
     size_t delivered = 0;
     while (delivered < DATAGRAMS_PER_TURN && udp_is_listening(udp) && loop_is_usable(loop)) {
-        struct parcel parcels[PARCELS_PER_CALL];
+        struct datagram_run runs[RUNS_PER_CALL];
         int most = batch_size(udp);
-        int count = rota__datagram_receive(udp->socket.fd, state->area, parcels, most);
+        int count = rota__datagram_receive(udp->socket.fd, state->area, runs, most);
         loop->backend->system_calls++;
         for (int i = 0; i < count; i++)
-            loop->meter.bytes_received += parcels[i].size;
+            loop->meter.bytes_received += runs[i].size;
         if (most > 1)
             udp->lone_reads = count == 1 && !delivered ? LONE_READS : 0;
         if (count <= 0) {
-            note_nothing(loop, udp, count, hung_up);
+            note_no_input(loop, udp, count, hung_up);
             return;
         }
         if (count > 1)
             state->area_busy = loop->memory.surplus = true;
         int done = 0;
-        while (done < count && deliver(loop, udp, &parcels[done], &delivered))
+        while (done < count && deliver(loop, udp, &runs[done], &delivered))
             done++;
         if (done < count)
-            hold(loop, udp, parcels + done, count - done);
-        if (done < PARCELS_PER_CALL)
+            keep(loop, udp, runs + done, count - done);
+        if (done < RUNS_PER_CALL)
             return;
     }
-}
-
-static int set_paused(rota_udp handle, bool paused)
-{
-    struct udp *udp = udp_find(handle);
-    if (!udp)
-        return stale_error(handle.loop);
-    udp->paused = paused;
-    rota__udp_update_poll(handle.loop, udp);
-    if (!paused && udp->held)
-        rota__handle_defer(handle.loop, &udp->handle);
-    return 0;
-}
-
-int rota_udp_pause(rota_udp udp)
-{
-    return set_paused(udp, true);
-}
-
-int rota_udp_resume(rota_udp udp)
-{
-    return set_paused(udp, false);
 }

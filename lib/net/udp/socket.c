@@ -9,43 +9,14 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
-void rota__udp_end(rota_loop *loop, struct udp *udp, int status)
+/* A poll gives ROTA_HANGUP for an error too, and goes on doing so until the error is taken. */
+static COLD void note_hangup(rota_loop *loop, struct udp *udp)
 {
-    udp->status = OR_DEFAULT(udp->status, status);
-    udp->unsent += rota__udp_free_runs(loop, &udp->first);
-    udp->blocked = false;
-    rota_lookup_cancel(udp->lookup);
-    rota__handle_close(loop, &udp->handle);
-    rota__operation_stop(loop, &udp->poll, &udp->handle);
-}
-
-int rota__udp_set_events(rota_loop *loop, struct udp *udp)
-{
-    struct operation *poll = &udp->poll;
-    bool reads = udp_is_listening(udp) && !udp->input_ended && !udp_awaits_peer(udp);
-    int events = (reads ? ROTA_READABLE : 0) | (udp->blocked ? ROTA_WRITABLE : 0);
-    if (!events) {
-        rota__operation_stop(loop, poll, &udp->handle);
-        return 0;
+    if (!rota__udp_take_errors(loop, udp) && udp->poll.flags & OPERATION_ERRORS_ONLY &&
+        rota__datagram_input_is_shut(udp->socket.fd)) {
+        udp->hung_up = true;
+        rota__udp_update_poll(loop, udp);
     }
-    if (operation_is_wanted(poll) && events == (poll->flags & OPERATION_EVENTS))
-        return 0;
-    poll->flags = (uint8_t)((poll->flags & ~OPERATION_EVENTS) | events);
-    int result = rota__operation_start(loop, poll, &udp->handle);
-    return result == OPERATION_STARTED ? 0 : result;
-}
-
-void rota__udp_update_poll(rota_loop *loop, struct udp *udp)
-{
-    int error = rota__udp_set_events(loop, udp);
-    if (error)
-        rota__udp_end(loop, udp, error);
-}
-
-void rota__udp_report(rota_loop *loop, struct udp *udp, int error)
-{
-    udp->error = OR_DEFAULT(udp->error, error);
-    rota__handle_defer(loop, &udp->handle);
 }
 
 void rota__udp_polled(rota_loop *loop, const struct completion *completion)
@@ -58,16 +29,18 @@ void rota__udp_polled(rota_loop *loop, const struct completion *completion)
     } else if (result > 0 && operation_is_wanted(&udp->poll)) {
         if (completion->socket_error)
             rota__udp_report(loop, udp, -completion->socket_error);
+        if (result & ROTA_HANGUP)
+            note_hangup(loop, udp);
         if (result & ROTA_WRITABLE && udp->blocked)
             rota__udp_transmit(loop, udp);
         if (result & ROTA_READABLE && !udp->input_ended)
-            rota__udp_receive(loop, udp, result & ROTA_HANGUP);
+            rota__udp_receive(loop, part_state(loop, &rota__udp_kind), udp, result & ROTA_HANGUP);
     }
     rota__handle_release(loop, &udp->handle);
     operation_done(loop, completion, &udp->handle);
 }
 
-static void tell_news(rota_loop *loop, struct handle *handle)
+static void run_callbacks(rota_loop *loop, struct handle *handle)
 {
     struct udp *udp = (struct udp *)handle;
     if (udp->error && !handle_is_closed(handle)) {
@@ -75,17 +48,49 @@ static void tell_news(rota_loop *loop, struct handle *handle)
         udp->error = 0;
         CALL_BACK(loop, "udp error", udp->options.on_error, udp_handle(loop, udp), error, udp->arg);
     }
-    if (udp->owes_drain && !udp->first && !handle_is_closed(handle)) {
+    if (udp->owes_drain && !udp->output.first && !handle_is_closed(handle)) {
         udp->owes_drain = false;
         CALL_BACK(loop, "udp drain", udp->options.on_drain, udp_handle(loop, udp), udp->arg);
     }
-    rota__udp_deliver_held(loop, udp);
+    rota__udp_deliver_kept(loop, udp);
 }
 
+static int set_paused(rota_udp handle, bool paused)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    udp->paused = paused;
+    rota__udp_update_poll(handle.loop, udp);
+    if (!paused && udp->kept.first)
+        rota__handle_defer(handle.loop, &udp->handle);
+    return 0;
+}
+
+int rota_udp_pause(rota_udp udp)
+{
+    return set_paused(udp, true);
+}
+
+int rota_udp_resume(rota_udp udp)
+{
+    return set_paused(udp, false);
+}
+
+/* The time for which the loop was stalled is given back. That is done once, so that the deadline
+ * still passes on a loop that is always overloaded. */
 static void linger_expired(rota_loop *loop, void *arg)
 {
     struct udp *udp = arg;
-    if (udp->first)
+    int64_t stalled = meter_stalled_now(&loop->meter) - udp->linger.stalled;
+    if (loop->clock == ROTA_CLOCK_REAL && stalled > 0 && !udp->linger.extended) {
+        int64_t start = SMALLER(udp->linger.start + stalled, loop_now(loop));
+        udp->linger.extended = true;
+        rota__alarm_set(udp->linger.alarm, time_after(start, udp->options.linger_timeout.ns));
+        return;
+    }
+    rota__udp_transmit(loop, udp);
+    if (udp->output.first)
         rota__udp_end(loop, udp, -ETIMEDOUT);
 }
 
@@ -96,13 +101,17 @@ int rota_udp_close(rota_udp handle)
     if (!udp)
         return stale_error(loop);
     rota__udp_transmit(loop, udp);
-    int error = udp->first ? rota__alarm_new(loop, linger_expired, udp, &udp->linger) : 0;
-    if (error || !udp->first) {
+    int error =
+        udp->output.first ? rota__alarm_new(loop, linger_expired, udp, &udp->linger.alarm) : 0;
+    if (error || !udp->output.first) {
         rota__udp_end(loop, udp, error);
         return 0;
     }
     /* The poll or the look-up holds it until the queue has gone. */
-    rota__alarm_set(udp->linger, time_after(loop_now(loop), udp->options.linger_timeout.ns));
+    udp->linger.start = loop_now(loop);
+    udp->linger.stalled = meter_stalled_now(&loop->meter);
+    rota__alarm_set(udp->linger.alarm,
+                    time_after(udp->linger.start, udp->options.linger_timeout.ns));
     rota__handle_close(loop, &udp->handle);
     rota__udp_update_poll(loop, udp);
     return 0;
@@ -111,15 +120,16 @@ int rota_udp_close(rota_udp handle)
 static void abort_udp(rota_loop *loop, struct handle *handle)
 {
     struct udp *udp = (struct udp *)handle;
-    if (!handle_is_closed(handle) || udp->first)
+    if (!handle_is_closed(handle) || udp->output.first)
         rota__udp_end(loop, udp, -ECANCELED);
 }
 
 static void finish_udp(rota_loop *loop, struct handle *handle)
 {
     struct udp *udp = (struct udp *)handle;
-    rota_timer_cancel(udp->linger);
-    rota__udp_free_runs(loop, &udp->held);
+    ASSERT(!udp->output.first);
+    rota_timer_cancel(udp->linger.alarm);
+    rota__udp_free_runs(loop, &udp->kept);
     rota__descriptor_close(udp->socket.fd);
     CALL_BACK(loop, "udp close", udp->options.on_close, udp_handle(loop, udp),
               OR_DEFAULT(udp->status, udp->error), udp->unsent, udp->arg);
@@ -167,19 +177,13 @@ struct kind rota__udp_kind = {
     .close = close_state,
     .trim = trim_state,
     .flush = rota__udp_flush_all,
-    .pending = tell_news,
+    .pending = run_callbacks,
     .abort = abort_udp,
     .finish = finish_udp,
     .describe = describe_udp,
 };
 
 /* Addresses, groups and references. */
-
-void rota__udp_address(const struct endpoint *endpoint, rota_address *address)
-{
-    *address = (rota_address){0};
-    address->length = rota__endpoint_write(endpoint, endpoint->family, &address->storage);
-}
 
 int rota_udp_address(rota_udp handle, rota_address *address)
 {

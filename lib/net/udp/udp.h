@@ -1,17 +1,18 @@
-/* A UDP socket, as its own files see it. */
+/* A UDP socket, as its own files see it. Each file calls only those listed above it here. */
 #ifndef ROTA_NET_UDP_UDP_H
 #define ROTA_NET_UDP_UDP_H
 
+#include "base/list.h"
 #include "core/operation.h"
 #include "os/datagram.h"
 
-/* A parcel with its own bytes, which shrinks from the front as they go. */
-struct run {
-    struct run *next;
-    struct parcel parcel;
+/* A run with its own bytes, which shrinks from the front as they go. */
+struct stored_run {
+    struct list_node node;
+    struct datagram_run run;
     uint8_t count;   /* of datagrams put in */
     bool retried;    /* its first datagram has failed once */
-    int16_t refusal; /* why the kernel would not cut it up */
+    int16_t refusal; /* the error with which the kernel refused to segment it */
     char bytes[];
 };
 
@@ -23,11 +24,10 @@ struct udp {
     struct endpoint peer; /* none unless connected */
     rota_lookup lookup;   /* of the peer; it holds the socket until it has ended */
 
-    struct run *first; /* to send */
-    struct run **last; /* the link to the final run, while there is one */
-    size_t queued;
-    struct udp *next_dirty;
-    struct run *held; /* received, and overtaken by a pause */
+    struct list output; /* of stored runs */
+    size_t queued;      /* their size, headers included */
+    struct fifo_node dirty_node;
+    struct list kept; /* runs that had been received when the program paused */
 
     int64_t last_read;
     uint8_t lone_reads; /* left before a whole batch is next asked for */
@@ -36,26 +36,29 @@ struct udp {
     bool owes_drain;
     bool paused;
     bool input_ended;
+    bool hung_up; /* shutdown(2) has made every poll complete at once */
     bool wildcard;
     int error; /* yet to be reported */
     int status;
     size_t unsent;
-    rota_timer linger;
+    struct {
+        rota_timer alarm;
+        int64_t start;
+        int64_t stalled; /* the meter's, at the start */
+        bool extended;
+    } linger;
 
     rota_udp_options options; /* with the defaults filled in */
     void *arg;
 };
 
 struct udp_state {
-    struct udp *dirty; /* each is held until the flush */
+    struct fifo dirty; /* sockets with new output; each is held until the flush */
     char *area;        /* that every socket receives into */
     bool area_busy;    /* a burst has come since the last trim */
 };
 
-extern HIDDEN struct kind rota__udp_kind;
-
-/* socket.c */
-void rota__udp_polled(rota_loop *loop, const struct completion *completion);
+/* state.c */
 /* Closes it, and gives up whatever is queued. */
 void rota__udp_end(rota_loop *loop, struct udp *udp, int status);
 /* Polls for what the socket now needs. */
@@ -64,18 +67,24 @@ int rota__udp_set_events(rota_loop *loop, struct udp *udp);
 void rota__udp_update_poll(rota_loop *loop, struct udp *udp);
 /* Tells on_error, in the pending phase. */
 void rota__udp_report(rota_loop *loop, struct udp *udp, int error);
+/* Reports the errors that the kernel holds for the socket. Returns whether it held any. */
+bool rota__udp_take_errors(rota_loop *loop, struct udp *udp);
 void rota__udp_address(const struct endpoint *endpoint, rota_address *address);
+/* Returns how many datagrams they held. */
+size_t rota__udp_free_runs(rota_loop *loop, struct list *runs);
 
-/* send.c */
+/* transmit.c */
 /* Sends until the queue is empty or the kernel is full. */
 void rota__udp_transmit(rota_loop *loop, struct udp *udp);
 void rota__udp_flush_all(rota_loop *loop, void *state);
-/* Returns how many datagrams they held. */
-size_t rota__udp_free_runs(rota_loop *loop, struct run **runs);
 
 /* receive.c */
-void rota__udp_receive(rota_loop *loop, struct udp *udp, bool hung_up);
-void rota__udp_deliver_held(rota_loop *loop, struct udp *udp);
+void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp, bool hung_up);
+void rota__udp_deliver_kept(rota_loop *loop, struct udp *udp);
+
+/* socket.c */
+extern HIDDEN struct kind rota__udp_kind;
+void rota__udp_polled(rota_loop *loop, const struct completion *completion);
 
 static inline struct udp *udp_find(rota_udp handle)
 {
@@ -102,26 +111,39 @@ static inline bool udp_can_reach(const struct udp *udp, const struct endpoint *p
     return peer->family == udp->socket.family || udp->socket.family == AF_INET6;
 }
 
-/* Removes the first datagram, and returns its size. */
-static inline uint32_t parcel_take(struct parcel *parcel)
+/* NULL for NULL. */
+static inline struct stored_run *stored_run_of(struct list_node *node)
 {
-    uint32_t size = SMALLER(parcel->size, parcel->segment);
-    parcel->data += size;
-    parcel->size -= size;
+    return LIST_OBJECT(node, struct stored_run, node);
+}
+
+/* Whether the kernel takes it as one message, and segments it. */
+static inline bool udp_sends_whole(const struct udp *udp, const struct stored_run *stored)
+{
+    return !stored->refusal && stored->run.segment <= udp->socket.largest_segment;
+}
+
+/* Removes the first datagram, and returns its size. */
+static inline uint32_t run_take_datagram(struct datagram_run *run)
+{
+    uint32_t size = SMALLER(run->size, run->segment);
+    run->data += size;
+    run->size -= size;
     return size;
 }
 
-/* A copy of `parcel` with room for `capacity` bytes in all; NULL when out of memory. */
-static inline struct run *run_new(rota_loop *loop, const struct parcel *parcel, size_t capacity)
+/* A copy of `run` with room for `capacity` bytes in all; NULL when out of memory. */
+static inline struct stored_run *stored_run_new(rota_loop *loop, const struct datagram_run *run,
+                                                size_t capacity)
 {
-    struct run *run = loop_alloc(loop, sizeof *run + capacity);
-    if (!run)
+    struct stored_run *stored = loop_alloc(loop, sizeof *stored + capacity);
+    if (!stored)
         return NULL;
-    *run = (struct run){.parcel = *parcel, .count = 1};
-    run->parcel.data = run->bytes;
-    if (parcel->size)
-        memcpy(run->bytes, parcel->data, parcel->size);
-    return run;
+    *stored = (struct stored_run){.run = *run, .count = 1};
+    stored->run.data = stored->bytes;
+    if (run->size)
+        memcpy(stored->bytes, run->data, run->size);
+    return stored;
 }
 
 #endif
