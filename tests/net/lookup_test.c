@@ -165,7 +165,71 @@ START_TEST(silence_ends_in_an_error_after_every_attempt)
     int64_t before = monotonic_ns();
     ck_assert_int_eq(look_up("silent.test", AF_INET).status, -ROTA_EDNS);
     ck_assert_int_ge(monotonic_ns() - before, rota_ms(20).ns);
-    RUN_UNTIL(name_server.questions == (_i ? 1 : 2));
+    RUN_UNTIL(name_server.questions >= (_i ? 1 : 2));
+    /* On a busy machine the loop may have been stalled, and then it asks again. */
+    ck_assert_int_le(name_server.questions, _i ? 2 : 4);
+}
+END_TEST
+
+static const rota_lookup_options one_short_try = {.timeout = {300 * 1000 * 1000}, .attempts = 1};
+
+START_TEST(an_answer_that_came_during_a_stall_is_used)
+{
+    serve_with(zone, one_short_try);
+    struct outcome outcome;
+    begin("both.test", AF_INET, &outcome);
+    RUN_UNTIL(name_server.questions);
+    ck_assert_int_eq(outcome.calls, 0);
+    sleep_ms(600);
+    RUN_UNTIL(outcome.calls);
+    ck_assert_str_eq(outcome.text, "127.0.0.2:0");
+    ck_assert_int_eq(name_server.questions, 1);
+}
+END_TEST
+
+/* The server shares the loop, so it is stalled too, as an exchange of several steps would be. */
+START_TEST(a_lookup_that_a_stall_timed_out_is_asked_again)
+{
+    serve_with(zone, one_short_try);
+    struct outcome outcome;
+    begin("slow.test", AF_INET, &outcome);
+    RUN_UNTIL(name_server.questions);
+    sleep_ms(600);
+    RUN_UNTIL(outcome.calls);
+    ck_assert_str_eq(outcome.text, "127.0.0.6:0");
+}
+END_TEST
+
+START_TEST(silence_still_ends_on_a_loop_that_always_stalls)
+{
+    serve_with(zone, (rota_lookup_options){.timeout = rota_ms(20), .attempts = 1});
+    struct outcome outcome;
+    begin("silent.test", AF_INET, &outcome);
+    while (!outcome.calls) {
+        sleep_ms(10);
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
+    }
+    ck_assert_int_eq(outcome.status, -ROTA_EDNS);
+    RUN_UNTIL(name_server.questions == 2);
+}
+END_TEST
+
+START_TEST(lookups_cancelled_behind_a_silent_server_hold_no_memory)
+{
+    static struct outcome held[512];
+    serve_with(zone, (rota_lookup_options){.timeout = rota_seconds(100)});
+    for (int i = 0; i < 512; i++)
+        begin("silent.test", AF_INET, &held[i]);
+    size_t before = 0;
+    for (int round = 0; round <= 50; round++) {
+        struct outcome outcomes[200];
+        for (int i = 0; i < 200; i++)
+            ck_ok(rota_lookup_cancel(begin("silent.test", AF_INET, &outcomes[i])));
+        RUN_UNTIL(outcomes[199].calls);
+        before = round == 5 ? bytes_allocated() : before;
+    }
+    ck_assert_uint_le(bytes_allocated(), before + 65536);
+    free_loop();
 }
 END_TEST
 
@@ -401,6 +465,10 @@ void add_tests(void)
     add_test(a_long_answer_is_fetched_over_tcp);
     add_test(a_silent_server_is_passed_over);
     add_loop_test(silence_ends_in_an_error_after_every_attempt, ROTA_CLOCK_MANUAL + 1);
+    add_test(an_answer_that_came_during_a_stall_is_used);
+    add_test(a_lookup_that_a_stall_timed_out_is_asked_again);
+    add_test(silence_still_ends_on_a_loop_that_always_stalls);
+    add_test(lookups_cancelled_behind_a_silent_server_hold_no_memory);
     add_test(a_lookup_holds_a_virtual_clock_still);
     add_loop_test(a_cancelled_lookup_says_so_once_and_leaves_nothing, 3);
     add_test(cancelling_one_lookup_leaves_its_neighbour);

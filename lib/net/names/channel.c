@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -22,7 +23,7 @@ enum {
 };
 
 struct channel_socket {
-    struct channel_socket *next;
+    struct list_node node;
     struct channel *channel;
     rota_watcher watcher;
     int fd;
@@ -54,9 +55,32 @@ int rota__channel_error(const struct channel *channel, int status)
 static void on_ready(rota_watcher watcher, int events, void *arg)
 {
     const struct channel_socket *socket = arg;
-    ares_process_fd(socket->channel->ares, events & ROTA_READABLE ? socket->fd : ARES_SOCKET_BAD,
+    struct channel *channel = socket->channel; /* c-ares may close the socket */
+    ares_process_fd(channel->ares, events & ROTA_READABLE ? socket->fd : ARES_SOCKET_BAD,
                     events & ROTA_WRITABLE ? socket->fd : ARES_SOCKET_BAD);
-    rota__part_want_flush(watcher.loop, &rota__lookup_kind);
+    rota__part_want_flush(watcher.loop, channel->owner);
+}
+
+/* c-ares looks for overdue queries after each socket that it handles, so only one can go first. */
+void rota__channel_expire(struct channel *channel)
+{
+    ares_socket_t readable = ARES_SOCKET_BAD;
+    LIST_FOR_EACH (&channel->sockets, struct channel_socket, node, socket) {
+        if (poll(&(struct pollfd){socket->fd, POLLIN, 0}, 1, 0) > 0) {
+            readable = socket->fd;
+            break;
+        }
+    }
+    ares_process_fd(channel->ares, readable, ARES_SOCKET_BAD);
+}
+
+static struct channel_socket *find_socket(const struct channel *channel, int fd)
+{
+    LIST_FOR_EACH (&channel->sockets, struct channel_socket, node, socket) {
+        if (socket->fd == fd)
+            return socket;
+    }
+    return NULL;
 }
 
 static int watch(struct channel *channel, int fd, int events)
@@ -65,13 +89,13 @@ static int watch(struct channel *channel, int fd, int events)
     struct channel_socket *socket = loop_alloc(channel->loop, sizeof *socket);
     if (!socket)
         return -ENOMEM;
-    *socket = (struct channel_socket){channel->sockets, channel, .fd = fd};
+    *socket = (struct channel_socket){.channel = channel, .fd = fd};
     int error = rota_watch(channel->loop, fd, events, &options, socket, &socket->watcher);
     if (error) {
         loop_free(channel->loop, socket);
         return error;
     }
-    channel->sockets = socket;
+    list_append(&channel->sockets, &socket->node);
     return rota_watcher_unref(socket->watcher);
 }
 
@@ -79,17 +103,14 @@ static void on_socket_state(void *arg, ares_socket_t fd, int readable, int writa
 {
     struct channel *channel = arg;
     int events = (readable ? ROTA_READABLE : 0) | (writable ? ROTA_WRITABLE : 0);
-    struct channel_socket **link = &channel->sockets;
-    while (*link && (*link)->fd != fd)
-        link = &(*link)->next;
-    struct channel_socket *socket = *link;
+    struct channel_socket *socket = find_socket(channel, fd);
     if (events) {
         int error =
             socket ? rota_watcher_set_events(socket->watcher, events) : watch(channel, fd, events);
         channel->watch_error = OR_DEFAULT(channel->watch_error, error);
     } else if (socket) {
         rota_watcher_close(socket->watcher);
-        *link = socket->next;
+        list_remove(&channel->sockets, &socket->node);
         loop_free(channel->loop, socket);
     }
 }
@@ -207,12 +228,12 @@ static void start_library(void)
     ares_library_init(ARES_LIB_INIT_ALL);
 }
 
-int rota__channel_open(rota_loop *loop, struct channel *channel,
+int rota__channel_open(rota_loop *loop, struct kind *owner, struct channel *channel,
                        const struct name_settings *settings, enum channel_source source)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_library);
-    *channel = (struct channel){loop};
+    *channel = (struct channel){.loop = loop, .owner = owner};
     int status = create(channel, settings, source);
     if (status == ARES_SUCCESS && settings->server_count)
         status = set_servers(channel->ares, settings);
@@ -228,4 +249,5 @@ void rota__channel_close(struct channel *channel)
     if (channel->ares)
         ares_destroy(channel->ares);
     channel->ares = NULL;
+    ASSERT(!channel->sockets.first);
 }

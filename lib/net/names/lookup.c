@@ -1,5 +1,6 @@
 /* A look-up's life, and the names that need no resolver. */
 #include "async/promised.h"
+#include "base/assert.h"
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "net/names/names.h"
@@ -34,7 +35,7 @@ static void cancel(rota_loop *loop, struct lookup *lookup)
     stop(loop, lookup);
 }
 
-static void tell_news(rota_loop *loop, struct handle *handle)
+static void run_callback(rota_loop *loop, struct handle *handle)
 {
     struct lookup *lookup = (struct lookup *)handle;
     if (lookup->tell)
@@ -52,7 +53,9 @@ static void abort_lookup(rota_loop *loop, struct handle *handle)
 
 static void finish_lookup(rota_loop *loop, struct handle *handle)
 {
-    loop_free(loop, ((struct lookup *)handle)->addresses);
+    struct lookup *lookup = (struct lookup *)handle;
+    ASSERT(lookup_is_complete(lookup));
+    loop_free(loop, lookup->addresses);
 }
 
 static void describe_lookup(struct handle *handle, struct listing *listing)
@@ -64,11 +67,7 @@ static void describe_lookup(struct handle *handle, struct listing *listing)
 struct kind rota__lookup_kind = {
     .name = "lookup",
     .handle_size = sizeof(struct lookup),
-    .state_size = sizeof(struct names),
-    .close = rota__resolver_close,
-    .trim = rota__resolver_trim,
-    .flush = rota__resolver_flush,
-    .pending = tell_news,
+    .pending = run_callback,
     .abort = abort_lookup,
     .finish = finish_lookup,
     .describe = describe_lookup,
@@ -95,8 +94,7 @@ static int answer_with(rota_loop *loop, struct lookup *lookup, int family,
 static int ask(rota_loop *loop, struct lookup *lookup, int family, bool separately)
 {
     if (!rota__is_localhost(lookup->name.host))
-        return rota__resolver_ask(loop, part_state(loop, &rota__lookup_kind), lookup, family,
-                                  separately);
+        return rota__resolver_ask(loop, lookup, family, separately);
     /* IPv4 first, since that is where a listener on "localhost" is. */
     rota_address loopbacks[2];
     uint16_t port = lookup->name.port;

@@ -19,12 +19,6 @@ struct name_settings {
     bool no_hosts_file;
 };
 
-/* A loop's state. */
-struct names {
-    struct name_settings settings;
-    struct resolver *resolver; /* from the first name that needs one */
-};
-
 /* A look-up asks one question, or one for each family. */
 enum question { FIRST_QUESTION, IPV6_QUESTION, QUESTIONS };
 
@@ -62,15 +56,10 @@ int rota__parse_name(const char *text, uint16_t default_port, rota_address *addr
 
 /* Fills in the look-up, at once or later, and defers it each time. On failure, queries may remain
  * to be forgotten. */
-int rota__resolver_ask(rota_loop *loop, struct names *names, struct lookup *lookup, int family,
-                       bool separately);
+int rota__resolver_ask(rota_loop *loop, struct lookup *lookup, int family, bool separately);
 void rota__resolver_forget(rota_loop *loop, struct lookup *lookup);
-/* Makes way for new settings; -EBUSY while answers are awaited. */
-int rota__resolver_reset(rota_loop *loop, struct names *names);
-/* The kind's functions. */
-void rota__resolver_flush(rota_loop *loop, void *names);
-void rota__resolver_trim(rota_loop *loop, void *names);
-void rota__resolver_close(rota_loop *loop, void *names);
+/* Copies the settings for later look-ups; -EBUSY while answers are awaited. */
+int rota__resolver_configure(rota_loop *loop, const struct name_settings *settings);
 
 static inline bool lookup_is_complete(const struct lookup *lookup)
 {

@@ -1,5 +1,5 @@
 /* The resolver, on c-ares. The hosts file is read first and apart from the servers, so that a name
- * which it gives in one family is not looked up elsewhere in the other. Queries wait in a line, and
+ * which it gives in one family is not looked up elsewhere in the other. Queries are queued, and
  * are sent at the loop's flush. */
 #include "core/timer.h"
 #include "net/names/channel.h"
@@ -7,17 +7,23 @@
 
 /* Far below the 65,536 identifiers that DNS has. */
 enum { MOST_QUERIES_SENT = 512 };
+/* A query that times out is sent again if the loop was stalled for over this fraction of its time.
+ */
+enum { STALL_FRACTION = 4 };
 /* After this long, an idle resolver reads the system's configuration again. */
 #define CONFIGURATION_LIFE (10 * SECOND)
 
 /* c-ares cannot withdraw one query, so this may outlast its look-up. */
 struct query {
-    struct query *next; /* in the line */
+    struct list_node node; /* until it is sent */
     struct resolver *resolver;
     struct lookup *lookup; /* NULL once forgotten */
     enum question question;
     int family;
     bool sent;
+    bool repeated;
+    int64_t sent_at;
+    int64_t stalled; /* the meter's, at that time */
 };
 
 struct resolver {
@@ -26,12 +32,19 @@ struct resolver {
     struct channel hosts;
     int64_t opened_at;
     rota_timer alarm;
-    struct query *first;
-    struct query *last;
-    size_t wanted; /* queries that have a look-up */
-    size_t sent;
-    size_t sent_in_vain;
+    struct list unsent;
+    size_t wanted;       /* queries that have a look-up */
+    size_t sent;         /* queries that c-ares has */
+    size_t sent_in_vain; /* those of them that have no look-up */
 };
+
+/* A loop's state. */
+struct names {
+    struct name_settings settings;
+    struct resolver *resolver; /* from the first name that needs one */
+};
+
+static struct kind resolver_kind;
 
 /* Answers. */
 
@@ -56,11 +69,27 @@ static int add_addresses(rota_loop *loop, struct lookup *lookup, const struct ar
 static void detach(struct query *query)
 {
     struct resolver *self = query->resolver;
+    ASSERT(self->wanted > 0 && query->lookup->queries[query->question] == query);
     query->lookup->queries[query->question] = NULL;
     query->lookup = NULL;
     self->wanted--;
     self->loop->outstanding--;
     self->sent_in_vain += query->sent;
+}
+
+/* c-ares keeps its own time, so a stall cannot be given back. Instead the query starts again. That
+ * is done once, so that a silent server is still found out on a loop that is always overloaded. */
+static bool repeat_if_stalled(struct query *query)
+{
+    struct resolver *self = query->resolver;
+    int64_t stalled = meter_stalled_now(&self->loop->meter) - query->stalled;
+    if (query->repeated || stalled <= (clock_now() - query->sent_at) / STALL_FRACTION)
+        return false;
+    query->repeated = true;
+    query->sent = false;
+    self->sent--;
+    list_insert(&self->unsent, &query->node, self->unsent.first);
+    return true;
 }
 
 static void on_answer(void *arg, int status, int timeouts, struct ares_addrinfo *answer)
@@ -69,6 +98,9 @@ static void on_answer(void *arg, int status, int timeouts, struct ares_addrinfo 
     struct query *query = arg;
     struct resolver *self = query->resolver;
     struct lookup *lookup = query->lookup;
+    ASSERT(query->sent && self->sent > 0);
+    if (lookup && status == ARES_ETIMEOUT && !answer && repeat_if_stalled(query))
+        return;
     if (lookup) {
         int error = status == ARES_SUCCESS ? add_addresses(self->loop, lookup, answer)
                                            : rota__channel_error(&self->servers, status);
@@ -110,26 +142,16 @@ static int read_hosts_file(struct resolver *self, struct lookup *lookup, int fam
 
 static void send_queries(struct resolver *self)
 {
-    for (struct query *query; (query = self->first) != NULL && self->sent < MOST_QUERIES_SENT;) {
-        self->first = query->next;
-        if (!query->lookup) {
-            loop_free(self->loop, query);
-            continue;
-        }
+    while (self->unsent.first && self->sent < MOST_QUERIES_SENT) {
+        struct query *query = CONTAINER_OF(list_take_first(&self->unsent), struct query, node);
         query->sent = true;
+        query->sent_at = clock_now();
+        query->stalled = meter_stalled_now(&self->loop->meter);
         self->sent++;
         struct ares_addrinfo_hints hints = {.ai_family = query->family};
         ares_getaddrinfo(self->servers.ares, query->lookup->name.host, NULL, &hints, on_answer,
                          query);
     }
-}
-
-static void check_timeouts(rota_loop *loop, void *names)
-{
-    struct resolver *self = ((struct names *)names)->resolver;
-    if (self->sent)
-        ares_process_fd(self->servers.ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    rota__resolver_flush(loop, names);
 }
 
 /* c-ares keeps real time. A virtual clock stands still while it works, and the trim is then the
@@ -152,13 +174,7 @@ static void await_timeout(struct resolver *self)
         loop->next_trim = due;
 }
 
-void rota__resolver_trim(rota_loop *loop, void *names)
-{
-    if (((struct names *)names)->resolver && loop->clock != ROTA_CLOCK_REAL)
-        check_timeouts(loop, names);
-}
-
-void rota__resolver_flush(rota_loop *loop, void *names)
+static void flush(rota_loop *loop, void *names)
 {
     struct resolver *self = ((struct names *)names)->resolver;
     if (!self || loop->freeing)
@@ -172,9 +188,23 @@ void rota__resolver_flush(rota_loop *loop, void *names)
     await_timeout(self);
 }
 
+static void check_timeouts(rota_loop *loop, void *names)
+{
+    struct resolver *self = ((struct names *)names)->resolver;
+    if (self->sent)
+        rota__channel_expire(&self->servers);
+    flush(loop, names);
+}
+
+static void trim(rota_loop *loop, void *names)
+{
+    if (((struct names *)names)->resolver && loop->clock != ROTA_CLOCK_REAL)
+        check_timeouts(loop, names);
+}
+
 /* The resolver's life. */
 
-void rota__resolver_close(rota_loop *loop, void *state)
+static void close_resolver(rota_loop *loop, void *state)
 {
     struct names *names = state;
     struct resolver *self = names->resolver;
@@ -182,18 +212,34 @@ void rota__resolver_close(rota_loop *loop, void *state)
         return;
     rota__channel_close(&self->servers);
     rota__channel_close(&self->hosts);
-    for (struct query *query; (query = self->first) != NULL; loop_free(loop, query))
-        self->first = query->next;
+    ASSERT(!self->wanted && !self->sent && !self->unsent.first);
     rota_timer_cancel(self->alarm);
     rota__memory_free(&loop->memory, self);
     names->resolver = NULL;
 }
 
-int rota__resolver_reset(rota_loop *loop, struct names *names)
+static struct kind resolver_kind = {
+    .state_size = sizeof(struct names),
+    .close = close_resolver,
+    .trim = trim,
+    .flush = flush,
+};
+
+static int reset(rota_loop *loop, struct names *names)
 {
     if (names->resolver && names->resolver->wanted)
         return -EBUSY;
-    rota__resolver_close(loop, names);
+    close_resolver(loop, names);
+    return 0;
+}
+
+int rota__resolver_configure(rota_loop *loop, const struct name_settings *settings)
+{
+    void *state;
+    int error = rota__part_open(loop, &resolver_kind, &state);
+    if (error || (error = reset(loop, state)) != 0)
+        return error;
+    ((struct names *)state)->settings = *settings;
     return 0;
 }
 
@@ -206,11 +252,13 @@ static int open_resolver(rota_loop *loop, struct names *names)
     self->opened_at = clock_now();
     int error = rota__alarm_new(loop, check_timeouts, names, &self->alarm);
     if (!error)
-        error = rota__channel_open(loop, &self->servers, &names->settings, FROM_SERVERS);
+        error = rota__channel_open(loop, &resolver_kind, &self->servers, &names->settings,
+                                   FROM_SERVERS);
     if (!error && !names->settings.no_hosts_file)
-        error = rota__channel_open(loop, &self->hosts, &names->settings, FROM_HOSTS_FILE);
+        error = rota__channel_open(loop, &resolver_kind, &self->hosts, &names->settings,
+                                   FROM_HOSTS_FILE);
     if (error)
-        rota__resolver_close(loop, names);
+        close_resolver(loop, names);
     return error;
 }
 
@@ -221,22 +269,26 @@ static int enqueue(struct resolver *self, struct lookup *lookup, enum question q
     struct query *query = loop_alloc(self->loop, sizeof *query);
     if (!query)
         return -ENOMEM;
-    *query = (struct query){NULL, self, lookup, question, family};
-    *(self->first ? &self->last->next : &self->first) = query;
-    self->last = lookup->queries[question] = query;
+    *query = (struct query){{0}, self, lookup, question, family};
+    list_append(&self->unsent, &query->node);
+    lookup->queries[question] = query;
     self->wanted++;
     self->loop->outstanding++;
-    rota__part_want_flush(self->loop, &rota__lookup_kind);
+    rota__part_want_flush(self->loop, &resolver_kind);
     return 0;
 }
 
-int rota__resolver_ask(rota_loop *loop, struct names *names, struct lookup *lookup, int family,
-                       bool separately)
+int rota__resolver_ask(rota_loop *loop, struct lookup *lookup, int family, bool separately)
 {
+    void *state;
+    int error = rota__part_open(loop, &resolver_kind, &state);
+    if (error)
+        return error;
+    struct names *names = state;
     if (names->resolver && !names->settings.server_count &&
         clock_now() - names->resolver->opened_at > CONFIGURATION_LIFE)
-        rota__resolver_reset(loop, names);
-    int error = names->resolver ? 0 : open_resolver(loop, names);
+        reset(loop, names);
+    error = names->resolver ? 0 : open_resolver(loop, names);
     if (error)
         return error;
     struct resolver *self = names->resolver;
@@ -254,9 +306,14 @@ int rota__resolver_ask(rota_loop *loop, struct names *names, struct lookup *look
 void rota__resolver_forget(rota_loop *loop, struct lookup *lookup)
 {
     for (int i = 0; i < QUESTIONS; i++) {
-        if (lookup->queries[i]) {
-            detach(lookup->queries[i]);
-            rota__part_want_flush(loop, &rota__lookup_kind);
+        struct query *query = lookup->queries[i];
+        if (!query)
+            continue;
+        detach(query);
+        rota__part_want_flush(loop, &resolver_kind);
+        if (!query->sent) {
+            list_remove(&query->resolver->unsent, &query->node);
+            loop_free(loop, query);
         }
     }
 }

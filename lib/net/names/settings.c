@@ -67,15 +67,8 @@ static int read_options(const rota_lookup_options *options, struct name_settings
 int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options)
 {
     struct name_settings settings = {0};
-    void *state = NULL;
     int error = loop_check(loop);
     if (!error && options)
         error = read_options(options, &settings);
-    if (!error)
-        error = rota__part_open(loop, &rota__lookup_kind, &state);
-    if (!error)
-        error = rota__resolver_reset(loop, state);
-    if (!error)
-        ((struct names *)state)->settings = settings;
-    return error;
+    return error ? error : rota__resolver_configure(loop, &settings);
 }
