@@ -5,10 +5,11 @@ examples_echo_LDADD = lib/librota.la
 examples_echo_await_LDADD = lib/librota.la
 examples_order_LDADD = lib/librota.la
 examples_proxy_LDADD = lib/librota.la
-examples_chat_SOURCES = examples/chat.c examples/serve.h
-examples_echo_await_SOURCES = examples/echo-await.c examples/serve.h
-examples_http_SOURCES = examples/http.c examples/http-request.h
-examples_proxy_SOURCES = examples/proxy.c examples/serve.h
+SERVE_FILES = examples/serve.c examples/serve.h
+examples_chat_SOURCES = examples/chat.c $(SERVE_FILES)
+examples_echo_await_SOURCES = examples/echo-await.c $(SERVE_FILES)
+examples_http_SOURCES = examples/http.c examples/http-request.c examples/http-request.h
+examples_proxy_SOURCES = examples/proxy.c $(SERVE_FILES)
 examples_http_CPPFLAGS = $(AM_CPPFLAGS)
 examples_http_LDADD = lib/librota.la
 if HAVE_OPENSSL
@@ -17,7 +18,7 @@ examples_http_LDADD += lib/librota-tls.la
 endif
 if HAVE_HIREDIS
 noinst_PROGRAMS += examples/kv
-examples_kv_SOURCES = examples/kv.c examples/kv-table.h examples/serve.h
+examples_kv_SOURCES = examples/kv.c examples/kv-table.c examples/kv-table.h $(SERVE_FILES)
 examples_kv_LDADD = lib/librota.la $(HIREDIS_LIBS)
 endif
 if HAVE_LIBCURL

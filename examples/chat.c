@@ -2,22 +2,23 @@
  * chat PORT */
 #include "serve.h"
 
+#include <stdio.h>
 #include <string.h>
 
-enum { SEATS = 1024 };
+enum { MAX_CLIENTS = 1024 };
 
 /* A handle stays safe to use when its client has gone, so nothing here needs clearing. */
-static rota_stream seats[SEATS];
+static rota_stream clients[MAX_CLIENTS];
 
 static void join(rota_stream client, void *arg)
 {
     (void)arg;
-    rota_stream *seat = seats;
-    while (rota_stream_queued(*seat) >= 0) /* max_connections leaves one free */
-        seat++;
-    *seat = client;
-    rota_stream_set_arg(client, seat);
-    rota_stream_printf(client, "you are %td\n", seat - seats);
+    rota_stream *slot = clients;
+    while (rota_stream_queued(*slot) >= 0) /* max_connections leaves one free */
+        slot++;
+    *slot = client;
+    rota_stream_set_arg(client, slot);
+    rota_stream_printf(client, "you are %td\n", slot - clients);
 }
 
 static size_t pass_on(rota_stream client, const char *data, size_t size, void *arg)
@@ -28,9 +29,9 @@ static size_t pass_on(rota_stream client, const char *data, size_t size, void *a
     if (!end)
         return 0;
     size_t length = (size_t)(end + 1 - data);
-    for (const rota_stream *seat = seats; seat < seats + SEATS; seat++) {
-        if (seat != speaker && rota_stream_printf(*seat, "%td: ", speaker - seats) >= 0)
-            rota_stream_write(*seat, data, length);
+    for (const rota_stream *slot = clients; slot < clients + MAX_CLIENTS; slot++) {
+        if (slot != speaker && rota_stream_printf(*slot, "%td: ", speaker - clients) >= 0)
+            rota_stream_write(*slot, data, length);
     }
     return length;
 }
@@ -55,7 +56,7 @@ int main(int argc, char **argv)
                    .input_limit = 4096,     /* a line that has yet to end */
                    .output_limit = 1 << 20, /* whoever falls this far behind is dropped */
                    .idle_timeout = rota_seconds(600)},
-        .max_connections = SEATS,
+        .max_connections = MAX_CLIENTS,
     };
     return serve("chat", argv[1], &options, NULL);
 }

@@ -1,6 +1,8 @@
 /* The echo server in straight-line code: echo-await PORT */
 #include "serve.h"
 
+#include <stdio.h>
+
 /* Each client gets a call of its own, and is closed when that returns. */
 static void echo(rota_stream client, void *arg)
 {

@@ -3,6 +3,8 @@
 #include "serve.h"
 
 #include <hiredis/hiredis.h>
+#include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 enum {

@@ -48,6 +48,7 @@ AM_TESTS_ENVIRONMENT += export FUZZ_TARGETS='$(FUZZ_TARGETS)';
 tests_fuzz_address_LDADD = $(FUZZ_LIBS) lib/librota.la
 tests_fuzz_calls_SOURCES = tests/fuzz/calls.c tests/faults/faulty_backend.c
 tests_fuzz_calls_LDADD = tests/fuzz/libreplay.la $(DRIVER_LIBS) $(CHECKED_LIBS)
+tests_fuzz_http_SOURCES = tests/fuzz/http.c examples/http-request.c
 tests_fuzz_http_LDADD = $(FUZZ_LIBS)
 tests_fuzz_options_LDADD = $(FUZZ_LIBS) bench/libbench.la
 tests_fuzz_address_LDFLAGS = $(FUZZ_LDFLAGS)
