@@ -5,12 +5,15 @@
 #include <curl/curl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
-enum { AT_ONCE = 16 };
+enum { AT_ONCE = 16, MAX_WAITING_BYTES = 16 << 20, MAX_REDIRECTS = 20, MAX_SILENT_SECONDS = 60 };
 
 struct transfer {
-    FILE *body; /* standard output if it was first in line, else a temporary file */
-    bool done;
+    CURL *easy;    /* NULL once it is done */
+    FILE *waiting; /* a temporary file, for the body until it is first in line */
+    size_t waiting_bytes;
+    bool can_pause; /* libcurl cannot pause a local file */
 };
 
 static rota_loop *loop;
@@ -29,33 +32,61 @@ static void check(bool ok, const char *what)
     exit(1);
 }
 
+/* A body that must wait its turn is paused at a limit, so that no server can fill the disk. */
+static size_t take_bytes(char *bytes, size_t one, size_t size, void *arg)
+{
+    struct transfer *transfer = arg;
+    if (!transfer->waiting)
+        return fwrite(bytes, one, size, stdout);
+    if (transfer->can_pause && transfer->waiting_bytes >= MAX_WAITING_BYTES)
+        return CURL_WRITEFUNC_PAUSE;
+    transfer->waiting_bytes += size;
+    return fwrite(bytes, one, size, transfer->waiting);
+}
+
 static void start_more(void)
 {
     for (; started < url_count && started < printed + AT_ONCE; started++) {
         struct transfer *transfer = &transfers[started % AT_ONCE];
-        *transfer = (struct transfer){started == printed ? stdout : tmpfile(), false};
         CURL *easy = curl_easy_init();
-        check(easy && transfer->body, "start a transfer");
+        bool is_first = started == printed;
+        *transfer = (struct transfer){easy, is_first ? NULL : tmpfile(),
+                                      .can_pause = strncasecmp(urls[started], "file:", 5) != 0};
+        check(easy && (is_first || transfer->waiting), "start a transfer");
         curl_easy_setopt(easy, CURLOPT_URL, urls[started]);
         curl_easy_setopt(easy, CURLOPT_PRIVATE, &urls[started]);
-        curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer->body);
+        curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_bytes);
+        curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
         curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
+        curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
+        curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+        curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)MAX_SILENT_SECONDS);
         curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
         check(curl_multi_add_handle(multi, easy) == CURLM_OK, "start a transfer");
     }
 }
 
-static void print_finished(void)
+/* Prints what has waited, and sends the rest of the body straight to standard output. */
+static void give_turn(struct transfer *transfer)
 {
-    for (; printed < started && transfers[printed % AT_ONCE].done; printed++) {
-        FILE *body = transfers[printed % AT_ONCE].body;
-        if (body == stdout)
-            continue;
-        check(fseek(body, 0, SEEK_SET) == 0, "keep a body");
-        char buffer[65536];
-        for (size_t size; (size = fread(buffer, 1, sizeof buffer, body)) > 0;)
-            fwrite(buffer, 1, size, stdout);
-        fclose(body);
+    check(fseek(transfer->waiting, 0, SEEK_SET) == 0, "keep a body");
+    char buffer[65536];
+    for (size_t size; (size = fread(buffer, 1, sizeof buffer, transfer->waiting)) > 0;)
+        fwrite(buffer, 1, size, stdout);
+    fclose(transfer->waiting);
+    transfer->waiting = NULL;
+    if (transfer->easy && transfer->waiting_bytes >= MAX_WAITING_BYTES)
+        check(curl_easy_pause(transfer->easy, CURLPAUSE_CONT) == CURLE_OK, "resume a transfer");
+}
+
+static void print_in_order(void)
+{
+    for (; printed < started; printed++) {
+        struct transfer *transfer = &transfers[printed % AT_ONCE];
+        if (transfer->waiting)
+            give_turn(transfer);
+        if (transfer->easy)
+            return;
     }
 }
 
@@ -72,11 +103,11 @@ static void drive(curl_socket_t fd, int events)
             fprintf(stderr, "fetch: %s: %s\n", *url, curl_easy_strerror(message->data.result));
             exit_status = 1;
         }
-        transfers[(url - urls) % AT_ONCE].done = true;
+        transfers[(url - urls) % AT_ONCE].easy = NULL;
         curl_multi_remove_handle(multi, easy);
         curl_easy_cleanup(easy);
     }
-    print_finished();
+    print_in_order();
     start_more();
 }
 

@@ -1,4 +1,4 @@
-/* kv's store: a hash table from byte strings to byte strings. */
+/* kv's store: a hash table from byte strings to byte strings, of bounded size. */
 #ifndef EXAMPLES_KV_TABLE_H
 #define EXAMPLES_KV_TABLE_H
 
@@ -10,15 +10,20 @@ struct text {
     size_t size;
 };
 
-struct entry {
-    struct entry *next;
-    size_t key_size;
-    size_t value_size;
-    char bytes[]; /* the key, then the value */
-};
+struct entry;
 
-struct entry **table_find(struct text key);
+/* Comes first. False if the system gives no random bytes. */
+bool table_open(void);
+/* NULL if there is no such key. The entry lasts until the next change, unless it is held. */
+struct entry *table_get(struct text key);
+/* False if the store is full, and then nothing has changed. */
 bool table_set(struct text key, struct text value);
+/* Returns whether the key was there. */
 bool table_delete(struct text key);
+
+struct text entry_value(const struct entry *entry);
+/* A held entry outlasts its key, and takes room in the store until it is released. */
+void entry_hold(struct entry *entry);
+void entry_release(struct entry *entry);
 
 #endif

@@ -47,5 +47,8 @@ int main(int argc, char **argv)
     char upstream[300];
     bool bare_ipv6 = strchr(argv[2], ':') && argv[2][0] != '[';
     snprintf(upstream, sizeof upstream, bare_ipv6 ? "[%s]:%s" : "%s:%s", argv[2], argv[3]);
-    return serve("proxy", argv[1], &(rota_listener_options){.stream.on_open = forward}, upstream);
+    /* A pipe holds a bounded amount. The timeout frees the descriptors of a silent pair. */
+    rota_listener_options options = {
+        .stream = {.on_open = forward, .idle_timeout = rota_seconds(600)}};
+    return serve("proxy", argv[1], &options, upstream);
 }

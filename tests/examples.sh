@@ -154,11 +154,132 @@ test_kv() {
     check "kv refuses a huge count" prints $'+PONG\n-ERR Protocol error' raw 'ping\r\n*2000000000\r\n'
 }
 
+# The bounds. Each flood runs in the subshell of its check, whose end closes its connections.
+
+# peak_under MIB: of the latest server's memory, where that is known and no sanitizer adds to it.
+peak_under() {
+    grep -qs -e __asan_init -e __tsan_init examples/echo && return
+    [ -r "/proc/$pid/status" ] || return 0
+    awk -v limit="$1" '/^VmHWM/ && $2 > limit * 1024 { print "its peak was", $2, "KiB" }' "/proc/$pid/status"
+}
+connect() { exec {client}<>"/dev/tcp/127.0.0.1/$port"; }
+zeros() { head -c $(($1 << 20)) /dev/zero; }
+# word MIB
+word() { printf '$%d\r\n' $(($1 << 20)) && zeros "$1" && printf '\r\n'; }
+# store KEY MIB: prints the reply.
+store() { printf '*3\r\n$%d\r\nSET\r\n$%d\r\n%s\r\n' 3 ${#1} "$1" >&"$client" && word "$2" >&"$client" && reply; }
+reply() {
+    local line
+    read -r -t 60 line <&"$client" && echo "${line%$'\r'}"
+}
+
+endless_command() {
+    connect
+    (printf '*100\r\n' && for _ in {1..20}; do word 4; done) 2>/dev/null 1>&"$client"
+    prints '-ERR command too long' reply && peak_under 64
+}
+
+many_unfinished_commands() {
+    for _ in {1..10}; do
+        connect
+        (printf '*1\r\n$%d\r\n' $((30 << 20)) && zeros 20) 2>/dev/null 1>&"$client"
+    done
+    prints PONG cli PING && peak_under 100
+}
+
+unread_gets() {
+    connect
+    prints +OK store big 16
+    for _ in {1..60}; do
+        connect
+        printf 'GET big\r\n' >&"$client"
+        reply >/dev/null 2>&1 # The loop's own budget may have dropped this client.
+    done
+    prints PONG cli PING && peak_under 80
+}
+
+idle_after_large_commands() {
+    for _ in {1..12}; do
+        connect
+        prints +OK store big 8
+    done
+    peak_under 80
+}
+
+full_store() {
+    connect
+    for key in {1..15}; do prints +OK store "$key" 16; done
+    prints '-ERR out of memory' store 16 16
+    prints +OK store 1 16
+    prints 1 cli DEL 2
+    prints +OK store 16 16
+}
+
+value_replaced_while_it_is_sent() {
+    local size
+    size=$(wc -c <"$scratch/large")
+    cli -x SET big <"$scratch/large" >/dev/null
+    connect
+    printf 'GET big\r\n' >&"$client"
+    prints "\$$((size))" reply
+    prints OK cli SET big small
+    gives "$scratch/large" timeout 60 head -c "$((size))" <&"$client"
+}
+
+test_kv_bounds() {
+    for flood in endless_command many_unfinished_commands unread_gets idle_after_large_commands \
+        full_store value_replaced_while_it_is_sent; do
+        start kv
+        check "kv: ${flood//_/ }" "$flood"
+    done
+}
+
+# unread_flood TEXT: sends up to 200 MiB of such lines for half a second, and reads nothing.
+unread_flood() {
+    connect
+    yes "$1" | timeout 0.5 head -c $((200 << 20)) >&"$client"
+    peak_under 40
+} 2>/dev/null
+
+chat_flood() {
+    connect # This client never reads.
+    unread_flood "$(printf '%1000s' hello)"
+}
+
+# While its first URL gets no answer, fetch must not keep all of the second's body.
+fetch_waits() {
+    local silent=$1 large=$2 fetcher
+    kill -STOP "$pid"
+    (ulimit -f $((20 << 10)) && exec timeout 60 examples/fetch "$silent" "$large") | wc -c >"$scratch/fetched" &
+    fetcher=$!
+    sleep 0.5
+    kill -CONT "$pid"
+    wait $fetcher
+    prints $(((64 << 20) + 16)) xargs <"$scratch/fetched"
+}
+
+test_other_bounds() {
+    for example in echo echo-await; do
+        start $example
+        check "$example holds little for a client that does not read" unread_flood hello
+    done
+    start proxy 127.0.0.1 "$port"
+    check "proxy holds little for a client that does not read" unread_flood hello
+    start chat
+    check "chat holds little for a client that does not read" chat_flood
+    start http --file "$scratch/zeros"
+    check "http holds little for a client that does not read" unread_flood $'GET / HTTP/1.1\n'
+    local large=http://127.0.0.1:$port
+    start http
+    needs examples/fetch && check "fetch keeps little of a body that waits" fetch_waits "http://127.0.0.1:$port" "$large"
+}
+
 # As Node prints it for the JavaScript at the top of order.c.
 puzzle='script start,async start,script end,tick,then 1,async end,microtask,then 2,late tick,timer,immediate,second timer'
 printed_order() { examples/order | cut -c 1-13 | sed 's/ *$//' | paste -s -d , -; }
 
 head -c 12000000 /dev/urandom >"$scratch/large"
+zeros 64 >"$scratch/zeros"
 for backend in ${ROTA_BACKEND:-io_uring epoll kqueue}; do
     export ROTA_BACKEND=$backend
     case $(examples/echo no-port 2>&1) in
@@ -173,6 +294,8 @@ for backend in ${ROTA_BACKEND:-io_uring epoll kqueue}; do
     needs curl && test_proxy_and_fetch
     if [ -f lib/librota-tls.la ]; then needs curl openssl && test_tls; else skip "built without OpenSSL"; fi
     needs examples/kv redis-cli redis-benchmark && test_kv
+    needs examples/kv redis-cli && test_kv_bounds
+    test_other_bounds
     check "the servers reported nothing" cat "$scratch"/*.errors
     check "the servers are still running" kill "${servers[@]}"
     wait
