@@ -54,6 +54,19 @@ START_TEST(a_socket_that_others_make_blocking_and_empty_does_not_block_the_loop)
     close(originals[1]);
 }
 
+START_TEST(a_copy_is_adopted_once_and_leaves_the_original_blocking)
+{
+    int original = open_original();
+    adopt_copy(original);
+    ck_assert_int_eq(rota_udp_adopt(loop, rota_udp_fd(adopted.udp), NULL, NULL, NULL), -EEXIST);
+    ck_assert_int_eq(rota_udp_adopt(loop, rota_udp_fd(other.udp), NULL, NULL, NULL), -EEXIST);
+#ifdef __APPLE__
+    free_loop(); /* until then it must be non-blocking there */
+#endif
+    ck_ok(fcntl(original, F_GETFL) & O_NONBLOCK);
+    close(original);
+}
+
 START_TEST(the_original_still_reads_one_datagram_at_a_time)
 {
     int original = open_original();
@@ -89,6 +102,7 @@ START_TEST(the_originals_segment_size_is_neither_changed_nor_applied)
 void add_tests(void)
 {
     add_test(a_socket_that_others_make_blocking_and_empty_does_not_block_the_loop);
+    add_test(a_copy_is_adopted_once_and_leaves_the_original_blocking);
     add_test(the_original_still_reads_one_datagram_at_a_time);
     add_test(the_originals_segment_size_is_neither_changed_nor_applied);
 }
