@@ -1,4 +1,4 @@
-/* News of files and of children, each as a descriptor that polls readable when it has some. */
+/* Notifiers: descriptors that poll readable when a file has changed or a child has exited. */
 #ifndef ROTA_OS_NOTIFY_H
 #define ROTA_OS_NOTIFY_H
 

@@ -67,12 +67,12 @@ int rota__exit_notifier(pid_t child)
 {
     int fd = checked(syscall(SYS_pidfd_open, child, 0));
     bool refused = fd < 0 && fd != -ESRCH && fd != -EMFILE && fd != -ENFILE && fd != -ENOMEM;
-    return refused ? rota__herald_start(child) : fd;
+    return refused ? rota__exit_thread_start(child) : fd;
 }
 
 void rota__notifier_close(int notifier, bool forked)
 {
     if (!forked)
-        rota__herald_dismiss(notifier);
+        rota__exit_thread_forget(notifier);
     close(notifier);
 }

@@ -21,9 +21,10 @@ struct spawn {
 int rota__spawn(const struct spawn *spawn, pid_t *child);
 
 /* For a Linux without pidfds: a descriptor that a thread makes readable at the child's exit. */
-int rota__herald_start(pid_t child);
-/* Comes before that is closed. Harmless for any other descriptor. */
-void rota__herald_dismiss(int fd);
+int rota__exit_thread_start(pid_t child);
+/* Call this before closing that descriptor, so that the thread will not write to it. It is harmless
+ * for any other descriptor. */
+void rota__exit_thread_forget(int fd);
 /* Has a thread reap the child whenever it exits. */
 int rota__reap_later(pid_t child);
 

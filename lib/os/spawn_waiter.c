@@ -1,5 +1,6 @@
 /* Threads that each wait for one child. They can outlive any loop, so they own nothing but their
  * stacks. */
+#include "base/list.h"
 #include "os/spawn.h"
 #include "os/system.h"
 
@@ -8,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WAITER_STACK = 256 * 1024 };
+enum { THREAD_STACK = 256 * 1024 };
 
 static void wait_for(pid_t child, int flags)
 {
@@ -23,14 +24,14 @@ static void *reap(void *child)
     return NULL;
 }
 
-static int start_waiter(void *(*wait)(void *), void *arg)
+static int start_thread(void *(*wait)(void *), void *arg)
 {
     pthread_attr_t attributes;
     int error = pthread_attr_init(&attributes);
     if (error)
         return -error;
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, WAITER_STACK);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -43,7 +44,7 @@ static int start_waiter(void *(*wait)(void *), void *arg)
 
 int rota__reap_later(pid_t child)
 {
-    return start_waiter(reap, (void *)(intptr_t)child);
+    return start_thread(reap, (void *)(intptr_t)child);
 }
 
 #ifdef __linux__
@@ -52,16 +53,16 @@ int rota__reap_later(pid_t child)
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
-/* On its thread's stack, and in a list for as long as the thread runs. */
-struct herald {
-    struct herald *next;
+/* A thread that signals a child's exit. This is on its stack, and listed for as long as it runs. */
+struct exit_thread {
+    struct list_node node;
     pid_t child;
-    int fd; /* the loop's; -1 once dismissed */
+    int fd; /* the loop's; -1 once the loop is closing it */
     sem_t *listed;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct herald *heralds;
+static struct list exit_threads;
 static atomic_bool ever_started;
 
 static void take_lock(void)
@@ -76,7 +77,7 @@ static void drop_lock(void)
 
 static void forget_all(void)
 {
-    heralds = NULL;
+    exit_threads = (struct list){0};
     drop_lock();
 }
 
@@ -86,28 +87,24 @@ static void add_fork_hooks(void)
     ever_started = true;
 }
 
-static void *announce_exit(void *model)
+static void *signal_exit(void *model)
 {
-    struct herald herald = *(struct herald *)model;
+    struct exit_thread self = *(struct exit_thread *)model;
     take_lock();
-    herald.next = heralds;
-    heralds = &herald;
+    list_append(&exit_threads, &self.node);
     drop_lock();
-    sem_post(herald.listed);
+    sem_post(self.listed);
 
-    wait_for(herald.child, WNOWAIT);
+    wait_for(self.child, WNOWAIT);
     take_lock();
-    if (herald.fd >= 0)
-        eventfd_write(herald.fd, 1);
-    struct herald **link = &heralds;
-    while (*link != &herald)
-        link = &(*link)->next;
-    *link = herald.next;
+    if (self.fd >= 0)
+        eventfd_write(self.fd, 1);
+    list_remove(&exit_threads, &self.node);
     drop_lock();
     return NULL;
 }
 
-int rota__herald_start(pid_t child)
+int rota__exit_thread_start(pid_t child)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, add_fork_hooks);
@@ -116,7 +113,7 @@ int rota__herald_start(pid_t child)
         return fd;
     sem_t listed;
     sem_init(&listed, 0, 0);
-    int error = start_waiter(announce_exit, &(struct herald){NULL, child, fd, &listed});
+    int error = start_thread(signal_exit, &(struct exit_thread){{0}, child, fd, &listed});
     while (!error && sem_wait(&listed) < 0)
         continue;
     sem_destroy(&listed);
@@ -125,15 +122,15 @@ int rota__herald_start(pid_t child)
     return error ? error : fd;
 }
 
-void rota__herald_dismiss(int fd)
+void rota__exit_thread_forget(int fd)
 {
     /* With no fork hooks yet, the lock must not be taken. */
     if (!ever_started)
         return;
     take_lock();
-    for (struct herald *herald = heralds; herald; herald = herald->next) {
-        if (herald->fd == fd)
-            herald->fd = -1;
+    LIST_FOR_EACH (&exit_threads, struct exit_thread, node, thread) {
+        if (thread->fd == fd)
+            thread->fd = -1;
     }
     drop_lock();
 }

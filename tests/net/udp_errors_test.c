@@ -3,7 +3,6 @@
 #include "tests/support/datagrams.h"
 
 #include <netinet/in.h>
-#include <stdlib.h>
 
 #ifdef __linux__
 #include <linux/net_tstamp.h>
@@ -32,7 +31,7 @@ static void open_client(int family, enum reading reading, bool connected)
 
 static void require_polls_for_errors(void)
 {
-    if (strcmp(getenv("ROTA_BACKEND"), "kqueue") == 0)
+    if (strcmp(rota_loop_backend(loop), "kqueue") == 0)
         skip_test("kqueue has no filter for errors alone");
 }
 

@@ -9,7 +9,7 @@ enum { MOST_NAME_SERVERS = 8, SEARCH_LIST_SIZE = 1024 };
 
 #define LIST_SEPARATORS ", \t\n"
 
-/* Zero means the system's. */
+/* A member that is zero takes the system's setting. */
 struct name_settings {
     rota_address servers[MOST_NAME_SERVERS];
     size_t server_count;

@@ -154,8 +154,8 @@ static void send_queries(struct resolver *self)
     }
 }
 
-/* c-ares keeps real time. A virtual clock stands still while it works, and the trim is then the
- * loop's one beat in real time. */
+/* c-ares keeps real time. A virtual clock stands still during a look-up, so timeouts are then
+ * checked by the trim, which is all that the loop schedules in real time. */
 static void await_timeout(struct resolver *self)
 {
     rota_loop *loop = self->loop;

@@ -109,7 +109,7 @@ static int attach(struct udp *udp, const struct target *target)
     return error < 0 ? error : checked(bind(fd, address_raw(address), address->length));
 }
 
-/* Its answer starts the polling. */
+/* The socket is not polled until the answer has come. */
 static int look_up_peer(rota_loop *loop, struct udp *udp, const char *name)
 {
     bool has_one_family = udp->socket.family == AF_INET || udp->options.ipv6_only;

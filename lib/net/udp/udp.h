@@ -6,7 +6,8 @@
 #include "core/operation.h"
 #include "os/datagram.h"
 
-/* A run with its own bytes, which shrinks from the front as they go. */
+/* A run with its own copy of the bytes. It shrinks from the front as datagrams are sent or
+ * delivered. */
 struct stored_run {
     struct list_node node;
     struct datagram_run run;
@@ -32,8 +33,8 @@ struct udp {
     int64_t last_read;
     uint8_t lone_reads; /* left before a whole batch is next asked for */
     bool dirty;
-    bool blocked; /* the kernel's buffer is full */
-    bool owes_drain;
+    bool blocked;    /* the kernel's buffer is full */
+    bool owes_drain; /* on_drain is due once the output is empty */
     bool paused;
     bool input_ended;
     bool hung_up; /* shutdown(2) has made every poll complete at once */

@@ -10,7 +10,8 @@ static void cancel(rota_loop *loop, struct promise *promise, uint64_t id)
     rota_file_cancel((rota_file_request){loop, id});
 }
 
-/* The body of each twin: makes `call` with these arguments, the last of which is its callback. */
+/* The body of each _async function: makes `call` with these arguments, the last of which is its
+ * callback. */
 #define RETURN_PROMISE(call, loop, ...)                     \
     struct promise *promise;                                \
     rota_file_request request = {0};                        \

@@ -1,6 +1,7 @@
 /* Child processes. A child's id stays valid until it is reaped, which closes its handle, so no
  * signal can reach a stranger. */
 #include "async/promised.h"
+#include "base/assert.h"
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"
@@ -25,6 +26,7 @@ struct process {
 /* The child has exited, or is about to. */
 static int reap(struct process *process)
 {
+    ASSERT(process->id > 0);
     int status = 0;
     int result;
     while ((result = checked(waitpid(process->id, &status, 0))) == -EINTR)
@@ -37,11 +39,13 @@ static int reap(struct process *process)
 
 static bool kill_if_attached(const struct process *process)
 {
+    ASSERT(process->id > 0); /* 0 would signal the whole process group */
     return !process->detached && kill(process->id, SIGKILL) == 0;
 }
 
-/* Sees to a child that the loop will wait for no longer. */
-static void let_go(struct process *process)
+/* Kills or disowns a child that the loop will no longer wait for, and makes sure that it is reaped.
+ */
+static void abandon(struct process *process)
 {
     if (kill_if_attached(process))
         reap(process);
@@ -62,7 +66,7 @@ static void close_process(rota_loop *loop, struct process *process, int status)
 static void abort_process(rota_loop *loop, struct handle *handle)
 {
     struct process *process = (struct process *)handle;
-    /* Now, so that they all die at once and not one by one. */
+    /* Killed here, so that the children die together before each is waited for. */
     if (process->id && !loop_is_forked(loop))
         kill_if_attached(process);
     close_process(loop, process, -ECANCELED);
@@ -72,7 +76,7 @@ static void finish_process(rota_loop *loop, struct handle *handle)
 {
     struct process *process = (struct process *)handle;
     if (process->id && !loop_is_forked(loop))
-        let_go(process);
+        abandon(process);
     if (process->poll.fd >= 0)
         rota__notifier_close(process->poll.fd, loop_is_forked(loop));
     CALL_BACK(loop, "process exit", process->on_exit, loop, process->status, process->arg);
@@ -110,7 +114,7 @@ static int await_exit(rota_loop *loop, struct process *process)
     int error = notifier_poll(loop, &process->poll, &process->handle, notifier, exited);
     if (error) {
         process->detached = false;
-        let_go(process);
+        abandon(process);
     }
     return error;
 }
