@@ -88,7 +88,7 @@ struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags)
 {
     if (!usable_promises(loop) && rota__promises_open(loop) != 0)
         return NULL;
-    if (!drain_has_room(&loop->microtasks) && !rota__queue_grow(&loop->microtasks, &loop->memory))
+    if (!queue_has_room(&loop->microtasks) && !rota__queue_grow(&loop->microtasks, &loop->memory))
         return NULL;
     struct promises *promises = promises_of(loop);
     uint32_t index;

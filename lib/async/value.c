@@ -10,8 +10,8 @@ struct shared {
     rota_value value;
 };
 
-struct list {
-    struct list *next_doomed;
+struct value_array {
+    struct value_array *next_doomed;
     size_t count;
     rota_value items[];
 };
@@ -85,15 +85,15 @@ rota_value rota__value_share(rota_loop *loop, rota_value *value)
     return *value;
 }
 
-static struct list *list_of(const rota_value *value)
+static struct value_array *list_of(const rota_value *value)
 {
-    return CONTAINER_OF(value->items, struct list, items);
+    return CONTAINER_OF(value->items, struct value_array, items);
 }
 
 /* Nested lists join a queue, so their depth costs no stack. */
 static void destroy_list(rota_value *value)
 {
-    for (struct list *next, *list = list_of(value); list; list = next) {
+    for (struct value_array *next, *list = list_of(value); list; list = next) {
         next = list->next_doomed;
         for (rota_value *item = list->items; item < list->items + list->count; item++) {
             if (item->destroy == destroy_list && item->owner == value->owner) {
@@ -110,10 +110,11 @@ static void destroy_list(rota_value *value)
 rota_value rota__value_list(rota_loop *loop, size_t count)
 {
     bool fits = count < SIZE_MAX / 2 / sizeof(rota_value);
-    struct list *list = fits ? loop_alloc(loop, sizeof *list + count * sizeof(rota_value)) : NULL;
+    struct value_array *list =
+        fits ? loop_alloc(loop, sizeof *list + count * sizeof(rota_value)) : NULL;
     if (!list)
         return plain_value(-ENOMEM);
-    *list = (struct list){.count = count};
+    *list = (struct value_array){.count = count};
     memset(list->items, 0, count * sizeof(rota_value));
     return (rota_value){(int64_t)count, {{list->items, count}}, destroy_list, loop};
 }

@@ -48,6 +48,7 @@ void rota__block_free(struct blocks *blocks, void *block)
     if (!block)
         return;
     struct block_header *header = (struct block_header *)block - 1;
+    ASSERT((header->index != SLAB_NONE) == (class_of(header->capacity) < BLOCK_CLASSES));
     if (LIKELY(header->index != SLAB_NONE))
         slab_free(&blocks->classes[class_of(header->capacity)], header->index);
     else

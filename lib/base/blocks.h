@@ -7,7 +7,8 @@
 enum {
     BLOCK_SMALLEST_SHIFT = 6,
     BLOCK_CLASSES = 19, /* 64 B to 16 MiB; larger blocks are not recycled */
-    /* A class holds a power of two and this much more: room for a header on a round payload. */
+    /* A class holds a power of two plus this many bytes, so that a payload of exactly a power of
+     * two still fits together with its owner's header. */
     BLOCK_EXTRA = 48,
 };
 

@@ -1,4 +1,4 @@
-/* The few things that C11 cannot say. */
+/* Compiler extensions, sanitizer detection and small general macros. */
 #ifndef ROTA_BASE_COMPILER_H
 #define ROTA_BASE_COMPILER_H
 

@@ -7,7 +7,7 @@
 struct memory {
     rota_allocator allocator;
     struct slab *slabs; /* every slab, for trimming */
-    bool surplus;       /* something holds memory that a trim might give back */
+    bool surplus;       /* set when a trim might find memory to give back */
 };
 
 /* A zeroed `allocator` selects malloc. */

@@ -4,6 +4,8 @@ enum { FIRST_CAPACITY = 256, KEPT_CAPACITY = 4096 };
 
 static bool resize(struct queue *queue, struct memory *memory, size_t capacity)
 {
+    ASSERT((capacity & (capacity - 1)) == 0);
+    ASSERT(capacity >= queue->tail - queue->head && capacity >= queue->reserved);
     struct queue old = *queue;
     struct call *calls = memory_alloc(memory, capacity * sizeof *calls);
     if (!calls)

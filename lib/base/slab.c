@@ -12,8 +12,20 @@ static size_t chunk_bytes(const struct slab *slab)
     return (size_t)slab->object_size << slab->shift;
 }
 
+static bool totals_match_chunks(const struct slab *slab)
+{
+    uint32_t live = 0;
+    uint32_t capacity = 0;
+    for (uint32_t i = 0; i < slab->chunk_count; i++) {
+        live += slab->chunks[i].live;
+        capacity += slab->chunks[i].slots ? chunk_slots(slab) : 0;
+    }
+    return live == slab->live && capacity == slab->capacity;
+}
+
 void rota__slab_init(struct slab *slab, struct memory *memory, size_t object_size)
 {
+    ASSERT(object_size >= sizeof(struct slab_free_slot) && object_size % 8 == 0);
     *slab = (struct slab){
         .open = SLAB_NONE,
         .object_size = (uint32_t)object_size,
@@ -36,6 +48,7 @@ static void free_chunk(struct slab *slab, struct slab_chunk *chunk)
 
 void rota__slab_destroy(struct slab *slab)
 {
+    ASSERT(totals_match_chunks(slab));
     for (uint32_t i = 0; i < slab->chunk_count; i++) {
         if (slab->chunks[i].slots)
             free_chunk(slab, &slab->chunks[i]);
@@ -51,7 +64,7 @@ void rota__slab_destroy(struct slab *slab)
 static uint32_t vacant_place(struct slab *slab)
 {
     uint32_t count = slab->chunk_count;
-    /* Places below the number of chunks held are usually taken, so try those last. */
+    /* With n chunks allocated, the first n places are usually taken, so the search starts at n. */
     for (uint32_t tried = 0, held = slab->capacity >> slab->shift; held < count; tried++) {
         uint32_t place = (held + tried) % count;
         if (!slab->chunks[place].slots)
@@ -95,6 +108,7 @@ bool rota__slab_reserve(struct slab *slab, uint32_t count)
 /* Returns whether a later trim could give back more. */
 static bool trim(struct slab *slab)
 {
+    ASSERT(totals_match_chunks(slab));
     uint32_t needed = LARGER(slab->peak, slab->reserved);
     bool spare = false;
     slab->peak = slab->live;

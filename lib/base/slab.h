@@ -7,14 +7,14 @@
 #ifndef ROTA_BASE_SLAB_H
 #define ROTA_BASE_SLAB_H
 
-#include "base/compiler.h"
+#include "base/assert.h"
 #include "base/memory.h"
 
 #define SLAB_NONE UINT32_MAX
 
 struct slab_chunk {
     char *slots;   /* NULL when given back */
-    uint32_t used; /* slots from this one on have not been handed out since it was empty */
+    uint32_t used; /* slots from this offset on are untouched since the chunk was last empty */
     uint32_t live;
     uint32_t free;      /* offset of the first freed slot, or SLAB_NONE */
     uint32_t next_open; /* the next chunk that has room, or SLAB_NONE */
@@ -29,7 +29,7 @@ struct slab {
     uint32_t generation;
     uint32_t live;
     uint32_t peak;     /* of `live`, since the last trim */
-    uint32_t capacity; /* slots in the chunks that are held */
+    uint32_t capacity; /* slots in the chunks that are allocated */
     uint32_t reserved; /* a trim leaves at least this capacity */
     struct memory *memory;
     struct slab *next;
@@ -54,7 +54,7 @@ uint32_t rota__slab_index_limit(const struct slab *slab);
 /* The first live object from *index on, whose index is stored; or NULL. */
 void *rota__slab_next(const struct slab *slab, uint32_t *index);
 
-/* The body may free any object, and may or may not meet those that it allocates. */
+/* The body may free any object. Objects that it allocates may or may not be visited. */
 #define SLAB_FOR_EACH(slab, index, object) \
     for (uint32_t(index) = 0; ((object) = rota__slab_next(slab, &(index))) != NULL; (index)++)
 
@@ -71,10 +71,11 @@ static inline uint32_t slab_offset(const struct slab *slab, uint32_t index)
 static inline void *slab_slot(const struct slab *slab, const struct slab_chunk *chunk,
                               uint32_t offset)
 {
+    ASSERT(chunk->slots && offset < chunk->used);
     return chunk->slots + (size_t)offset * slab->object_size;
 }
 
-/* The slot's chunk must be held, as it is for any live object. */
+/* `index` is that of a live object. */
 static inline void *slab_at(const struct slab *slab, uint32_t index)
 {
     return slab_slot(slab, &slab->chunks[index >> slab->shift], slab_offset(slab, index));
@@ -94,6 +95,14 @@ static inline void *slab_find(const struct slab *slab, uint64_t id)
     return *object == generation ? object : NULL;
 }
 
+/* Never 0, which marks a free slot. */
+static inline uint32_t slab_next_generation(struct slab *slab)
+{
+    if (UNLIKELY(++slab->generation == 0))
+        slab->generation = 1;
+    return slab->generation;
+}
+
 /* Only the generation is initialised. NULL when out of memory. */
 static inline void *slab_alloc(struct slab *slab, uint32_t *index)
 {
@@ -102,27 +111,32 @@ static inline void *slab_alloc(struct slab *slab, uint32_t *index)
     uint32_t number = slab->open;
     struct slab_chunk *chunk = &slab->chunks[number];
     bool recycled = chunk->free != SLAB_NONE;
+    ASSERT(chunk->live >> slab->shift == 0);
+    ASSERT(recycled == (chunk->live < chunk->used));
     uint32_t offset = recycled ? chunk->free : chunk->used++;
     struct slab_free_slot *slot = slab_slot(slab, chunk, offset);
     UNPOISON(slot, slab->object_size);
+    ASSERT_IF(recycled, slot->generation == 0);
     if (recycled)
         chunk->free = slot->next;
     if (++chunk->live >> slab->shift)
         slab->open = chunk->next_open;
     if (++slab->live > slab->peak)
         slab->peak = slab->live;
-    if (UNLIKELY(++slab->generation == 0))
-        slab->generation = 1;
+    uint32_t generation = slab_next_generation(slab);
     *index = number << slab->shift | offset;
-    slot->generation = slab->generation;
+    slot->generation = generation;
     return slot;
 }
 
 static inline void slab_free(struct slab *slab, uint32_t index)
 {
     uint32_t number = index >> slab->shift;
+    ASSERT(number < slab->chunk_count);
     struct slab_chunk *chunk = &slab->chunks[number];
     struct slab_free_slot *slot = slab_slot(slab, chunk, slab_offset(slab, index));
+    ASSERT(slot->generation != 0);
+    ASSERT(chunk->live > 0 && slab->live >= chunk->live);
     *slot = (struct slab_free_slot){0, chunk->free};
     POISON(slot + 1, slab->object_size - sizeof *slot);
     chunk->free = slab_offset(slab, index);

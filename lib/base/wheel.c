@@ -18,7 +18,7 @@ _Static_assert(WHEEL_BATCH + PAGE_ENTRIES <= WHEEL_MOST_TAKEN, "a batch may end 
 struct wheel_page {
     uint32_t generation;
     uint32_t index;
-    struct wheel_page *next;
+    struct fifo_node node;
     uint32_t start; /* entries before this one have been taken */
     uint32_t end;
     struct wheel_entry entries[PAGE_ENTRIES];
@@ -43,20 +43,32 @@ void rota__wheel_destroy(struct wheel *wheel)
     rota__slab_destroy(&wheel->pages);
 }
 
+static struct wheel_page *first_page(const struct wheel_slot *slot)
+{
+    return CONTAINER_OF(slot->pages.first, struct wheel_page, node);
+}
+
+static struct wheel_page *last_page(const struct wheel_slot *slot)
+{
+    return CONTAINER_OF(slot->pages.last, struct wheel_page, node);
+}
+
+/* reserve_pages() has set enough aside, so this cannot fail. */
 static struct wheel_page *new_page(struct wheel *wheel)
 {
+    ASSERT(wheel->pages.live < wheel->pages.capacity);
     uint32_t index = 0;
     struct wheel_page *page = slab_alloc(&wheel->pages, &index);
     if (!page)
-        __builtin_unreachable(); /* see reserve_pages() */
+        __builtin_unreachable();
     page->index = index;
-    page->next = NULL;
     page->start = page->end = 0;
     return page;
 }
 
 static inline void insert(struct wheel *wheel, struct wheel_entry entry)
 {
+    ASSERT(entry.deadline >= wheel->cursor);
     uint64_t difference = (uint64_t)(entry.deadline ^ wheel->cursor) | 1;
     unsigned level = (unsigned)(63 - __builtin_clzll(difference)) / WHEEL_DIGIT_BITS;
     unsigned digit = (unsigned)(entry.deadline >> (level * WHEEL_DIGIT_BITS)) % WHEEL_SLOTS;
@@ -64,24 +76,29 @@ static inline void insert(struct wheel *wheel, struct wheel_entry entry)
     if (!(wheel->occupied[level] >> digit & 1)) {
         wheel->occupied[level] |= UINT64_C(1) << digit;
         wheel->occupied_levels |= 1U << level;
-        slot->first = slot->last = new_page(wheel);
+        struct wheel_page *page = new_page(wheel);
+        slot->pages.first = NULL;
+        fifo_append(&slot->pages, &page->node);
         slot->earliest = NEVER;
-    } else if (slot->last->end == PAGE_ENTRIES) {
-        slot->last = slot->last->next = new_page(wheel);
+    } else if (last_page(slot)->end == PAGE_ENTRIES) {
+        fifo_append(&slot->pages, &new_page(wheel)->node);
     }
     slot->earliest = SMALLER(slot->earliest, entry.deadline);
-    slot->last->entries[slot->last->end++] = entry;
+    struct wheel_page *last = last_page(slot);
+    last->entries[last->end++] = entry;
     wheel->entry_count++;
 }
 
 static void vacate(struct wheel *wheel, struct place place)
 {
+    ASSERT(wheel->occupied[place.level] >> place.digit & 1);
     wheel->occupied[place.level] &= ~(UINT64_C(1) << place.digit);
     if (!wheel->occupied[place.level])
         wheel->occupied_levels &= ~(1U << place.level);
 }
 
-/* A bit for each. With no branch to guess, the misses on the tickets overlap. */
+/* Returns a mask with a bit set for each valid entry. The loop has no branch that depends on a
+ * ticket, so the cache misses on the tickets overlap. */
 static inline uint32_t valid_entries(const struct wheel *wheel, const struct wheel_page *page)
 {
     uint32_t valid = 0;
@@ -94,12 +111,12 @@ static inline uint32_t valid_entries(const struct wheel *wheel, const struct whe
 static void refile(struct wheel *wheel, struct place place)
 {
     vacate(wheel, place);
-    struct wheel_page *next;
-    for (struct wheel_page *page = wheel->slots[place.level][place.digit].first; page;
-         page = next) {
-        next = page->next;
-        for (size_t line = 0; next && line < sizeof *next; line += 64)
-            __builtin_prefetch((char *)next + line);
+    struct fifo pages = wheel->slots[place.level][place.digit].pages;
+    for (struct fifo_node *node; (node = fifo_take_first(&pages)) != NULL;) {
+        const struct wheel_page *page = CONTAINER_OF(node, struct wheel_page, node);
+        const char *next = (char *)LIST_OBJECT(pages.first, struct wheel_page, node);
+        for (size_t line = 0; next && line < sizeof *page; line += 64)
+            __builtin_prefetch(next + line);
         for (uint32_t left = valid_entries(wheel, page); left; left &= left - 1)
             insert(wheel, page->entries[__builtin_ctz(left)]);
         wheel->entry_count -= page->end - page->start;
@@ -107,6 +124,7 @@ static void refile(struct wheel *wheel, struct place place)
     }
 }
 
+/* Drops every void entry. */
 static COLD void sweep(struct wheel *wheel)
 {
     for (unsigned level = 0; level < WHEEL_LEVELS; level++) {
@@ -162,43 +180,46 @@ void rota__wheel_trim(struct wheel *wheel, uint32_t key_limit, uint32_t key_coun
 
 void rota__wheel_arm(struct wheel *wheel, uint32_t key, int64_t deadline)
 {
-    /* Sweeping as tickets wrap keeps a void entry from ever matching again. */
+    ASSERT(key < wheel->key_limit && deadline >= 0);
+    /* Sweeping when the ticket counter wraps keeps an old void entry from matching a new ticket. */
     if (UNLIKELY(++wheel->last_ticket == 0 || wheel->entry_count >= wheel->entry_limit)) {
         sweep(wheel);
         wheel->last_ticket += wheel->last_ticket == 0;
     }
+    ASSERT(wheel->entry_count < wheel->entry_limit);
     wheel->tickets[key] = wheel->last_ticket;
     if (deadline != NEVER)
         insert(wheel,
                (struct wheel_entry){LARGER(deadline, wheel->cursor), key, wheel->last_ticket});
 }
 
-/* The wheel is not empty. */
 static struct place first_place(const struct wheel *wheel)
 {
+    ASSERT(wheel->occupied_levels && wheel->entry_count > 0);
     unsigned level = (unsigned)__builtin_ctz(wheel->occupied_levels);
+    ASSERT(wheel->occupied[level]);
     return (struct place){level, (unsigned)__builtin_ctzll(wheel->occupied[level])};
 }
 
 static void drop_front(struct wheel *wheel, struct place place)
 {
     struct wheel_slot *slot = &wheel->slots[place.level][place.digit];
-    struct wheel_page *page = slot->first;
+    struct wheel_page *page = first_page(slot);
     wheel->entry_count--;
     if (++page->start < page->end)
         return;
-    slot->first = page->next;
-    if (!slot->first)
+    fifo_take_first(&slot->pages);
+    if (!slot->pages.first)
         vacate(wheel, place);
     slab_free(&wheel->pages, page->index);
 }
 
-/* Returns the entry at the front of the first slot if that is the first valid one. Otherwise comes
- * a step closer to it, by cascading or by dropping a void entry, and returns NULL. */
+/* One step of the search for the earliest valid entry. Returns it if it is at the front of the
+ * first slot. Otherwise cascades that slot or drops a void entry, and returns NULL. */
 static inline const struct wheel_entry *uncover_front(struct wheel *wheel, struct place place)
 {
     const struct wheel_slot *slot = &wheel->slots[place.level][place.digit];
-    const struct wheel_page *page = slot->first;
+    const struct wheel_page *page = first_page(slot);
     if (place.level > 0 && page->end > 1) {
         wheel->cursor = slot->earliest;
         refile(wheel, place);
@@ -216,8 +237,8 @@ static bool is_sortable(const struct wheel *wheel, struct place place, int64_t n
     const struct wheel_slot *slot = &wheel->slots[place.level][place.digit];
     unsigned span_bits = place.level * WHEEL_DIGIT_BITS;
     return place.level > 0 && place.level <= HIGHEST_SORTED_LEVEL &&
-           slot->earliest >> span_bits < now >> span_bits && slot->first == slot->last &&
-           slot->first->end >= FEWEST_SORTED;
+           slot->earliest >> span_bits < now >> span_bits && first_page(slot) == last_page(slot) &&
+           first_page(slot)->end >= FEWEST_SORTED;
 }
 
 /* Takes all of a sortable slot, which is cheaper than cascading it. Each entry's rank is found by
@@ -225,7 +246,7 @@ static bool is_sortable(const struct wheel *wheel, struct place place, int64_t n
 static size_t take_sorted(struct wheel *wheel, struct place place, struct wheel_entry *due)
 {
     const struct wheel_slot *slot = &wheel->slots[place.level][place.digit];
-    const struct wheel_page *page = slot->first;
+    const struct wheel_page *page = first_page(slot);
     const uint32_t valid = valid_entries(wheel, page);
     int32_t keys[1 << POSITION_BITS];
     for (size_t i = 0; i < COUNT_OF(keys); i++)
@@ -260,6 +281,8 @@ size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry due
             due[count++] = *entry;
             drop_front(wheel, place);
         }
+        ASSERT_IF(count > 0, due[count - 1].deadline <= now);
+        ASSERT_IF(count > 1, due[count - 2].deadline <= due[count - 1].deadline);
         if (count)
             wheel->cursor = LARGER(wheel->cursor, due[count - 1].deadline);
     }
@@ -268,6 +291,7 @@ size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry due
 
 int64_t rota__wheel_next(const struct wheel *wheel)
 {
+    ASSERT(!wheel->occupied_levels == !wheel->entry_count);
     if (!wheel->occupied_levels)
         return NEVER;
     struct place place = first_place(wheel);
@@ -280,7 +304,7 @@ int64_t rota__wheel_seek(struct wheel *wheel, int64_t limit)
     const struct wheel_entry *entry = NULL;
     while (!entry && wheel->occupied_levels && rota__wheel_next(wheel) <= limit)
         entry = uncover_front(wheel, first_place(wheel));
-    /* Void entries must not carry the cursor to a time that is not coming. */
+    /* If all entries were void, the caller's clock will not advance, so the cursor must not. */
     if (!wheel->occupied_levels)
         wheel->cursor = cursor;
     return entry ? entry->deadline : NEVER;

@@ -7,13 +7,16 @@
  * slot over the levels below. The lowest level is single nanoseconds, so nothing is ever rounded,
  * and equal deadlines stay in order because they always share a slot.
  *
- * Slots hold arrays rather than linked timers, so a cascade reads memory in order. The price is
- * that an entry cannot be unlinked: disarming only voids its ticket, and void entries are dropped
- * when they are next met, or swept out when they outnumber the rest.
+ * Slots hold arrays rather than linked timers, so spreading a slot (a cascade) reads memory in
+ * order. The price is that an entry cannot be unlinked. Instead, each arming gets a serial number,
+ * its ticket, which is stored both in the entry and under the key. Disarming clears the key's
+ * ticket, which makes the entry void. Void entries are dropped when they are next met, or swept out
+ * when they outnumber the rest.
  */
 #ifndef ROTA_BASE_WHEEL_H
 #define ROTA_BASE_WHEEL_H
 
+#include "base/list.h"
 #include "base/slab.h"
 
 enum { WHEEL_DIGIT_BITS = 6, WHEEL_SLOTS = 1 << WHEEL_DIGIT_BITS, WHEEL_LEVELS = 11 };
@@ -28,8 +31,7 @@ struct wheel_entry {
 
 /* Meaningful only while its bit in `occupied` is set. */
 struct wheel_slot {
-    struct wheel_page *first;
-    struct wheel_page *last;
+    struct fifo pages;
     int64_t earliest;
 };
 
@@ -49,22 +51,23 @@ struct wheel {
 void rota__wheel_init(struct wheel *wheel, struct memory *memory);
 void rota__wheel_destroy(struct wheel *wheel);
 
+/* The slow path of wheel_admit(). */
 bool rota__wheel_grow(struct wheel *wheel, uint32_t key, uint32_t key_count);
 /* Gives back what `key_count` keys, all below `key_limit`, do not need. */
 void rota__wheel_trim(struct wheel *wheel, uint32_t key_limit, uint32_t key_count);
 
-/* Replaces any earlier deadline of `key`, which has been admitted. A deadline is not negative; one
- * before the last that was taken counts as that one. */
+/* Sets or replaces the deadline of `key`, which has been admitted. The deadline is not negative. If
+ * it lies before the last deadline that was taken, it is moved up to that. */
 void rota__wheel_arm(struct wheel *wheel, uint32_t key, int64_t deadline);
 
 /* Removes, in order, some entries that are due at `now`. Returns how many, which is under
  * WHEEL_BATCH only if that was all. */
 size_t rota__wheel_take(struct wheel *wheel, int64_t now, struct wheel_entry due[WHEEL_MOST_TAKEN]);
 
-/* No later than the first deadline, and exact unless a disarmed one came before; or NEVER. */
+/* The first deadline, or NEVER. It can be too early, because void entries count. */
 int64_t rota__wheel_next(const struct wheel *wheel);
-/* The first deadline exactly, or NEVER if there is none up to `limit`. Time must then move to that
- * deadline, or else to `limit` unless that is NEVER. */
+/* The first valid deadline, or NEVER if there is none up to `limit`. This moves the cursor, so the
+ * caller must advance its clock: to the deadline found, or else to `limit` unless that is NEVER. */
 int64_t rota__wheel_seek(struct wheel *wheel, int64_t limit);
 
 /* Sets memory aside so that arming cannot fail: `key` is now one of `key_count` in use. */
@@ -76,6 +79,7 @@ static inline bool wheel_admit(struct wheel *wheel, uint32_t key, uint32_t key_c
 
 static inline void wheel_disarm(struct wheel *wheel, uint32_t key)
 {
+    ASSERT(key < wheel->key_limit);
     wheel->tickets[key] = 0;
 }
 
@@ -87,6 +91,7 @@ static inline bool wheel_is_armed(const struct wheel *wheel, uint32_t key)
 /* False once the entry's key has been disarmed or armed again. */
 static inline bool wheel_is_valid(const struct wheel *wheel, struct wheel_entry entry)
 {
+    ASSERT(entry.key < wheel->key_limit && entry.ticket != 0);
     return wheel->tickets[entry.key] == entry.ticket;
 }
 

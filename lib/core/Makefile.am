@@ -7,6 +7,7 @@ LIBRARY_FILES += \
 	lib/core/handle.c \
 	lib/core/handle.h \
 	lib/core/immediate.c \
+	lib/core/lifetime.c \
 	lib/core/loop.c \
 	lib/core/loop.h \
 	lib/core/meter.h \
@@ -14,6 +15,7 @@ LIBRARY_FILES += \
 	lib/core/monitor.h \
 	lib/core/operation.c \
 	lib/core/operation.h \
+	lib/core/part.c \
 	lib/core/phases.h \
 	lib/core/poll.c \
 	lib/core/prepare.c \

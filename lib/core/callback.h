@@ -11,7 +11,7 @@ typedef void any_fn(void);
 void rota__monitor_begin(rota_loop *loop, const char *kind, any_fn *fn);
 void rota__monitor_end(rota_loop *loop);
 void rota__monitor_drain(rota_loop *loop, bool beginning);
-/* A phase begins, and the one before has ended; NULL when the turn has. */
+/* Ends the previous phase and begins the one named. `name` is NULL at the end of the turn. */
 void rota__monitor_phase(rota_loop *loop, const char *name);
 /* The loop is about to sleep or return. */
 void rota__monitor_rest(rota_loop *loop);
@@ -28,7 +28,7 @@ static inline void callback_end(rota_loop *loop)
         rota__monitor_end(loop);
 }
 
-/* Follows callback_end(), once the caller's state is fit for more callbacks to see. */
+/* Runs the drain. Call it after callback_end(), once the caller's own state is consistent. */
 static inline void after_callback(rota_loop *loop)
 {
     loop->called_back = true;

@@ -44,7 +44,7 @@ void rota__listing_add(struct listing *listing, const char *kind, any_fn *functi
     va_start(arguments, format);
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
-    rota__culprit_fill(&listing->list[listing->count - 1], kind, function, detail);
+    rota__culprit_fill(&listing->entries[listing->count - 1], kind, function, detail);
 }
 
 void rota__listing_add_queue(struct listing *listing, const char *kind, const struct queue *queue)

@@ -8,20 +8,20 @@ struct function_name {
     char text[128];
 };
 
-/* Its symbol, or else its file and offset, as addr2line takes them. */
+/* The function's symbol, or else its file and offset, as addr2line takes them. */
 struct function_name rota__function_name(any_fn *function);
 /* `detail` may be empty. */
 void rota__culprit_fill(rota_culprit *culprit, const char *kind, any_fn *function,
                         const char *detail);
 
-/* A listing of what keeps a loop alive, in the making. */
+/* The result of rota_loop_list_alive(), while it is being filled. */
 struct listing {
-    rota_culprit *list;
+    rota_culprit *entries;
     size_t capacity;
-    size_t count;
+    size_t count; /* including the entries that did not fit */
 };
 
-/* Adds one, with a detail as printf would make it. */
+/* Adds an entry, whose detail is formatted as by printf. */
 __attribute__((format(printf, 4, 5))) void rota__listing_add(struct listing *listing,
                                                              const char *kind, any_fn *function,
                                                              const char *format, ...);

@@ -14,7 +14,7 @@ static COLD int enqueue_slowly(rota_loop *loop, struct queue *queue, rota_fn *fn
 
 static inline int enqueue(rota_loop *loop, struct queue *queue, rota_fn *fn, void *arg)
 {
-    if (UNLIKELY(!fn || !drain_has_room(queue)))
+    if (UNLIKELY(!fn || !queue_has_room(queue)))
         return enqueue_slowly(loop, queue, fn, arg);
     queue_push(queue, fn, arg);
     return 0;
@@ -47,6 +47,10 @@ static inline void run_all(rota_loop *loop, struct queue *queue, const char *kin
 
 void rota__drain(rota_loop *loop)
 {
+    ASSERT(loop->running || loop->freeing);
+    ASSERT(!loop->draining);
+    if (ASSERTIONS_ARE_ON)
+        loop->draining = true;
     loop->called_back = true;
     if (UNLIKELY(loop->monitored))
         rota__monitor_drain(loop, true);
@@ -61,10 +65,13 @@ void rota__drain(rota_loop *loop)
     } while (drain_is_due(loop));
     if (UNLIKELY(loop->monitored))
         rota__monitor_drain(loop, false);
+    if (ASSERTIONS_ARE_ON)
+        loop->draining = false;
 }
 
 void rota__drain_drop(rota_loop *loop)
 {
+    ASSERT(loop->freeing);
     loop->ticks.head = loop->ticks.tail;
     loop->microtasks.head = loop->microtasks.tail;
 }

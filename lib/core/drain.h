@@ -6,14 +6,8 @@
 
 /* Runs all ticks, then all microtasks, until both queues are empty. */
 void rota__drain(rota_loop *loop);
-/* The loop is being freed: what is queued will not run. */
+/* Empties both queues without running them, for a loop that is being freed. */
 void rota__drain_drop(rota_loop *loop);
-
-/* A call that was pushed into reserved room counts twice, so the sum can pass the capacity. */
-static inline bool drain_has_room(const struct queue *queue)
-{
-    return LIKELY(queue->tail - queue->head + queue->reserved < queue->capacity);
-}
 
 static inline bool drain_is_due(const rota_loop *loop)
 {

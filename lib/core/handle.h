@@ -3,8 +3,9 @@
  * A module describes itself in a static `struct kind`. The first use in a loop gives it a `part`
  * there: a slab of its handles, and state of its own.
  *
- * A handle's life: open; closed, when the program's calls stop finding it; then, once nothing holds
- * it, finished in the close phase and freed.
+ * A handle starts open. Once it is closed, the program's calls no longer find it. The library's
+ * code can hold a handle to keep its memory. When a closed handle has no holds left, the next close
+ * phase finishes and frees it.
  */
 #ifndef ROTA_CORE_HANDLE_H
 #define ROTA_CORE_HANDLE_H
@@ -17,7 +18,7 @@ enum { HANDLE_CLOSED = 1, HANDLE_UNREF = 2, HANDLE_PENDING = 4 };
 struct handle {
     uint32_t generation;
     uint32_t index;
-    struct handle *next; /* in the pending or the closing list */
+    struct fifo_node node; /* in the pending or the closing list */
     uint32_t holds;
     uint8_t slot; /* its kind's */
     uint8_t flags;
@@ -31,15 +32,15 @@ struct kind {
     size_t handle_size; /* 0 for a module with state only */
     size_t state_size;
 
-    /* The state, which starts zeroed. When the loop is freed, cancel runs first, then every handle
-     * is aborted and finished, then close runs; modules that were opened later go earlier. */
+    /* `open` is given zeroed state. When the loop is freed, every `cancel` runs, then every handle
+     * is aborted and finished, then every `close` runs. Each step takes the newest part first. */
     int (*open)(rota_loop *loop, void *state);
     void (*cancel)(rota_loop *loop, void *state);
     void (*close)(rota_loop *loop, void *state);
     /* Runs once after rota__part_want_flush(), before the loop next polls, turns to slow work or
-     * returns. It sends what has been gathered, and calls nobody back. */
+     * returns. It sends what has been gathered, and runs no callback. */
     void (*flush)(rota_loop *loop, void *state);
-    /* Runs in the poll phase after any rota__loop_wake(), whoever it was meant for. */
+    /* Runs in the poll phase after any rota__loop_wake(), even one meant for another part. */
     void (*woken)(rota_loop *loop, void *state);
     /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. A kind
      * may bring loop->next_trim forward. */
@@ -54,19 +55,19 @@ struct kind {
      * forked child or on a new thread, this can come with operations unfinished. */
     void (*finish)(rota_loop *loop, struct handle *handle);
 
-    /* For statistics and listings. A kind with a name has its handles counted and listed, by
-     * `describe` while they are open; `tally` and `list` add what the module keeps in other ways.
-     */
+    /* For statistics and listings. If the kind has a name, its handles are counted and listed, and
+     * `describe` writes the entry of an open one. `tally` counts, and `list` lists, the module's
+     * objects that are not handles. */
     void (*describe)(struct handle *handle, struct listing *listing);
     void (*tally)(rota_loop *loop, void *state, rota_stats *stats);
     void (*list)(rota_loop *loop, void *state, struct listing *listing);
 
-    atomic_uint slot; /* in loop->parts, from its first use in the process; parts[0] stays NULL */
+    atomic_uint slot; /* its index in loop->parts; 0 until first used, and parts[0] is NULL */
 };
 
 struct part {
     struct kind *kind;
-    struct part *older;
+    struct lifo_node node;
     struct slab handles;
     max_align_t state[];
 };
@@ -80,12 +81,13 @@ int rota__handle_new(rota_loop *loop, struct kind *kind, struct handle **handle)
 void rota__handle_discard(rota_loop *loop, struct handle *handle);
 /* Closing twice is harmless. */
 void rota__handle_close(rota_loop *loop, struct handle *handle);
+/* Undoes one handle_hold(). */
 void rota__handle_release(rota_loop *loop, struct handle *handle);
-/* Asks for one call of `pending`, for news that must not be told from inside the present call. */
+/* Asks for one call of `pending`, for a callback that must not run inside the present call. */
 void rota__handle_defer(rota_loop *loop, struct handle *handle);
-/* Stops it keeping the loop alive, until it is closed. */
+/* Stops it keeping the loop alive. Closing the handle undoes this, but it may be called again. */
 void rota__handle_unref(rota_loop *loop, struct handle *handle);
-/* The whole of a public ref or unref call. */
+/* Implements a public ref or unref call. */
 int rota__handle_set_ref(rota_loop *loop, struct kind *kind, uint64_t id, bool ref);
 
 /* For `tally`: adds a kind to the statistics. */
@@ -94,10 +96,13 @@ void rota__stats_count(rota_stats *stats, const char *kind, size_t count);
 /* For the core. */
 void rota__run_pending(rota_loop *loop);
 void rota__run_closing(rota_loop *loop);
-void rota__parts_abort(rota_loop *loop);
-void rota__parts_close(rota_loop *loop);
 void rota__parts_trim(rota_loop *loop);
 void rota__parts_woken(rota_loop *loop);
+/* The steps of freeing a loop, in order. */
+void rota__parts_cancel(rota_loop *loop);
+void rota__handles_abort(rota_loop *loop);
+void rota__handles_finish(rota_loop *loop);
+void rota__parts_close(rota_loop *loop);
 
 static inline struct part *part_find(const rota_loop *loop, struct kind *kind)
 {
@@ -107,11 +112,13 @@ static inline struct part *part_find(const rota_loop *loop, struct kind *kind)
 /* The part must be open. */
 static inline void *part_state(const rota_loop *loop, struct kind *kind)
 {
+    ASSERT(part_find(loop, kind));
     return part_find(loop, kind)->state;
 }
 
 static inline void rota__part_want_flush(rota_loop *loop, struct kind *kind)
 {
+    ASSERT(kind->flush && part_find(loop, kind));
     loop->flush_wanted |= UINT64_C(1) << atomic_load_explicit(&kind->slot, memory_order_relaxed);
 }
 
@@ -127,7 +134,8 @@ static inline bool handle_is_closed(const struct handle *handle)
     return handle->flags & HANDLE_CLOSED;
 }
 
-/* The open object that a public handle names; or NULL, and the call returns stale_error(). */
+/* The open object that a public handle names; or NULL, for which the caller returns stale_error().
+ */
 static inline void *handle_find(const rota_loop *loop, struct kind *kind, uint64_t id)
 {
     struct handle *handle = handle_find_any(loop, kind, id);
@@ -142,6 +150,8 @@ static inline uint64_t handle_id(const struct handle *handle)
 /* Puts off finishing until rota__handle_release(). The handle is open, or held already. */
 static inline void handle_hold(struct handle *handle)
 {
+    ASSERT(handle->generation != 0);
+    ASSERT(!handle_is_closed(handle) || handle->holds > 0);
     handle->holds++;
 }
 

@@ -5,6 +5,7 @@
 #include "backends/backend.h"
 #include "base/blocks.h"
 #include "base/clock.h"
+#include "base/list.h"
 #include "base/queue.h"
 #include "base/wheel.h"
 #include "core/meter.h"
@@ -20,17 +21,12 @@ enum extra_phase { PHASE_TASKS, PHASE_FRAME, PHASE_IDLE, EXTRA_PHASES };
 
 typedef void loop_hook(rota_loop *loop);
 
-struct handle_list {
-    struct handle *first;
-    struct handle *last;
-};
-
 struct rota_loop {
     unsigned epoch; /* differs from rota__epoch in a forked child, and while being freed */
     bool drain_per_phase;
-    bool called_back;    /* in this turn */
+    bool called_back;    /* a callback has run in this turn */
     uint8_t timer_level; /* the nesting level of the running callback */
-    bool monitored;
+    bool monitored;      /* a stall hook or a trace is on; see monitor.c */
     struct queue ticks;
     struct queue microtasks;
     loop_hook *after_drain; /* runs once, when a drain next ends; it may queue more */
@@ -38,29 +34,29 @@ struct rota_loop {
     struct backend *backend; /* NULL during the last of the close callbacks */
     size_t alive;            /* things that keep the loop running */
     size_t operations;       /* that the backend has yet to finish */
-    size_t outstanding; /* jobs, file operations and look-ups: they hold a virtual clock still */
+    size_t outstanding; /* jobs, file operations and look-ups, for which a virtual clock waits */
     struct queue immediates;
-    struct prepare_hook *prepare_hooks;
-    struct handle_list pending;
-    struct handle_list closing;
+    struct list prepare_hooks;
+    struct fifo pending;   /* handles that wait for the pending phase */
+    struct fifo closing;   /* handles that wait for the close phase */
     uint64_t flush_wanted; /* a bit for each of `parts` */
     /* Each is set only while it has work to do now, and keeps the loop alive and awake. */
     loop_hook *phases[EXTRA_PHASES];
     struct part *parts[MAX_KINDS];
-    struct part *newest_part;
+    struct lifo open_parts; /* the same parts, newest first */
 
     struct meter meter;
     rota_clock clock;
     int64_t virtual_now;
     int64_t spin;
-    uint64_t buffer_limit; /* as it was given */
+    uint64_t buffer_limit; /* the option as given; 0 for the default */
     int64_t next_trim;
-    uint64_t last_prepare_id;
     bool nested_clamp;
     bool running;
+    bool draining; /* kept only for assertions */
     bool has_thread;
-    bool free_requested; /* from one of its own callbacks */
-    bool kept_by_main;   /* then such a request only stops it */
+    bool free_requested; /* rota_loop_free() was called from one of its callbacks */
+    bool kept_by_main;   /* rota_main() frees it, so such a call only stops it */
     bool freeing;
     int failure; /* ends the run, which returns it */
     pthread_t thread;
@@ -71,13 +67,16 @@ struct rota_loop {
     struct memory memory;
     struct slab timers;
     struct blocks blocks;
-    atomic_uint signals; /* see wake.h. Other threads write it, so it stands away from the rest */
+    atomic_uint wake_state; /* see wake.h; other threads write it, so it is far from hot fields */
     struct wheel wheel;
 };
 
 /* Changes in the child of each fork. */
 extern HIDDEN unsigned rota__epoch;
 
+/* Arranges for rota__epoch to change. Calling it again does nothing. */
+void rota__watch_for_forks(void);
+/* The error for a loop that is not usable; see loop_check(). */
 int rota__loop_refusal(const rota_loop *loop);
 /* Checks that this thread may drive the loop now. The first to ask owns it. */
 int rota__loop_claim(rota_loop *loop);

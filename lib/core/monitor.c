@@ -25,7 +25,7 @@ struct monitor {
     unsigned depth;
     struct {
         struct activity activity;
-        int64_t blamed; /* time within it that has been reported already */
+        int64_t reported; /* time in nested callbacks that were reported as slow */
     } running[DEEPEST];
 };
 
@@ -65,7 +65,7 @@ void rota__monitor_begin(rota_loop *loop, const char *kind, any_fn *fn)
     if (depth >= DEEPEST)
         return;
     monitor->running[depth].activity = (struct activity){kind, fn, clock_now()};
-    monitor->running[depth].blamed = 0;
+    monitor->running[depth].reported = 0;
 }
 
 void rota__monitor_end(rota_loop *loop)
@@ -75,20 +75,21 @@ void rota__monitor_end(rota_loop *loop)
     if (monitor->depth == 0 || --monitor->depth >= DEEPEST)
         return;
     const struct activity activity = monitor->running[monitor->depth].activity;
-    int64_t blamed = monitor->running[monitor->depth].blamed;
+    int64_t reported = monitor->running[monitor->depth].reported;
     int64_t now = clock_now();
     record(loop, monitor, &activity, now);
 
-    if (monitor->slow_callback.fn && now - activity.began - blamed > monitor->slow_callback.limit) {
+    if (monitor->slow_callback.fn &&
+        now - activity.began - reported > monitor->slow_callback.limit) {
         report(loop, monitor, monitor->slow_callback, &activity, now - activity.began);
-        blamed = clock_now() - activity.began;
+        reported = clock_now() - activity.began;
     }
     if (monitor->endless_drain.fn && monitor->drain.name && now >= monitor->drain_report_at) {
         report(loop, monitor, monitor->endless_drain, &activity, now - monitor->drain.began);
         monitor->drain_report_at = time_after(clock_now(), monitor->endless_drain.limit);
     }
     if (monitor->depth > 0)
-        monitor->running[monitor->depth - 1].blamed += blamed;
+        monitor->running[monitor->depth - 1].reported += reported;
 }
 
 void rota__monitor_drain(rota_loop *loop, bool beginning)
@@ -103,7 +104,7 @@ void rota__monitor_drain(rota_loop *loop, bool beginning)
 void rota__monitor_phase(rota_loop *loop, const char *name)
 {
     struct monitor *monitor = part_state(loop, &monitor_kind);
-    /* Only here is it certain that no callback will be left without its end. */
+    /* Monitoring is switched off only between phases, when no callback is being timed. */
     if (!monitor->trace) {
         loop->monitored = monitor->slow_callback.fn || monitor->endless_drain.fn;
         return;

@@ -11,7 +11,7 @@ void rota__run_prepare_hooks(rota_loop *loop);
 void rota__loop_flush(rota_loop *loop);
 /* Waits for at most `max_wait`, or until the next timer, and delivers what arrives. */
 int rota__run_poll(rota_loop *loop, int64_t max_wait);
-/* For while loop->memory.surplus is set. Returns when to call it again, in real time. */
+/* Call this while loop->memory.surplus is set. Returns the real time of the next trim, or NEVER. */
 int64_t rota__trim_when_due(rota_loop *loop);
 /* Whether there is work that needs no waiting. */
 bool rota__loop_is_busy(const rota_loop *loop);

@@ -32,7 +32,7 @@ bool rota__loop_is_busy(const rota_loop *loop)
 static int check_without_waiting(rota_loop *loop)
 {
     int found = loop->backend->calls->wait(loop->backend, 0);
-    return found ? found : signal_is_set(loop, SIGNAL_STOP | SIGNAL_WAKE);
+    return found ? found : wake_flag_is_set(loop, WAKE_STOP | WAKE_PARTS);
 }
 
 static int spin_then_sleep(rota_loop *loop, int64_t deadline)
@@ -46,11 +46,11 @@ static int spin_then_sleep(rota_loop *loop, int64_t deadline)
         } while (clock_now() < SMALLER(end, deadline));
     }
     int found = loop->backend->calls->wait(loop->backend, fall_asleep(loop) ? deadline : 0);
-    signal_take(loop, SIGNAL_ASLEEP);
+    wake_flag_take(loop, WAKE_ASLEEP);
     return found;
 }
 
-static void begin_rest(rota_loop *loop, int64_t deadline)
+static void begin_sleep(rota_loop *loop, int64_t deadline)
 {
     if (UNLIKELY(loop->monitored))
         rota__monitor_rest(loop);
@@ -59,7 +59,7 @@ static void begin_rest(rota_loop *loop, int64_t deadline)
 
 static int sleep_until(rota_loop *loop, int64_t deadline)
 {
-    begin_rest(loop, deadline);
+    begin_sleep(loop, deadline);
     int found = spin_then_sleep(loop, deadline);
     meter_wake(&loop->meter);
     return found;
@@ -116,13 +116,14 @@ int rota__run_poll(rota_loop *loop, int64_t max_wait)
 {
     if (loop_is_forked(loop))
         return -ECHILD;
+    ASSERT(!drain_is_due(loop));
     flush_output(loop);
     int found = collect(loop, max_wait);
     if (found < 0)
         return found;
     if (found)
         rota__run_completions(loop);
-    if (UNLIKELY(signal_take(loop, SIGNAL_WAKE)))
+    if (UNLIKELY(wake_flag_take(loop, WAKE_PARTS)))
         rota__parts_woken(loop);
     return 0;
 }
@@ -135,7 +136,7 @@ int rota_loop_fd(const rota_loop *loop)
 
 int rota_loop_timeout(rota_loop *loop)
 {
-    /* The step that follows reports whatever is wrong. */
+    /* The caller's next rota_loop_step() returns the error. */
     if (rota__loop_claim(loop) != 0)
         return 0;
     flush_output(loop);
@@ -144,7 +145,7 @@ int rota_loop_timeout(rota_loop *loop)
         return 0;
     int64_t deadline = timer_deadline(loop);
     if (!loop->meter.asleep)
-        begin_rest(loop, deadline);
+        begin_sleep(loop, deadline);
     if (loop->memory.surplus && loop->next_trim)
         deadline = SMALLER(deadline, loop->next_trim);
     if (deadline == NEVER)

@@ -1,11 +1,11 @@
-/* Prepare hooks. They form a ring in starting order, and the loop points to the newest. */
+/* Prepare hooks, which run before each poll in the order in which they were started. */
 #include "core/callback.h"
 #include "core/handle.h"
 #include "core/phases.h"
 
 struct prepare_hook {
     struct handle handle;
-    struct prepare_hook *next;
+    struct list_node node;
     rota_fn *fn; /* NULL once cancelled; the phase unlinks it */
     void *arg;
 };
@@ -18,12 +18,11 @@ int rota_prepare_start(rota_loop *loop, rota_fn *fn, void *arg, rota_prepare *re
     int error = fn ? rota__handle_new(loop, &hook_kind, &handle) : -EINVAL;
     if (error)
         return error;
-    rota__handle_set_ref(loop, &hook_kind, handle_id(handle), false);
+    rota__handle_unref(loop, handle);
     struct prepare_hook *hook = (struct prepare_hook *)handle;
-    struct prepare_hook *before = loop->prepare_hooks ? loop->prepare_hooks : hook;
-    *hook = (struct prepare_hook){*handle, hook, fn, arg};
-    hook->next = before->next;
-    before->next = loop->prepare_hooks = hook;
+    hook->fn = fn;
+    hook->arg = arg;
+    list_append(&loop->prepare_hooks, &hook->node);
     if (result)
         *result = (rota_prepare){loop, handle_id(handle)};
     return 0;
@@ -40,19 +39,13 @@ int rota_prepare_cancel(rota_prepare handle)
 
 static void drop_cancelled(rota_loop *loop)
 {
-    struct prepare_hook *newest = loop->prepare_hooks;
-    struct prepare_hook *before = newest;
-    for (bool last = false; !last;) {
-        struct prepare_hook *hook = before->next;
-        last = hook == newest;
-        if (hook->fn) {
-            before = hook;
-            continue;
+    for (struct list_node *next, *node = loop->prepare_hooks.first; node; node = next) {
+        struct prepare_hook *hook = CONTAINER_OF(node, struct prepare_hook, node);
+        next = node->next;
+        if (!hook->fn) {
+            list_remove(&loop->prepare_hooks, node);
+            rota__handle_discard(loop, &hook->handle);
         }
-        if (last)
-            loop->prepare_hooks = before == hook ? NULL : before;
-        before->next = hook->next;
-        rota__handle_discard(loop, &hook->handle);
     }
 }
 
@@ -60,12 +53,13 @@ void rota__run_prepare_hooks(rota_loop *loop)
 {
     /* These run in every turn, so they are no reason for a step to return early. */
     bool called_back = loop->called_back;
-    const struct prepare_hook *newest = loop->prepare_hooks;
-    const struct prepare_hook *hook = newest;
-    do {
-        hook = hook->next;
+    /* A hook that is started during the phase waits for the next turn. */
+    const struct list_node *last = loop->prepare_hooks.last;
+    LIST_FOR_EACH (&loop->prepare_hooks, struct prepare_hook, node, hook) {
         CALL_BACK(loop, "prepare", hook->fn, loop, hook->arg);
-    } while (hook != newest);
+        if (&hook->node == last)
+            break;
+    }
     drain(loop);
     drop_cancelled(loop);
     loop->called_back = called_back;

@@ -24,13 +24,14 @@ static inline void skip_cancelled_requests(struct queue *queue)
         queue->head++;
 }
 
-/* Its `fn` is NULL if the id is stale. */
+/* Returns the call, whose `fn` is NULL if the id is stale. */
 static inline struct call request_remove(rota_loop *loop, struct queue *queue, uint64_t id)
 {
     if (id <= queue->head || id > queue->tail)
         return (struct call){0};
     struct call call = *queue_at(queue, id - 1);
     queue_at(queue, id - 1)->fn = NULL;
+    ASSERT_IF(call.fn, loop->alive > 0);
     loop->alive -= call.fn != NULL;
     skip_cancelled_requests(queue);
     return call;
@@ -40,6 +41,7 @@ static inline struct call request_remove(rota_loop *loop, struct queue *queue, u
 static inline struct call request_take_first(rota_loop *loop, struct queue *queue)
 {
     struct call call = queue_pop(queue);
+    ASSERT(call.fn && loop->alive > 0);
     loop->alive--;
     skip_cancelled_requests(queue);
     return call;

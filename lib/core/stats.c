@@ -55,7 +55,7 @@ int rota_loop_stats(rota_loop *loop, rota_stats *stats)
     read_meter(loop, stats);
     rota__stats_count(stats, "timer", count_timers(loop));
     rota__stats_count(stats, "immediate", queue_live_calls(&loop->immediates));
-    for (struct part *part = loop->newest_part; part; part = part->older) {
+    LIST_FOR_EACH (&loop->open_parts, struct part, node, part) {
         if (part->kind->name)
             rota__stats_count(stats, part->kind->name, part->handles.live);
         if (part->kind->tally)
@@ -99,7 +99,7 @@ int64_t rota_loop_list_alive(rota_loop *loop, rota_culprit *list, size_t capacit
     struct listing listing = {list, capacity, 0};
     list_timers(loop, &listing);
     rota__listing_add_queue(&listing, "immediate", &loop->immediates);
-    for (struct part *part = loop->newest_part; part; part = part->older) {
+    LIST_FOR_EACH (&loop->open_parts, struct part, node, part) {
         if (part->kind->name)
             list_handles(part, &listing);
         if (part->kind->list)

@@ -20,8 +20,9 @@ static inline void arm(rota_loop *loop, struct timer *timer, uint32_t index, int
     rota__wheel_arm(&loop->wheel, index, time_after(now, LARGER(period, shortest)));
 }
 
-/* Here and in a restart the clock is read first. Reading it waits for every earlier instruction, so
- * only the cache misses that come after it can overlap with the caller's next ones. */
+/* This and rota_timer_restart() read the clock before they touch the timer. The read waits for
+ * every earlier instruction, so a cache miss before it could not overlap with the caller's later
+ * work. */
 static inline int create(rota_loop *loop, uint8_t flags, int64_t period, rota_fn *fn, void *arg,
                          rota_timer *handle)
 {
@@ -51,6 +52,7 @@ static inline int create(rota_loop *loop, uint8_t flags, int64_t period, rota_fn
 
 static inline void destroy(rota_loop *loop, const struct timer *timer, uint32_t index)
 {
+    ASSERT(timer->flags & TIMER_UNREF || loop->alive > 0);
     loop->alive -= !(timer->flags & TIMER_UNREF);
     wheel_disarm(&loop->wheel, index);
     slab_free(&loop->timers, index);
@@ -127,6 +129,7 @@ static void fire(rota_loop *loop, uint32_t index)
 {
     struct timer *timer = slab_at(&loop->timers, index);
     const struct timer before = *timer;
+    ASSERT(before.generation != 0 && loop->timer_level == 0);
     wheel_disarm(&loop->wheel, index);
     if (UNLIKELY(before.flags & TIMER_ALARM)) {
         before.fn(loop, before.arg);
@@ -140,7 +143,7 @@ static void fire(rota_loop *loop, uint32_t index)
     callback_end(loop);
     loop->timer_level = 0;
 
-    /* Unless the callback cancelled or restarted it. */
+    /* A timer that its callback cancelled or restarted is left as it is. */
     if (timer->generation == before.generation && !wheel_is_armed(&loop->wheel, index)) {
         if (before.flags & TIMER_REPEATS)
             arm(loop, timer, index, began, before.period, before.level);
@@ -170,7 +173,7 @@ void rota__run_timers(rota_loop *loop)
 void rota__timers_trim(rota_loop *loop)
 {
     const struct slab *timers = &loop->timers;
-    /* What the slab has kept is the measure of recent need. */
+    /* The slab has just been trimmed, so its capacity says how many timers were needed recently. */
     rota__wheel_trim(&loop->wheel, rota__slab_index_limit(timers), timers->capacity);
 }
 

@@ -1,4 +1,4 @@
-/* Timers, and alarms: the library's own. */
+/* The program's timers, and alarms, which are timers for the library's own use. */
 #ifndef ROTA_CORE_TIMER_H
 #define ROTA_CORE_TIMER_H
 
@@ -19,8 +19,8 @@ struct timer {
 /* An alarm starts unset, has no minimum or clamp, keeps no loop alive, and lasts until
  * rota_timer_cancel(). `fn` is the library's: no drain follows it. */
 int rota__alarm_new(rota_loop *loop, rota_fn *fn, void *arg, rota_timer *alarm);
-/* `deadline` is on loop_now()'s clock; NEVER unsets it. One that has passed rings as soon as it
- * can: set from an alarm, perhaps before the next poll. Does nothing to a stale alarm. */
+/* `deadline` is on loop_now()'s clock; NEVER unsets it. With a deadline that has passed, the alarm
+ * fires in the next timer phase, or perhaps still in this one. Does nothing to a stale alarm. */
 void rota__alarm_set(rota_timer alarm, int64_t deadline);
 
 /* For the core. */

@@ -23,12 +23,12 @@ enum {
 
 struct trace {
     int fd;
-    int error; /* nothing more is added */
+    int error; /* once set, nothing more is added */
     int process;
     size_t limit;
     size_t written;
     size_t buffered;
-    /* Looking a name up takes microseconds. */
+    /* A cache, because looking a name up takes microseconds. */
     struct {
         any_fn *function;
         struct function_name name;
@@ -108,7 +108,7 @@ int rota__trace_open(struct memory *memory, const char *path, size_t limit, stru
     return 0;
 }
 
-/* A file may be called anything, so what is not plain text in JSON is replaced. */
+/* The name can contain a file's name, so characters that JSON would need escaped become '?'. */
 static const char *name_of(struct trace *trace, any_fn *function)
 {
     size_t slot = (uintptr_t)function / 16 % NAME_SLOTS;

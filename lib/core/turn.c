@@ -20,7 +20,7 @@ static inline void run_phase(rota_loop *loop, const char *name, loop_hook *phase
     drain(loop);
 }
 
-/* These may be slow, so replies leave first. */
+/* Tasks, frames and idle callbacks may be slow, so waiting output is sent before them. */
 static inline void run_extra_phase(rota_loop *loop, const char *name, enum extra_phase phase)
 {
     if (LIKELY(!loop->phases[phase]))
@@ -29,15 +29,17 @@ static inline void run_extra_phase(rota_loop *loop, const char *name, enum extra
     run_phase(loop, name, loop->phases[phase]);
 }
 
-/* A step has news for its caller once any callback has run, so then its poll does not wait. */
+/* rota_loop_step() should return soon after a callback has run, so then its poll does not wait. */
 static int turn(rota_loop *loop, int64_t max_wait, bool stepping)
 {
+    ASSERT(loop->running && !loop->freeing);
+    ASSERT(!drain_is_due(loop) && loop->timer_level == 0);
     loop->meter.turns++;
     if (loop->wheel.occupied_levels)
         run_phase(loop, "timers", rota__run_timers);
     if (loop->pending.first)
         run_phase(loop, "pending", rota__run_pending);
-    if (loop->prepare_hooks)
+    if (loop->prepare_hooks.first)
         run_phase(loop, "prepare", rota__run_prepare_hooks);
 
     announce(loop, "poll");
@@ -65,7 +67,7 @@ static int enter(rota_loop *loop)
     int error = rota__loop_claim(loop);
     if (error)
         return error;
-    signal_take(loop, SIGNAL_ASLEEP);
+    wake_flag_take(loop, WAKE_ASLEEP);
     if (UNLIKELY(loop->meter.asleep))
         meter_wake(&loop->meter);
     loop->running = true;
@@ -80,7 +82,7 @@ static int leave(rota_loop *loop, int error)
     rota__loop_flush(loop);
     if (UNLIKELY(loop->monitored))
         rota__monitor_rest(loop);
-    signal_take(loop, SIGNAL_STOP);
+    wake_flag_take(loop, WAKE_STOP);
     loop->running = false;
     if (!error)
         error = loop->failure;
@@ -97,9 +99,9 @@ int rota_loop_run(rota_loop *loop)
     int error = enter(loop);
     if (error)
         return error;
-    while (!error && !loop->failure && is_alive(loop) && !signal_is_set(loop, SIGNAL_STOP))
+    while (!error && !loop->failure && is_alive(loop) && !wake_flag_is_set(loop, WAKE_STOP))
         error = turn(loop, NEVER, false);
-    meter_sleep(&loop->meter, 0); /* until the next run is no lag */
+    meter_sleep(&loop->meter, 0); /* the time until the next run must not count as lag */
     error = leave(loop, error);
     return SMALLER(error, 0);
 }

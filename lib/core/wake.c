@@ -2,36 +2,36 @@
 
 #include <sched.h>
 
-static void send_signal(rota_loop *loop, unsigned signal)
+static void wake_for(rota_loop *loop, unsigned flag)
 {
-    unsigned before = atomic_load(&loop->signals);
+    unsigned before = atomic_load(&loop->wake_state);
     unsigned after;
     do {
-        after = before | signal;
-        if (before & SIGNAL_ASLEEP)
-            after = (after & ~SIGNAL_ASLEEP) + SIGNAL_WAKER;
-    } while (!atomic_compare_exchange_weak(&loop->signals, &before, after));
-    if (!(before & SIGNAL_ASLEEP))
+        after = before | flag;
+        if (before & WAKE_ASLEEP)
+            after = (after & ~WAKE_ASLEEP) + WAKE_ONE_WAKER;
+    } while (!atomic_compare_exchange_weak(&loop->wake_state, &before, after));
+    if (!(before & WAKE_ASLEEP))
         return;
     int saved_errno = errno;
     loop->backend->calls->wake(loop->backend);
     errno = saved_errno;
-    atomic_fetch_sub(&loop->signals, SIGNAL_WAKER);
+    atomic_fetch_sub(&loop->wake_state, WAKE_ONE_WAKER);
 }
 
 void rota__loop_wake(rota_loop *loop)
 {
-    send_signal(loop, SIGNAL_WAKE);
+    wake_for(loop, WAKE_PARTS);
 }
 
 void rota_loop_stop(rota_loop *loop)
 {
     if (loop && !loop_is_forked(loop))
-        send_signal(loop, SIGNAL_STOP);
+        wake_for(loop, WAKE_STOP);
 }
 
-void rota__wake_settle(rota_loop *loop)
+void rota__wait_for_wakers(rota_loop *loop)
 {
-    while (atomic_fetch_and(&loop->signals, ~SIGNAL_ASLEEP) >= SIGNAL_WAKER)
+    while (atomic_fetch_and(&loop->wake_state, ~WAKE_ASLEEP) >= WAKE_ONE_WAKER)
         sched_yield();
 }

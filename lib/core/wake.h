@@ -5,33 +5,35 @@
 
 #include "core/loop.h"
 
+/* The bits of loop->wake_state. */
 enum {
-    SIGNAL_STOP = 1,
-    SIGNAL_WAKE = 2,
-    SIGNAL_ASLEEP = 4,
-    SIGNAL_WAKER = 8, /* the bits from here up count threads that are inside the backend's wake */
+    WAKE_STOP = 1,      /* rota_loop_stop() was called */
+    WAKE_PARTS = 2,     /* rota__loop_wake() was called */
+    WAKE_ASLEEP = 4,    /* the loop may be blocked in the backend */
+    WAKE_ONE_WAKER = 8, /* the bits from here up count threads that are inside the backend's wake */
 };
 
 /* Has each part's `woken` run soon. The loop must not have been freed when this begins. */
 void rota__loop_wake(rota_loop *loop);
-/* Returns once no thread is still inside a wake or stop that the loop has noticed. */
-void rota__wake_settle(rota_loop *loop);
+/* Returns once no other thread is inside the backend's wake, so that the backend can be closed. */
+void rota__wait_for_wakers(rota_loop *loop);
 
-static inline bool signal_is_set(rota_loop *loop, unsigned signals)
+static inline bool wake_flag_is_set(rota_loop *loop, unsigned flags)
 {
-    return atomic_load_explicit(&loop->signals, memory_order_acquire) & signals;
+    return atomic_load_explicit(&loop->wake_state, memory_order_acquire) & flags;
 }
 
-/* Clears it, and returns whether it was set. */
-static inline bool signal_take(rota_loop *loop, unsigned signal)
+/* Clears the flag, and returns whether it was set. */
+static inline bool wake_flag_take(rota_loop *loop, unsigned flag)
 {
-    return signal_is_set(loop, signal) && atomic_fetch_and(&loop->signals, ~signal) & signal;
+    return wake_flag_is_set(loop, flag) && atomic_fetch_and(&loop->wake_state, ~flag) & flag;
 }
 
-/* False if the loop is wanted awake. Either way, take SIGNAL_ASLEEP afterwards. */
+/* Sets WAKE_ASLEEP, which the caller clears afterwards. False if a wake or stop has come already.
+ */
 static inline bool fall_asleep(rota_loop *loop)
 {
-    return !(atomic_fetch_or(&loop->signals, SIGNAL_ASLEEP) & (SIGNAL_STOP | SIGNAL_WAKE));
+    return !(atomic_fetch_or(&loop->wake_state, WAKE_ASLEEP) & (WAKE_STOP | WAKE_PARTS));
 }
 
 #endif
