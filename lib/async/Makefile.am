@@ -1,4 +1,5 @@
 LIBRARY_FILES += \
+	lib/async/adopt.c \
 	lib/async/await.c \
 	lib/async/cancel.c \
 	lib/async/chain.c \
@@ -10,10 +11,11 @@ LIBRARY_FILES += \
 	lib/async/main.c \
 	lib/async/promise.c \
 	lib/async/promise.h \
+	lib/async/promised.c \
 	lib/async/promised.h \
+	lib/async/reference.c \
 	lib/async/resolver.c \
 	lib/async/sleep.c \
-	lib/async/unhandled.c \
 	lib/async/value.c \
 	lib/async/value.h \
 	lib/async/waiters.c \

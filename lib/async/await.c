@@ -3,6 +3,7 @@
 #include "async/promise.h"
 #include "core/callback.h"
 
+/* The body of every fibre. It runs one function each time that the fibre is taken. */
 static void run_functions(struct context *context)
 {
     struct fibre *fibre = CONTAINER_OF(context, struct fibre, context);
@@ -21,12 +22,13 @@ static ALWAYS_INLINE void proceed(rota_loop *loop, struct promise *promise, bool
     struct promises *promises = promises_of(loop);
     struct fibre *outer = promises->running;
     struct fibre *fibre = promise->fibre;
+    ASSERT(fibre->promise == promise && !fibre->returned && fibre != outer);
     promises->running = fibre;
     fibre->in_drain = in_drain;
     callback_begin(loop, "async function", (any_fn *)fibre->fn);
     context_enter(&fibre->context);
     callback_end(loop);
-    fibre = promises->running; /* it may have passed control to another */
+    fibre = promises->running; /* suspend() may have passed control to another fibre */
     promises->running = outer;
     if (UNLIKELY(fibre->returned)) {
         promise = fibre->promise;
@@ -95,8 +97,9 @@ static COLD int64_t refuse(rota_promise handle, rota_value *value)
     return error;
 }
 
-/* If the drain would only go on to resume an async function, this one included, does so directly.
- */
+/* Returns when the function is resumed. If the next microtask would resume an async function, this
+ * one included, control goes straight to it. Through the drain, an await of await/functions/2 in
+ * rota-micro takes 29 ns instead of 11. */
 static ALWAYS_INLINE void suspend(rota_loop *loop, struct fibre *fibre)
 {
     struct queue *queue = &loop->microtasks;
@@ -106,6 +109,7 @@ static ALWAYS_INLINE void suspend(rota_loop *loop, struct fibre *fibre)
         return;
     }
     struct fibre *next = promise_begin_step(queue_pop(queue).arg)->fibre;
+    ASSERT(next->loop == loop && !next->returned);
     if (next == fibre)
         return;
     promises_of(loop)->running = next;
@@ -124,6 +128,8 @@ int64_t rota_await(rota_promise handle, rota_value *value)
     struct promise *promise = fibre->promise;
     promise_wait_for(loop, promise, handle);
     suspend(loop, fibre);
+    ASSERT(promises->running == fibre && fibre->promise == promise);
+    ASSERT(!promise->source && !(promise->flags & (PROMISE_QUEUED | PROMISE_SETTLED)));
 
     int64_t result = promise->value.result;
     if (value)

@@ -1,22 +1,10 @@
-/* Cancellation climbs from a promise to the operation that it waits for. That rejects, and the
- * rejection comes back down through the handlers like any other.
+/* Cancellation follows the chain of sources from a promise up to the operation that it waits for.
+ * That operation rejects, and the rejection comes back down through the handlers like any other.
  *
- * The climb stops below a promise that something else wants too, and cuts only this branch. If it
- * finds a step under way, PROMISE_CANCELLING follows the outcome to the next operation. */
+ * The search stops below a promise that something else wants too, and only this branch is rejected.
+ * If it finds a step that is queued or running, it sets PROMISE_CANCELLING there. The flag travels
+ * with the outcome, and cancels the next operation that the chain waits for. */
 #include "async/promise.h"
-
-void rota__promise_abort(rota_loop *loop, struct promise *promise)
-{
-    struct call hook = {0};
-    if (promise->flags & PROMISE_RESOLVER)
-        hook = promise->on_cancel;
-    else
-        promise->holds++; /* for the operation, which has yet to finish */
-    promise->flags &= ~(uint32_t)(PROMISE_RESOLVER | PROMISE_OPERATION);
-    promise_reject(loop, promise, -ECANCELED);
-    if (hook.fn)
-        hook.fn(loop, hook.arg);
-}
 
 static void cancel_operation(rota_loop *loop, struct promise *promise)
 {
@@ -28,25 +16,25 @@ static void cancel_operation(rota_loop *loop, struct promise *promise)
     }
 }
 
-/* An input is freed only by a step, so none is while it is listed. */
-static void list_inputs(const struct promise *combined, struct promise **branches)
+/* Only a step frees an input, so none is freed while it is in `branches`. */
+static void list_inputs(const struct promise *combined, struct lifo *branches)
 {
-    for (struct promise *input = combined->combined.inputs; input; input = input->input.next) {
+    LIST_FOR_EACH (&combined->combined.inputs, struct promise, input.node, input) {
         if (input->flags & PROMISE_LISTED)
             continue;
         input->flags |= PROMISE_LISTED;
-        input->input.next_listed = *branches;
-        *branches = input;
+        lifo_push(branches, &input->input.branch_node);
     }
 }
 
-static void cancel_branch(rota_loop *loop, struct promise *promise, struct promise **branches)
+static void cancel_branch(rota_loop *loop, struct promise *promise, struct lifo *branches)
 {
-    while (promise->source && !promise->source->holds && promise->next == promise)
+    while (promise->source && !promise->source->holds &&
+           ring_node_is_alone(&promise->reaction_node))
         promise = promise->source;
 
     if (promise->source) {
-        rota__promise_unsubscribe(promise);
+        promise_unsubscribe(promise);
         promise_deliver_error(loop, promise, -ECANCELED);
     } else if (promise->flags & PROMISE_RESOLVER) {
         rota__promise_abort(loop, promise);
@@ -54,9 +42,10 @@ static void cancel_branch(rota_loop *loop, struct promise *promise, struct promi
         cancel_operation(loop, promise);
     } else if (!(promise->flags & PROMISE_COMBINED)) {
         promise->flags |= PROMISE_CANCELLING;
-    } else if (promise->combined.inputs) {
+    } else if (promise->combined.inputs.first) {
         list_inputs(promise, branches);
     } else {
+        promise->flags &= ~(uint32_t)PROMISE_COMBINED; /* a race of no promises */
         promise_reject(loop, promise, -ECANCELED);
     }
 }
@@ -65,29 +54,16 @@ void rota__promise_cancel(rota_loop *loop, struct promise *promise)
 {
     if (promise->flags & PROMISE_SETTLED)
         return;
-    /* The hold ends the climb if promises wait for each other in a ring. */
+    /* The hold ends the search if promises wait for each other in a circle. */
     promise->holds++;
-    struct promise *branches = NULL;
+    struct lifo branches = {0};
     cancel_branch(loop, promise, &branches);
-    while (branches) {
-        struct promise *input = branches;
-        branches = input->input.next_listed;
+    while (branches.first) {
+        struct promise *input =
+            CONTAINER_OF(lifo_pop(&branches), struct promise, input.branch_node);
+        ASSERT(input->flags & PROMISE_LISTED);
         input->flags &= ~(uint32_t)PROMISE_LISTED;
         cancel_branch(loop, input, &branches);
     }
     rota__promise_release(loop, promise);
-}
-
-int rota_promise_cancel(rota_promise handle)
-{
-    struct promise *promise = promise_find(handle.loop, handle.id, PROMISE_OWNED);
-    if (!promise)
-        return rota__promise_error(handle.loop, handle);
-    if (promise->flags & PROMISE_ALIAS)
-        promise = promise->target;
-    if (promise->flags & PROMISE_SETTLED)
-        return -EALREADY;
-    promise->flags |= PROMISE_HANDLED;
-    rota__promise_cancel(handle.loop, promise);
-    return 0;
 }

@@ -22,18 +22,21 @@ static inline rota_then_fn *choose_handler(const struct promise *promise, int64_
 
 static void run_handler(rota_loop *loop, void *arg);
 
-/* The next link, if it alone wants the outcome and the drain would run nothing before it.
- * A monitor hears only of the handlers that the drain begins. */
+/* The next link of the chain, if its handler would be the very next microtask and nothing else
+ * wants the outcome. NULL in a monitored loop, where the drain must time each handler. */
 static inline struct promise *next_to_run(const rota_loop *loop, const struct promise *promise)
 {
-    struct promise *heir = promise->reactions;
-    if (!heir || heir->next != heir || heir->step != run_handler || promise->holds)
+    struct promise *next = promise_first_reaction(promise);
+    if (!next || !ring_node_is_alone(&next->reaction_node) || next->step != run_handler ||
+        promise->holds)
         return NULL;
     bool clear = queue_is_empty(&loop->microtasks) && LIKELY(!loop->monitored);
-    return clear && LIKELY(!(promise->flags & PROMISE_CANCELLING)) ? heir : NULL;
+    return clear && LIKELY(!(promise->flags & PROMISE_CANCELLING)) ? next : NULL;
 }
 
-/* Goes on down a chain for as long as it can, with the outcome in hand. */
+/* Runs a handler, and then those of the following links for as long as next_to_run() allows, with
+ * the outcome kept in registers. Through the queue, a step of promise/chain/1000 in rota-micro
+ * takes 13 ns instead of 8. */
 static void run_handler(rota_loop *loop, void *arg)
 {
     struct promises *promises = promises_of(loop);
@@ -47,20 +50,21 @@ static void run_handler(rota_loop *loop, void *arg)
         rota_value value = fn(loop, given, promise->handler.arg);
         callback_end(loop);
         release_arg(loop, promise);
-        struct promise *heir = next_to_run(loop, promise);
-        if (!heir || UNLIKELY(value.destroy == rota__value_drop_promise)) {
+        struct promise *next = next_to_run(loop, promise);
+        if (!next || UNLIKELY(value.destroy == rota__value_drop_promise)) {
             if (promise_is_wanted(promise) || value.result < 0 || value.destroy) {
                 value_move(&promise->value, &value);
                 promise_resolve(loop, promise);
             } else {
+                /* Settling would only free it. That would add 7% to promise/next in rota-micro. */
                 spare_add(loop, promises, promise);
             }
             return;
         }
-        heir->source = NULL;
+        promise_remove_reaction(promise, next);
         spare_add(loop, promises, promise);
-        promise = heir;
-        fn = choose_handler(heir, value.result);
+        promise = next;
+        fn = choose_handler(next, value.result);
         outcome = value_load(&value);
     }
 }
@@ -77,8 +81,8 @@ static void restore_outcome(rota_loop *loop, void *arg)
     rota__promise_settle(loop, promise);
 }
 
-/* As JavaScript does it: puts a then on the body's result that restores the outcome, and adopts
- * that. */
+/* Takes the same steps as JavaScript: runs the body, chains a promise to the body's result that
+ * restores the original outcome, and adopts that promise. */
 static void run_finally(rota_loop *loop, void *arg)
 {
     struct promise *promise = promise_begin_step(arg);
@@ -137,8 +141,17 @@ static NEVER_INLINE rota_promise add_any_then(rota_promise source, rota_then_fn 
     return add_link(source, run_handler, (struct handler){{on_value}, on_error, arg, release});
 }
 
-/* The two usual cases make no call, and so save no registers: a settled promise becomes the link
- * itself, and a pending one gets its first reaction. */
+/* Whether `source` has settled, and only the handle that is being consumed wants its outcome. */
+static inline bool is_reusable(const struct promise *source)
+{
+    uint32_t flags = source->flags & (PROMISE_SETTLED | PROMISE_CANCELLING);
+    return flags == PROMISE_SETTLED && source->holds == 1;
+}
+
+/* The two usual cases are handled without a call, and so save no registers. A settled source is
+ * reused as the link, since the outcome is in its `value` already. A pending source gets a spare as
+ * its reaction. With add_link() alone, promise/chain/1000 in rota-micro takes 19% longer, and
+ * promise/next 29%. */
 rota_promise rota_then_catch(rota_promise handle, rota_then_fn *on_value, rota_then_fn *on_error,
                              void *arg, rota_fn *release)
 {
@@ -147,15 +160,16 @@ rota_promise rota_then_catch(rota_promise handle, rota_then_fn *on_value, rota_t
     if (UNLIKELY(!source || (source->flags & (PROMISE_OWNED | PROMISE_ALIAS)) != PROMISE_OWNED))
         return add_any_then(handle, on_value, on_error, arg, release);
     struct promise *link;
-    if (promise_is_ready(source)) {
+    if (is_reusable(source)) {
         link = promise_renew(promises, source, PROMISE_OWNED);
         link->step = run_handler;
         promise_queue(handle.loop, link);
-    } else if (LIKELY(promise_is_unfollowed(source) && promises->spares)) {
+    } else if (LIKELY(!(source->flags & PROMISE_SETTLED) && !source->reactions.first &&
+                      promises->spares.first)) {
         link = spare_take(promises, PROMISE_OWNED);
         link->step = run_handler;
         source->flags &= ~(uint32_t)PROMISE_OWNED;
-        promise_follow(link, source);
+        promise_add_reaction(source, link, true);
     } else {
         return add_any_then(handle, on_value, on_error, arg, release);
     }

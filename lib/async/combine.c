@@ -1,5 +1,5 @@
 /* all, all-settled, any and race. Each input gets a reaction that reports to the combined promise,
- * whose `value` is meanwhile the list of outcomes. */
+ * whose `value` is meanwhile the array of outcomes. */
 #include "async/promise.h"
 
 /* Which outcomes of an input settle the combination at once. The others are collected. */
@@ -8,23 +8,25 @@ enum { VALUE_DECIDES = 1, ERROR_DECIDES = 2, RACE = VALUE_DECIDES | ERROR_DECIDE
 /* Inputs that are still pending keep running, but no longer refer to anything here. */
 static void dismiss_inputs(rota_loop *loop, struct promise *combined)
 {
-    for (struct promise *next, *input = combined->combined.inputs; input; input = next) {
-        next = input->input.next;
+    while (combined->combined.inputs.first) {
+        struct promise *input =
+            CONTAINER_OF(lifo_pop(&combined->combined.inputs), struct promise, input.node);
+        ASSERT(input->input.combined == combined);
         input->input.combined = NULL;
         if (input->source)
-            rota__promise_unsubscribe(input);
+            promise_unsubscribe(input);
         if (!(input->flags & PROMISE_QUEUED))
             promise_free(loop, input);
     }
     combined->flags &= ~(uint32_t)PROMISE_COMBINED;
 }
 
-static void settle_with_list(rota_loop *loop, struct promise *combined)
+static void settle_with_array(rota_loop *loop, struct promise *combined)
 {
-    rota_value *list = &combined->value;
+    rota_value *array = &combined->value;
     dismiss_inputs(loop, combined);
     if (combined->combined.rule == VALUE_DECIDES)
-        list->result = list->count ? list->items[0].result : -ENOENT;
+        array->result = array->count ? array->items[0].result : -ENOENT;
     rota__promise_settle(loop, combined);
 }
 
@@ -46,6 +48,7 @@ static void collect(rota_loop *loop, void *arg)
         promise_free(loop, input);
         return;
     }
+    ASSERT(combined->flags & PROMISE_COMBINED && combined->combined.waiting > 0);
     combined->flags |= input->flags & PROMISE_CANCELLING;
     if (combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {
         settle_early(loop, combined, input->value);
@@ -53,7 +56,7 @@ static void collect(rota_loop *loop, void *arg)
     }
     combined->value.items[input->input.position] = input->value;
     if (--combined->combined.waiting == 0)
-        settle_with_list(loop, combined);
+        settle_with_array(loop, combined);
 }
 
 static bool make_inputs(rota_loop *loop, struct promise *combined, size_t count)
@@ -65,8 +68,7 @@ static bool make_inputs(rota_loop *loop, struct promise *combined, size_t count)
         input->step = collect;
         input->input.combined = combined;
         input->input.position = count;
-        input->input.next = combined->combined.inputs;
-        combined->combined.inputs = input;
+        lifo_push(&combined->combined.inputs, &input->input.node);
     }
     return true;
 }
@@ -77,10 +79,10 @@ static struct promise *make_combined(rota_loop *loop, size_t count, uint8_t rule
     struct promise *combined = promise_new(loop, PROMISE_OWNED | PROMISE_COMBINED);
     if (!combined)
         return NULL;
-    combined->combined.inputs = NULL;
+    combined->combined.inputs = (struct lifo){0};
     combined->combined.waiting = count;
     combined->combined.rule = rule;
-    combined->value = rule == RACE ? plain_value(0) : rota__value_list(loop, count);
+    combined->value = rule == RACE ? plain_value(0) : rota__value_array(loop, count);
     if (combined->value.result >= 0 && make_inputs(loop, combined, count))
         return combined;
     dismiss_inputs(loop, combined);
@@ -100,10 +102,10 @@ static rota_promise combine(rota_loop *loop, const rota_promise *sources, size_t
             rota__promise_abandon(sources[i]);
         return failed_promise(loop, promise_refusal(loop));
     }
-    for (struct promise *input = combined->combined.inputs; input; input = input->input.next)
-        promise_wait_for(loop, input, sources[input->input.position]);
+    LIST_FOR_EACH (&combined->combined.inputs, struct promise, input.node, each)
+        promise_wait_for(loop, each, sources[each->input.position]);
     if (count == 0 && rule != RACE)
-        settle_with_list(loop, combined);
+        settle_with_array(loop, combined);
     return promise_handle(loop, combined);
 }
 

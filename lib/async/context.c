@@ -41,7 +41,7 @@ static int init_portably(struct context *context)
     return 0;
 }
 
-/* swapcontext(3) installs the signal mask of its target, which is first brought up to date. */
+/* swapcontext(3) installs its target's signal mask, so the present mask is stored there first. */
 void rota__context_swap(struct context *context, bool entering)
 {
     ucontext_t *from = entering ? &context->portable_outside : &context->portable_inside;
@@ -74,6 +74,7 @@ int rota__context_init(struct context *context, void *bottom, size_t size,
 
 void rota__context_destroy(struct context *context)
 {
+    ASSERT(!context->running);
 #ifdef WITH_TSAN
     __tsan_destroy_fiber(context->inside_fibre);
 #endif

@@ -7,7 +7,7 @@
 #ifndef ROTA_ASYNC_CONTEXT_H
 #define ROTA_ASYNC_CONTEXT_H
 
-#include "base/compiler.h"
+#include "base/assert.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -42,8 +42,10 @@ struct context {
     void (*main)(struct context *context);
     char *bottom;
     size_t size;
+    bool running; /* entered and not yet left; kept only for assertions */
 #ifdef WITH_ASAN
     void *fake_stack;
+    bool was_passed_to; /* it was last resumed by context_pass(), not by context_enter() */
     const void *outside_bottom;
     size_t outside_size;
 #endif
@@ -110,7 +112,7 @@ static ALWAYS_INLINE void switch_registers(struct registers *from, struct regist
                      :
                      : "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13",
                        "x14", "x15", "x16", "x17",
-#ifdef __ELF__ /* elsewhere the platform keeps it */
+#ifdef __ELF__ /* other platforms reserve x18 */
                        "x18",
 #endif
                        "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x30",
@@ -139,11 +141,20 @@ static ALWAYS_INLINE void context_switch(struct context *context, bool entering)
 #endif
 }
 
-/* Returns when the context is left. */
+static ALWAYS_INLINE void context_set_running(struct context *context, bool running)
+{
+    ASSERT(context->running != running);
+    if (ASSERTIONS_ARE_ON)
+        context->running = running;
+}
+
+/* Returns when the context is left, or one that it has passed control to. */
 static ALWAYS_INLINE void context_enter(struct context *context)
 {
+    context_set_running(context, true);
 #ifdef WITH_ASAN
     void *fake_stack;
+    context->was_passed_to = false;
     __sanitizer_start_switch_fiber(&fake_stack, context->bottom, context->size);
 #endif
 #ifdef WITH_TSAN
@@ -156,18 +167,24 @@ static ALWAYS_INLINE void context_enter(struct context *context)
 #endif
 }
 
+/* The first thing to run on the stack of a context after each switch to it. */
 static ALWAYS_INLINE void context_arrive(struct context *context)
 {
 #ifdef WITH_ASAN
-    __sanitizer_finish_switch_fiber(context->fake_stack, &context->outside_bottom,
-                                    &context->outside_size);
+    /* ASan reports the stack that was just left. After a pass, that is not the one to return to. */
+    if (context->was_passed_to)
+        __sanitizer_finish_switch_fiber(context->fake_stack, NULL, NULL);
+    else
+        __sanitizer_finish_switch_fiber(context->fake_stack, &context->outside_bottom,
+                                        &context->outside_size);
 #endif
-    (void)context;
+    ASSERT(context->running);
 }
 
 /* Returns when the context is entered again, which it never is if this is `for_good`. */
 static ALWAYS_INLINE void context_leave(struct context *context, bool for_good)
 {
+    context_set_running(context, false);
 #ifdef WITH_ASAN
     __sanitizer_start_switch_fiber(for_good ? NULL : &context->fake_stack, context->outside_bottom,
                                    context->outside_size);
@@ -180,26 +197,39 @@ static ALWAYS_INLINE void context_leave(struct context *context, bool for_good)
     context_arrive(context);
 }
 
-/* Leaves one context and enters another in its place, with a single switch and no mispredicted
- * returns. Only where context_can_pass(). */
-static ALWAYS_INLINE void context_pass(struct context *from, struct context *to)
+/* False where switching goes through swapcontext(3). */
+static inline bool context_can_pass(const struct context *context)
 {
-    to->outside = from->outside;
-#if defined(SWITCH_X86_64) || defined(SWITCH_AARCH64)
-    switch_registers(&from->inside, &to->inside);
+#ifdef SWITCH_PORTABLE
+    return !context->portable;
+#else
+    (void)context;
+    return true;
 #endif
 }
 
-static inline bool context_can_pass(const struct context *context)
+/* Leaves `from` and enters `to` in its place, with a single switch and no mispredicted returns.
+ * When `to` is left, control goes to whoever entered `from`. Returns when `from` is resumed. */
+static ALWAYS_INLINE void context_pass(struct context *from, struct context *to)
 {
-    (void)context;
-#if defined(WITH_ASAN) || defined(WITH_TSAN)
-    return false;
-#elif defined(SWITCH_PORTABLE)
-    return !context->portable;
-#else
-    return true;
+    ASSERT(context_can_pass(from) && context_can_pass(to));
+    context_set_running(to, true);
+    context_set_running(from, false);
+    to->outside = from->outside;
+#ifdef WITH_ASAN
+    to->was_passed_to = true;
+    to->outside_bottom = from->outside_bottom;
+    to->outside_size = from->outside_size;
+    __sanitizer_start_switch_fiber(&from->fake_stack, to->bottom, to->size);
 #endif
+#ifdef WITH_TSAN
+    to->outside_fibre = from->outside_fibre;
+    __tsan_switch_to_fiber(to->inside_fibre, 0);
+#endif
+#if defined(SWITCH_X86_64) || defined(SWITCH_AARCH64)
+    switch_registers(&from->inside, &to->inside);
+#endif
+    context_arrive(from);
 }
 
 #endif

@@ -1,11 +1,11 @@
-/* The pool of guarded stacks on which async functions run. */
+/* Fibres: the guarded stacks on which async functions run. Idle ones are kept for reuse. */
 #ifndef ROTA_ASYNC_FIBRE_H
 #define ROTA_ASYNC_FIBRE_H
 
 #include "async/context.h"
 #include "core/loop.h"
 
-/* It lives at the top of its own stack. */
+/* This struct is stored at the top of the stack that it describes. */
 struct fibre {
     rota_loop *loop;
     struct promise *promise; /* of its function; NULL when it has none */
@@ -13,13 +13,14 @@ struct fibre {
     void *arg;
     bool returned;
     bool in_drain; /* it was entered by a microtask */
-    struct fibre *next_idle;
+    struct lifo_node idle_node;
     void *mapping;
     size_t mapped;
     struct context context;
 };
 
-/* `main` is where a new fibre begins. Entered without a promise, it must leave for good. */
+/* A new fibre begins in `main`. When `main` is entered and finds no promise, the fibre is being
+ * destroyed, and it must call context_leave() with `for_good`. */
 int rota__fibre_take(rota_loop *loop, void (*main)(struct context *context), struct fibre **fibre);
 void rota__fibre_give_back(struct fibre *fibre);
 

@@ -1,4 +1,4 @@
-/* A program's whole life on one loop. */
+/* rota_main(): makes a loop, runs one async function on it, and frees it. */
 #include "core/loop.h"
 
 #include <errno.h>

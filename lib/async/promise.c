@@ -1,7 +1,8 @@
-/* How outcomes travel from promise to promise, and what becomes of them when the loop is freed. */
+/* The life of a promise: allocating it, settling it, reporting a rejection that nobody handles, and
+ * cancelling what is still pending when the loop is freed. */
 #include "async/promise.h"
 
-#include "core/drain.h"
+#include "core/callback.h"
 
 static int open_promises(rota_loop *loop, void *state)
 {
@@ -10,7 +11,8 @@ static int open_promises(rota_loop *loop, void *state)
     return 0;
 }
 
-/* The queue has been emptied, but a step owns a value and an arg, so it must still run. */
+/* Freeing the loop drops the program's microtasks. A queued step must still run, because it owns a
+ * value and an arg. */
 static void requeue_steps(rota_loop *loop, void *state)
 {
     struct promises *promises = state;
@@ -27,7 +29,7 @@ static bool is_pending(const struct promise *promise)
     return !(promise->flags & (PROMISE_SETTLED | PROMISE_ALIAS | PROMISE_SPARE));
 }
 
-/* Comes after every close callback, and cancels whatever those did not settle. */
+/* Runs after every close callback, and cancels whatever those did not settle. */
 static void close_promises(rota_loop *loop, void *state)
 {
     struct promises *promises = state;
@@ -37,10 +39,10 @@ static void close_promises(rota_loop *loop, void *state)
             rota__promise_abort(loop, promise);
     }
     drain(loop);
-    /* What still waits is waiting for itself, or for a race with no runners. */
+    /* What still waits is waiting for itself, or for a race of no promises. */
     SLAB_FOR_EACH (&promises->slab, index, promise) {
         if (is_pending(promise) && promise->source) {
-            rota__promise_unsubscribe(promise);
+            promise_unsubscribe(promise);
             promise_deliver_error(loop, promise, -ECANCELED);
             drain(loop);
         }
@@ -52,14 +54,13 @@ static void close_promises(rota_loop *loop, void *state)
     rota__slab_destroy(&promises->slab);
 }
 
-/* A few spares could pin many chunks of a burst that is over. */
+/* After a burst, a few spares could keep many of the slab's chunks from being given back. */
 static void drop_spares(rota_loop *loop, void *state)
 {
     struct promises *promises = state;
-    for (struct promise *spare; (spare = promises->spares) != NULL; promises->spare_count--) {
-        promises->spares = spare->next;
-        rota__promise_deallocate(loop, spare);
-    }
+    while (promises->spares.first)
+        rota__promise_deallocate(loop, spare_take(promises, 0));
+    ASSERT(promises->spare_count == 0);
 }
 
 static void tally_promises(rota_loop *loop, void *state, rota_stats *stats)
@@ -78,7 +79,7 @@ struct kind rota__promise_kind = {
     .trim = drop_spares,
 };
 
-int rota__promises_open(rota_loop *loop)
+static int open_part(rota_loop *loop)
 {
     int error = loop_check(loop);
     return error ? error : rota__part_open(loop, &rota__promise_kind, NULL);
@@ -86,9 +87,9 @@ int rota__promises_open(rota_loop *loop)
 
 struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags)
 {
-    if (!usable_promises(loop) && rota__promises_open(loop) != 0)
+    if (!usable_promises(loop) && open_part(loop) != 0)
         return NULL;
-    if (!queue_has_room(&loop->microtasks) && !rota__queue_grow(&loop->microtasks, &loop->memory))
+    if (!queue_make_room(&loop->microtasks, &loop->memory))
         return NULL;
     struct promises *promises = promises_of(loop);
     uint32_t index;
@@ -96,12 +97,14 @@ struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags)
     if (!promise)
         return NULL;
     loop->microtasks.reserved++;
+    ASSERT(loop->microtasks.reserved == promises->slab.live);
     promise->index = index;
     return promise_reset(promises, promise, flags);
 }
 
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise)
 {
+    ASSERT(loop->microtasks.reserved == promises_of(loop)->slab.live);
     loop->microtasks.reserved--;
     promises_of(loop)->newest = NULL;
     slab_free(&promises_of(loop)->slab, promise->index);
@@ -121,123 +124,90 @@ static void free_with_value(rota_loop *loop, struct promise *promise)
 
 void rota__promise_release(rota_loop *loop, struct promise *promise)
 {
+    ASSERT(promise->holds > 0 && !(promise->flags & PROMISE_SPARE));
     if (--promise->holds == 0 && promise->flags & PROMISE_SETTLED)
         free_with_value(loop, promise);
 }
 
-/* Queues `reaction` with the outcome. The last to want that takes it, and the source is freed. */
-static inline void deliver(rota_loop *loop, struct promise *source, struct promise *reaction,
-                           bool last)
+static void report_rejection(rota_loop *loop, const rota_value *reason)
 {
-    if (UNLIKELY(source->flags & PROMISE_CANCELLING) && last && source->value.result != -ECANCELED)
-        reaction->flags |= PROMISE_CANCELLING;
-    reaction->source = NULL;
-    promise_queue(loop, reaction);
-    if (LIKELY(last)) {
-        reaction->value = source->value;
-        promise_free(loop, source);
-    } else {
-        reaction->value = rota__value_share(loop, &source->value);
+    const struct promises *promises = promises_of(loop);
+    if (!promises->on_unhandled) {
+        loop->failure = -ROTA_EUNHANDLED;
+        return;
+    }
+    callback_begin(loop, "unhandled rejection", (any_fn *)promises->on_unhandled);
+    promises->on_unhandled(loop, reason, promises->unhandled_arg);
+    callback_end(loop);
+}
+
+static void report_unhandled_rejections(rota_loop *loop)
+{
+    struct fifo rejections = fifo_take_all(&promises_of(loop)->rejections);
+    while (rejections.first) {
+        struct promise *promise =
+            CONTAINER_OF(fifo_take_first(&rejections), struct promise, rejection_node);
+        ASSERT(promise->flags & PROMISE_SETTLED && promise->value.result < 0);
+        bool expected = loop->freeing && promise->value.result == -ECANCELED;
+        if (!(promise->flags & PROMISE_HANDLED) && !expected)
+            report_rejection(loop, &promise->value);
+        rota__promise_release(loop, promise);
     }
 }
 
-static NEVER_INLINE void settle_unobserved(rota_loop *loop, struct promise *promise)
+int rota_on_unhandled_rejection(rota_loop *loop, rota_unhandled_fn *fn, void *arg)
 {
-    if (promise->value.result < 0 && !(promise->flags & PROMISE_HANDLED))
-        rota__promise_watch_rejection(loop, promise);
-    else if (!promise->holds)
-        free_with_value(loop, promise);
+    int error = open_part(loop);
+    if (error)
+        return error;
+    promises_of(loop)->on_unhandled = fn;
+    promises_of(loop)->unhandled_arg = arg;
+    return 0;
 }
 
-static NEVER_INLINE void deliver_to_all(rota_loop *loop, struct promise *promise)
+static NEVER_INLINE void settle_without_reactions(rota_loop *loop, struct promise *promise)
 {
-    struct promise *reaction = promise->reactions;
-    promise->reactions = NULL;
-    reaction->previous->next = NULL;
-    for (struct promise *next; reaction; reaction = next) {
-        next = reaction->next;
-        deliver(loop, promise, reaction, !next && !promise->holds);
+    if (UNLIKELY(promise->value.result < 0) && !(promise->flags & PROMISE_HANDLED)) {
+        promise->holds++;
+        fifo_append(&promises_of(loop)->rejections, &promise->rejection_node);
+        loop->after_drain = report_unhandled_rejections;
+    } else if (!promise->holds) {
+        free_with_value(loop, promise);
+    }
+}
+
+static NEVER_INLINE void deliver_to_reactions(rota_loop *loop, struct promise *promise)
+{
+    for (bool more = true; more;) {
+        struct promise *reaction = promise_first_reaction(promise);
+        promise_remove_reaction(promise, reaction);
+        more = promise->reactions.first != NULL;
+        promise_deliver(loop, promise, reaction, !more && !promise->holds);
     }
 }
 
 void rota__promise_settle(rota_loop *loop, struct promise *promise)
 {
-    struct promise *reaction = promise->reactions;
+    ASSERT(is_pending(promise) && !promise->source);
+    ASSERT(!(promise->flags &
+             (PROMISE_QUEUED | PROMISE_RESOLVER | PROMISE_OPERATION | PROMISE_COMBINED)));
     promise->flags |= PROMISE_SETTLED;
-    if (!reaction) {
-        if (!promise->holds || promise->value.result < 0)
-            settle_unobserved(loop, promise);
-    } else if (LIKELY(reaction->next == reaction && !promise->holds)) {
-        deliver(loop, promise, reaction, true);
-    } else {
-        deliver_to_all(loop, promise);
-    }
-}
-
-void rota__promise_subscribe(rota_loop *loop, struct promise *promise, struct promise *source)
-{
-    source->holds--;
-    source->flags |= PROMISE_HANDLED;
-    if (source->flags & PROMISE_SETTLED) {
-        deliver(loop, source, promise, !source->holds);
-        return;
-    }
-    struct promise *oldest = source->reactions;
-    promise->source = source;
-    if (LIKELY(!oldest)) {
-        source->reactions = promise->next = promise->previous = promise;
-    } else {
-        promise->next = oldest;
-        promise->previous = oldest->previous;
-        promise->previous->next = promise;
-        oldest->previous = promise;
-    }
-    if (UNLIKELY(promise->flags & PROMISE_CANCELLING)) {
-        promise->flags &= ~(uint32_t)PROMISE_CANCELLING;
-        rota__promise_cancel(loop, promise);
-    }
-}
-
-void rota__promise_unsubscribe(struct promise *promise)
-{
-    struct promise *source = promise->source;
-    if (source->reactions == promise)
-        source->reactions = promise->next == promise ? NULL : promise->next;
-    promise->previous->next = promise->next;
-    promise->next->previous = promise->previous;
-    promise->source = NULL;
-}
-
-static void forward(rota_loop *loop, void *arg)
-{
-    rota__promise_settle(loop, promise_begin_step(arg));
-}
-
-static void subscribe_to_target(rota_loop *loop, void *arg)
-{
-    struct promise *promise = promise_begin_step(arg);
-    promise->step = forward;
-    rota__promise_subscribe(loop, promise, promise->target);
-}
-
-void rota__promise_adopt(rota_loop *loop, struct promise *promise, struct promise *target)
-{
-    if (target == promise) {
-        promise->holds--;
-        promise_reject(loop, promise, -EDEADLK);
-        return;
-    }
-    promise->target = target;
-    promise->step = subscribe_to_target;
-    promise_queue(loop, promise);
-}
-
-void rota__promise_adopt_value(rota_loop *loop, struct promise *promise)
-{
-    rota_promise handle = {promise->value.handle.loop, promise->value.handle.id};
-    struct promise *target = promise_take(loop, handle);
-    if (target)
-        rota__promise_adopt(loop, promise, target);
+    if (promise->reactions.first)
+        deliver_to_reactions(loop, promise);
     else
-        promise_reject(loop, promise, rota__promise_error(loop, handle));
+        settle_without_reactions(loop, promise);
+}
+
+void rota__promise_abort(rota_loop *loop, struct promise *promise)
+{
+    ASSERT(promise->flags & (PROMISE_RESOLVER | PROMISE_OPERATION));
+    struct call hook = {0};
+    if (promise->flags & PROMISE_RESOLVER)
+        hook = promise->on_cancel;
+    else
+        promise->holds++; /* for the operation, which has yet to finish */
+    promise->flags &= ~(uint32_t)(PROMISE_RESOLVER | PROMISE_OPERATION);
+    promise_reject(loop, promise, -ECANCELED);
+    if (hook.fn)
+        hook.fn(loop, hook.arg);
 }

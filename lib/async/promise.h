@@ -1,12 +1,14 @@
 /* The inside of a promise.
  *
  * One object is both a promise and the reaction that feeds it, so a link of a chain is a single
- * allocation. It waits in its source's ring of reactions; when the source settles, the outcome is
- * delivered to its `value` and its `step` is queued as a microtask. The step settles it, or makes
- * it wait for something else.
+ * allocation. It waits in its source's ring of reactions. When the source settles, the outcome is
+ * delivered to the reaction's `value` and its `step` is queued as a microtask. The step settles the
+ * promise, or makes it wait for something else.
  *
- * Every promise has room reserved in the microtask queue, so settling cannot fail. It is freed once
- * it has settled and nothing holds it.
+ * Every promise has a slot reserved in the microtask queue, so settling cannot fail. A promise is
+ * freed once it has settled and nothing holds it.
+ *
+ * Each file calls only those after it: adopt.c, reference.c, cancel.c, promise.c, value.c.
  */
 #ifndef ROTA_ASYNC_PROMISE_H
 #define ROTA_ASYNC_PROMISE_H
@@ -16,11 +18,11 @@
 #include "core/handle.h"
 
 enum {
-    PROMISE_OWNED = 1 << 0, /* the program's handle is unconsumed */
+    PROMISE_OWNED = 1 << 0, /* the program has a handle to it, not yet consumed */
     PROMISE_SETTLED = 1 << 1,
-    PROMISE_QUEUED = 1 << 2,
-    PROMISE_HANDLED = 1 << 3,
-    PROMISE_CANCELLING = 1 << 4, /* a cancellation has yet to meet an operation that it can stop */
+    PROMISE_QUEUED = 1 << 2,     /* its step is in the microtask queue */
+    PROMISE_HANDLED = 1 << 3,    /* a rejection will not be reported as unhandled */
+    PROMISE_CANCELLING = 1 << 4, /* cancelled, but no operation has been stopped yet */
     PROMISE_LISTED = 1 << 5,     /* in a cancellation's list of branches */
     /* These say which member of the union is in use. */
     PROMISE_ALIAS = 1 << 6,
@@ -30,7 +32,8 @@ enum {
     PROMISE_SPARE = 1 << 10,
 };
 
-/* Up to this many freed promises are kept ready, with their room in the queue. */
+/* Up to this many freed promises are kept as spares, each with its slot in the microtask queue.
+ * Without spares, a step of promise/chain/1000 in rota-micro takes 16 ns instead of 8. */
 enum { MOST_SPARES = 2048 };
 
 struct handler {
@@ -48,10 +51,13 @@ struct promise {
     uint32_t index;
     uint32_t flags;
     uint32_t holds; /* handles, and whatever else will want the outcome but is not yet a reaction */
-    struct promise *reactions; /* the oldest */
-    struct promise *source;
-    struct promise *next; /* among its source's reactions, or among unhandled rejections */
-    struct promise *previous;
+    struct ring reactions;  /* oldest first */
+    struct promise *source; /* NULL unless it is among the reactions of this one */
+    union {
+        struct ring_node reaction_node;
+        struct fifo_node rejection_node;
+        struct lifo_node spare_node;
+    };
     rota_fn *step;
     rota_value value; /* the source's outcome while queued; its own once settled */
     union {
@@ -64,14 +70,14 @@ struct promise {
         struct handler handler;
         rota_value saved; /* the outcome that a finally restores */
         struct {
-            struct promise *inputs;
+            struct lifo inputs;
             size_t waiting;
             uint8_t rule;
         } combined;
         struct {
             struct promise *combined; /* NULL once that has settled */
-            struct promise *next;
-            struct promise *next_listed;
+            struct lifo_node node;
+            struct lifo_node branch_node; /* while PROMISE_LISTED */
             size_t position;
         } input;
         rota_timer timer;
@@ -82,47 +88,50 @@ struct promise {
 /* A loop's state. */
 struct promises {
     struct slab slab;
-    struct promise *spares; /* linked by `next` */
+    struct lifo spares;
     size_t spare_count;
-    struct promise *newest; /* or NULL; most handles are used next, and this spares the look-up */
+    struct promise *newest; /* or NULL; see promise_newest() */
     struct fibre *running;  /* the async function that may await */
-    struct promise *first_unhandled;
-    struct promise *last_unhandled;
+    struct fifo rejections; /* to be reported when the drain ends, unless handled by then */
     rota_unhandled_fn *on_unhandled;
     void *unhandled_arg;
 };
 
 extern HIDDEN struct kind rota__promise_kind;
 
-/* Checks the loop, and gives it its state. */
-int rota__promises_open(rota_loop *loop);
-/* Behind promise_new() and promise_free(), when there are no spares or too many. */
+/* promise.c */
+
+/* The slow paths of promise_new() and promise_free(), for when there are no spares or too many. */
 struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags);
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise);
-
 /* Gives a pending promise the outcome that is in its `value`. It may be freed. */
 void rota__promise_settle(rota_loop *loop, struct promise *promise);
-/* Makes `promise` wait for `source`, and gives up one hold on that. */
-void rota__promise_subscribe(rota_loop *loop, struct promise *promise, struct promise *source);
-void rota__promise_unsubscribe(struct promise *promise);
+/* Rejects a promise that has a resolver or an operation, without waiting for either. */
+void rota__promise_abort(rota_loop *loop, struct promise *promise);
+/* Gives up one hold. */
+void rota__promise_release(rota_loop *loop, struct promise *promise);
+
+/* cancel.c */
+
+void rota__promise_cancel(rota_loop *loop, struct promise *promise);
+
+/* reference.c */
+
+/* Consumes a duplicate handle, and returns the promise that it held. */
+struct promise *rota__promise_take_alias(rota_loop *loop, struct promise *alias);
+/* The error for a handle that names no promise of `loop`. */
+int rota__promise_error(const rota_loop *loop, rota_promise handle);
+/* Consumes a handle that was passed to a call that failed. Its rejection will not be reported. */
+void rota__promise_abandon(rota_promise handle);
+/* The destructor of a value made by rota_result_of(), which also identifies such a value. */
+HIDDEN void rota__value_drop_promise(rota_value *value);
+
+/* adopt.c */
+
 /* Settles as `target` does, two steps later at the soonest. Takes over one hold on it. */
 void rota__promise_adopt(rota_loop *loop, struct promise *promise, struct promise *target);
 /* The same for the handle in its `value`. */
 void rota__promise_adopt_value(rota_loop *loop, struct promise *promise);
-/* Consumes a duplicate handle, and returns the promise that it held. */
-struct promise *rota__promise_take_alias(rota_loop *loop, struct promise *alias);
-/* Gives up one hold. */
-void rota__promise_release(rota_loop *loop, struct promise *promise);
-/* Why a handle names no promise of `loop`. */
-int rota__promise_error(const rota_loop *loop, rota_promise handle);
-/* Consumes a handle on behalf of a call that has failed, which reports for both. */
-void rota__promise_abandon(rota_promise handle);
-
-void rota__promise_cancel(rota_loop *loop, struct promise *promise);
-/* Rejects a promise that has a resolver or an operation, without waiting for either. */
-void rota__promise_abort(rota_loop *loop, struct promise *promise);
-/* Reports the rejection when the drain ends, unless it is handled by then. */
-void rota__promise_watch_rejection(rota_loop *loop, struct promise *promise);
 
 /* NULL unless the loop, which may itself be NULL, is usable and has had a promise. */
 static inline struct promises *usable_promises(const rota_loop *loop)
@@ -152,7 +161,7 @@ static ALWAYS_INLINE struct promise *promise_reset(struct promises *promises,
 {
     promise->flags = flags;
     promise->holds = flags & PROMISE_OWNED;
-    promise->reactions = NULL;
+    promise->reactions = (struct ring){0};
     promise->source = NULL;
     return promises->newest = promise;
 }
@@ -161,18 +170,17 @@ static ALWAYS_INLINE struct promise *promise_reset(struct promises *promises,
 static ALWAYS_INLINE struct promise *promise_renew(struct promises *promises,
                                                    struct promise *promise, uint32_t flags)
 {
-    if (UNLIKELY(++promises->slab.generation == 0))
-        promises->slab.generation = 1;
-    promise->generation = promises->slab.generation;
+    promise->generation = slab_next_generation(&promises->slab);
     return promise_reset(promises, promise, flags);
 }
 
 /* There must be a spare. */
 static ALWAYS_INLINE struct promise *spare_take(struct promises *promises, uint32_t flags)
 {
-    struct promise *promise = promises->spares;
+    ASSERT(promises->spares.first && promises->spare_count > 0);
+    struct promise *promise = CONTAINER_OF(lifo_pop(&promises->spares), struct promise, spare_node);
+    ASSERT(promise->flags == PROMISE_SPARE);
     UNPOISON(promise, sizeof *promise);
-    promises->spares = promise->next;
     promises->spare_count--;
     return promise_renew(promises, promise, flags);
 }
@@ -182,8 +190,8 @@ static ALWAYS_INLINE struct promise *spare_take(struct promises *promises, uint3
 static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags)
 {
     struct promises *promises = usable_promises(loop);
-    return LIKELY(promises && promises->spares) ? spare_take(promises, flags)
-                                                : rota__promise_allocate(loop, flags);
+    return LIKELY(promises && promises->spares.first) ? spare_take(promises, flags)
+                                                      : rota__promise_allocate(loop, flags);
 }
 
 static inline int promise_refusal(const rota_loop *loop)
@@ -194,15 +202,16 @@ static inline int promise_refusal(const rota_loop *loop)
 static ALWAYS_INLINE void spare_add(rota_loop *loop, struct promises *promises,
                                     struct promise *promise)
 {
+    ASSERT(!(promise->flags & (PROMISE_SPARE | PROMISE_QUEUED | PROMISE_LISTED)));
+    ASSERT(!promise->source && !promise->reactions.first);
     if (UNLIKELY(promises->spare_count == MOST_SPARES)) {
         rota__promise_deallocate(loop, promise);
         return;
     }
     promise->flags = PROMISE_SPARE;
-    promise->next = promises->spares;
-    promises->spares = promise;
+    lifo_push(&promises->spares, &promise->spare_node);
     promises->spare_count++;
-    POISON(&promise->previous, sizeof *promise - offsetof(struct promise, previous));
+    POISON(&promise->step, sizeof *promise - offsetof(struct promise, step));
 }
 
 /* It is not queued, and nothing refers to it. */
@@ -211,7 +220,9 @@ static ALWAYS_INLINE void promise_free(rota_loop *loop, struct promise *promise)
     spare_add(loop, promises_of(loop), promise);
 }
 
-/* NULL unless the id names the newest promise, which may be consumed or freed by now. */
+/* NULL unless the id names the newest promise, which may have been consumed or become a spare. Most
+ * handles are used straight after they are made, and this saves the look-up in the slab, which
+ * would add 7% to a step of promise/chain/1000. */
 static ALWAYS_INLINE struct promise *promise_newest(const struct promises *promises, uint64_t id)
 {
     struct promise *promise = promises->newest;
@@ -247,11 +258,13 @@ static ALWAYS_INLINE struct promise *promise_take(rota_loop *loop, rota_promise 
 
 static inline bool promise_is_wanted(const struct promise *promise)
 {
-    return promise->reactions || promise->holds;
+    return promise->reactions.first || promise->holds;
 }
 
 static inline void promise_queue(rota_loop *loop, struct promise *promise)
 {
+    ASSERT(!(promise->flags & (PROMISE_QUEUED | PROMISE_SETTLED | PROMISE_SPARE)));
+    ASSERT(!promise->source);
     promise->flags |= PROMISE_QUEUED;
     queue_push(&loop->microtasks, promise->step, promise);
 }
@@ -260,6 +273,7 @@ static inline void promise_queue(rota_loop *loop, struct promise *promise)
 static inline struct promise *promise_begin_step(void *arg)
 {
     struct promise *promise = arg;
+    ASSERT(promise->flags & PROMISE_QUEUED && !(promise->flags & PROMISE_SETTLED));
     promise->flags &= ~(uint32_t)PROMISE_QUEUED;
     return promise;
 }
@@ -271,43 +285,89 @@ static inline void promise_deliver_error(rota_loop *loop, struct promise *promis
     promise_queue(loop, promise);
 }
 
-/* Whether `source` has settled and its outcome can simply move, since only one hold is left. */
-static inline bool promise_is_ready(const struct promise *source)
+/* Queues `reaction` with the outcome of `source`. If it is the `last` to want that, the outcome is
+ * moved and the source is freed. */
+static ALWAYS_INLINE void promise_deliver(rota_loop *loop, struct promise *source,
+                                          struct promise *reaction, bool last)
 {
-    uint32_t flags = source->flags & (PROMISE_SETTLED | PROMISE_CANCELLING);
-    return flags == PROMISE_SETTLED && source->holds == 1;
+    ASSERT(source->flags & PROMISE_SETTLED);
+    ASSERT_IF(last, !source->reactions.first);
+    if (LIKELY(last)) {
+        if (UNLIKELY(source->flags & PROMISE_CANCELLING) && source->value.result != -ECANCELED)
+            reaction->flags |= PROMISE_CANCELLING;
+        reaction->value = source->value;
+        promise_free(loop, source);
+    } else {
+        rota__value_share(loop, &source->value, &reaction->value);
+    }
+    promise_queue(loop, reaction);
 }
 
-static inline bool promise_is_unfollowed(const struct promise *source)
+/* Makes `promise` a reaction of a pending `source`, in exchange for one hold on that. `first`
+ * says whether the source has no reactions yet. */
+static ALWAYS_INLINE void promise_add_reaction(struct promise *source, struct promise *promise,
+                                               bool first)
 {
-    return !(source->flags & PROMISE_SETTLED) && !source->reactions;
-}
-
-/* Makes `promise` the reaction of an unfollowed `source`, and gives up one hold on that. */
-static inline void promise_follow(struct promise *promise, struct promise *source)
-{
+    ASSERT(!(source->flags & (PROMISE_SETTLED | PROMISE_ALIAS)) && source->holds > 0);
+    ASSERT(!(promise->flags & (PROMISE_SETTLED | PROMISE_QUEUED)) && !promise->source);
     source->holds--;
     source->flags |= PROMISE_HANDLED;
-    source->reactions = promise->next = promise->previous = promise;
+    if (LIKELY(first))
+        ring_start(&source->reactions, &promise->reaction_node);
+    else
+        ring_append(&source->reactions, &promise->reaction_node);
     promise->source = source;
 }
 
-/* Consumes `handle` and waits for it. A bad one counts as a rejection. */
+/* Takes `promise` out of the reactions of `source`. */
+static ALWAYS_INLINE void promise_remove_reaction(struct promise *source, struct promise *promise)
+{
+    ASSERT(promise->source == source);
+    ring_remove(&source->reactions, &promise->reaction_node);
+    promise->source = NULL;
+}
+
+static inline void promise_unsubscribe(struct promise *promise)
+{
+    promise_remove_reaction(promise->source, promise);
+}
+
+/* NULL if it has none. */
+static inline struct promise *promise_first_reaction(const struct promise *promise)
+{
+    return LIST_OBJECT(promise->reactions.first, struct promise, reaction_node);
+}
+
+/* Makes `promise` wait for `source`, and gives up one hold on that. */
+static ALWAYS_INLINE void promise_subscribe(rota_loop *loop, struct promise *promise,
+                                            struct promise *source)
+{
+    ASSERT(source->holds > 0);
+    if (source->flags & PROMISE_SETTLED) {
+        bool last = source->holds == 1;
+        if (UNLIKELY(!last)) {
+            source->holds--;
+            source->flags |= PROMISE_HANDLED;
+        }
+        promise_deliver(loop, source, promise, last);
+        return;
+    }
+    promise_add_reaction(source, promise, !source->reactions.first);
+    if (UNLIKELY(promise->flags & PROMISE_CANCELLING)) {
+        promise->flags &= ~(uint32_t)PROMISE_CANCELLING;
+        rota__promise_cancel(loop, promise);
+    }
+}
+
+/* Consumes `handle` and waits for it. A bad handle counts as a rejection. */
 static ALWAYS_INLINE void promise_wait_for(rota_loop *loop, struct promise *promise,
                                            rota_promise handle)
 {
     struct promise *source = promise_take(loop, handle);
-    if (UNLIKELY(!source)) {
+    if (LIKELY(source))
+        promise_subscribe(loop, promise, source);
+    else
         promise_deliver_error(loop, promise, rota__promise_error(loop, handle));
-    } else if (promise_is_ready(source)) {
-        promise->value = source->value;
-        promise_free(loop, source);
-        promise_queue(loop, promise);
-    } else if (LIKELY(promise_is_unfollowed(source) && !(promise->flags & PROMISE_CANCELLING))) {
-        promise_follow(promise, source);
-    } else {
-        rota__promise_subscribe(loop, promise, source);
-    }
 }
 
 /* Settles with its `value`, or adopts the promise that is there. */

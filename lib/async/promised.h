@@ -14,7 +14,8 @@
 
 struct promise;
 
-/* Asks the operation to stop. The promise stays pending until it is finished, which this may do. */
+/* Asks the operation to stop. The promise stays pending until rota__promised_finish(), which this
+ * function may call. */
 typedef void promised_cancel_fn(rota_loop *loop, struct promise *promise, uint64_t id);
 
 /* Checks the loop. On failure *promise is NULL. */

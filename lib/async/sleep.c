@@ -28,9 +28,9 @@ static void time_out(rota_loop *loop, void *arg)
 {
     struct promise *promise = arg;
     struct promise *source = promise->source;
-    if (!source) /* the outcome is on its way */
+    if (!source) /* the source has settled, and the step is queued */
         return;
-    rota__promise_unsubscribe(promise);
+    promise_unsubscribe(promise);
     /* The operation stops first, so that a handler can start another in its place. */
     if (!promise_is_wanted(source))
         rota__promise_cancel(loop, source);

@@ -4,14 +4,15 @@
 
 #include <string.h>
 
-struct shared {
+/* A value that has several owners. */
+struct shared_value {
     rota_loop *loop;
     size_t owners;
     rota_value value;
 };
 
 struct value_array {
-    struct value_array *next_doomed;
+    struct lifo_node node; /* while it waits to be destroyed */
     size_t count;
     rota_value items[];
 };
@@ -27,16 +28,6 @@ void rota_value_free(rota_value *value)
         return;
     value_destroy(value);
     *value = plain_value(0);
-}
-
-void rota__value_drop_promise(rota_value *value)
-{
-    rota_promise_drop((rota_promise){value->handle.loop, value->handle.id});
-}
-
-rota_value rota_result_of(rota_promise promise)
-{
-    return (rota_value){.handle = {promise.loop, promise.id}, .destroy = rota__value_drop_promise};
 }
 
 static void destroy_block(rota_value *value)
@@ -62,59 +53,62 @@ rota_value rota__value_copy(rota_loop *loop, const void *data, size_t size)
 
 static void destroy_share(rota_value *value)
 {
-    struct shared *shared = value->owner;
+    struct shared_value *shared = value->owner;
+    ASSERT(shared->owners > 0);
     if (--shared->owners)
         return;
     value_destroy(&shared->value);
     loop_free(shared->loop, shared);
 }
 
-rota_value rota__value_share(rota_loop *loop, rota_value *value)
+void rota__value_share(rota_loop *loop, rota_value *value, rota_value *copy)
 {
-    if (!value->destroy)
-        return *value;
-    if (value->destroy != destroy_share) {
-        struct shared *shared = loop_alloc(loop, sizeof *shared);
-        if (!shared)
-            return plain_value(-ENOMEM);
-        *shared = (struct shared){loop, 1, *value};
+    if (value->destroy && value->destroy != destroy_share) {
+        struct shared_value *shared = loop_alloc(loop, sizeof *shared);
+        if (!shared) {
+            *copy = plain_value(-ENOMEM);
+            return;
+        }
+        *shared = (struct shared_value){loop, 1, *value};
         value->destroy = destroy_share;
         value->owner = shared;
     }
-    ((struct shared *)value->owner)->owners++;
-    return *value;
+    if (value->destroy)
+        ((struct shared_value *)value->owner)->owners++;
+    *copy = *value;
 }
 
-static struct value_array *list_of(const rota_value *value)
+static struct value_array *array_of(const rota_value *value)
 {
     return CONTAINER_OF(value->items, struct value_array, items);
 }
 
-/* Nested lists join a queue, so their depth costs no stack. */
-static void destroy_list(rota_value *value)
+/* Nested arrays are put on a list instead of being destroyed by recursion, so their depth costs no
+ * stack. */
+static void destroy_array(rota_value *value)
 {
-    for (struct value_array *next, *list = list_of(value); list; list = next) {
-        next = list->next_doomed;
-        for (rota_value *item = list->items; item < list->items + list->count; item++) {
-            if (item->destroy == destroy_list && item->owner == value->owner) {
-                list_of(item)->next_doomed = next;
-                next = list_of(item);
-            } else {
+    struct lifo arrays = {0};
+    lifo_push(&arrays, &array_of(value)->node);
+    while (arrays.first) {
+        struct value_array *array = CONTAINER_OF(lifo_pop(&arrays), struct value_array, node);
+        for (rota_value *item = array->items; item < array->items + array->count; item++) {
+            if (item->destroy == destroy_array && item->owner == value->owner)
+                lifo_push(&arrays, &array_of(item)->node);
+            else
                 value_destroy(item);
-            }
         }
-        loop_free(value->owner, list);
+        loop_free(value->owner, array);
     }
 }
 
-rota_value rota__value_list(rota_loop *loop, size_t count)
+rota_value rota__value_array(rota_loop *loop, size_t count)
 {
     bool fits = count < SIZE_MAX / 2 / sizeof(rota_value);
-    struct value_array *list =
-        fits ? loop_alloc(loop, sizeof *list + count * sizeof(rota_value)) : NULL;
-    if (!list)
+    struct value_array *array =
+        fits ? loop_alloc(loop, sizeof *array + count * sizeof(rota_value)) : NULL;
+    if (!array)
         return plain_value(-ENOMEM);
-    *list = (struct value_array){.count = count};
-    memset(list->items, 0, count * sizeof(rota_value));
-    return (rota_value){(int64_t)count, {{list->items, count}}, destroy_list, loop};
+    *array = (struct value_array){.count = count};
+    memset(array->items, 0, count * sizeof(rota_value));
+    return (rota_value){(int64_t)count, {{array->items, count}}, destroy_array, loop};
 }

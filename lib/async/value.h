@@ -1,25 +1,23 @@
-/* Values: sharing them, and lists of them. */
+/* Values: sharing them, and arrays of them. */
 #ifndef ROTA_ASYNC_VALUE_H
 #define ROTA_ASYNC_VALUE_H
 
 #include "core/loop.h"
 
-/* The destructor that marks a value made by rota_result_of(). */
-HIDDEN void rota__value_drop_promise(rota_value *value);
-
-/* A second owner's copy, or -ENOMEM. The destructor runs when the last copy is freed. */
-rota_value rota__value_share(rota_loop *loop, rota_value *value);
-/* `count` zeroed items, which it owns; or -ENOMEM. */
-rota_value rota__value_list(rota_loop *loop, size_t count);
+/* Stores a copy for a second owner, or -ENOMEM. The destructor runs when the last copy is freed. */
+void rota__value_share(rota_loop *loop, rota_value *value, rota_value *copy);
+/* A value that owns `count` zeroed items; or -ENOMEM. */
+rota_value rota__value_array(rota_loop *loop, size_t count);
 
 static inline rota_value plain_value(int64_t result)
 {
     return (rota_value){.result = result};
 }
 
-/* A value in registers. It is read a word at a time and written two at a time: a load that spans
- * two recent stores stalls the processor, and the program's code may have written the value by
- * fields and may read it in wide moves. */
+/* A value in registers. The program may have just written a value field by field, and may read one
+ * with 16-byte moves. A load that spans two recent stores stalls the processor, so this reads a
+ * word at a time and writes two at a time. With plain struct copies, a step of promise/chain/1000
+ * in rota-micro takes 17 ns instead of 8. */
 #ifdef __LP64__
 typedef uint64_t __attribute__((may_alias)) value_word;
 typedef uint64_t __attribute__((vector_size(16), aligned(8), may_alias)) value_pair;

@@ -1,42 +1,42 @@
 #include "async/waiters.h"
 
-static void finish(rota_loop *loop, struct waiter *waiter, rota_value value)
+static void finish(rota_loop *loop, struct wait_entry *entry, rota_value value)
 {
-    struct promise *promise = waiter->promise;
-    waiter->previous->next = waiter->next;
-    waiter->next->previous = waiter->previous;
-    loop_free(loop, waiter);
+    struct promise *promise = entry->promise;
+    list_remove(&entry->queue->entries, &entry->node);
+    loop_free(loop, entry);
     rota__promised_finish(loop, promise, value);
 }
 
-static void leave_line(rota_loop *loop, struct promise *promise, uint64_t waiter)
+static void cancel_wait(rota_loop *loop, struct promise *promise, uint64_t id)
 {
-    (void)promise;
-    finish(loop, (struct waiter *)(uintptr_t)waiter, rota_result(-ECANCELED));
+    struct wait_entry *entry = (struct wait_entry *)(uintptr_t)id;
+    ASSERT(entry->promise == promise);
+    finish(loop, entry, rota_result(-ECANCELED));
 }
 
-rota_promise rota__waiters_join(rota_loop *loop, struct waiter *line)
+rota_promise rota__waiters_join(rota_loop *loop, struct waiter *queue)
 {
     struct promise *promise;
     int error = rota__promised_new(loop, &promise);
-    struct waiter *waiter = error ? NULL : loop_alloc(loop, sizeof *waiter);
-    if (waiter) {
-        *waiter = (struct waiter){line, line->previous, promise};
-        waiter->previous->next = waiter;
-        line->previous = waiter;
+    struct wait_entry *entry = error ? NULL : loop_alloc(loop, sizeof *entry);
+    if (entry) {
+        *entry = (struct wait_entry){.queue = queue, .promise = promise};
+        list_append(&queue->entries, &entry->node);
     } else if (!error) {
         error = -ENOMEM;
     }
-    return rota__promised_start(loop, promise, error, leave_line, (uintptr_t)waiter);
+    return rota__promised_start(loop, promise, error, cancel_wait, (uintptr_t)entry);
 }
 
-void rota__waiters_finish_first(rota_loop *loop, struct waiter *line, rota_value value)
+void rota__waiters_finish_first(rota_loop *loop, struct waiter *queue, rota_value value)
 {
-    finish(loop, line->next, value);
+    ASSERT(queue->entries.first);
+    finish(loop, CONTAINER_OF(queue->entries.first, struct wait_entry, node), value);
 }
 
-void rota__waiters_finish_all(rota_loop *loop, struct waiter *line, int status)
+void rota__waiters_finish_all(rota_loop *loop, struct waiter *queue, int status)
 {
-    while (waiters_first(line))
-        finish(loop, line->next, rota_result(status));
+    while (queue->entries.first)
+        rota__waiters_finish_first(loop, queue, rota_result(status));
 }

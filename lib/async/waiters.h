@@ -1,30 +1,36 @@
-/* Promises that wait in line for something, and can be cancelled while they do. */
+/* A queue of promises that wait for something, and can be cancelled while they do. */
 #ifndef ROTA_ASYNC_WAITERS_H
 #define ROTA_ASYNC_WAITERS_H
 
 #include "async/promised.h"
 
-/* A ring, whose head is a waiter with no promise. */
+/* It must not move while a promise is in it. All zero is empty. */
 struct waiter {
-    struct waiter *next;
-    struct waiter *previous;
+    struct list entries;
+};
+
+struct wait_entry {
+    struct list_node node;
+    struct waiter *queue;
     struct promise *promise;
 };
 
-rota_promise rota__waiters_join(rota_loop *loop, struct waiter *line);
-/* The line must not be empty. */
-void rota__waiters_finish_first(rota_loop *loop, struct waiter *line, rota_value value);
-void rota__waiters_finish_all(rota_loop *loop, struct waiter *line, int status);
+/* Returns a new promise, which waits at the back. */
+rota_promise rota__waiters_join(rota_loop *loop, struct waiter *queue);
+/* The queue must not be empty. */
+void rota__waiters_finish_first(rota_loop *loop, struct waiter *queue, rota_value value);
+void rota__waiters_finish_all(rota_loop *loop, struct waiter *queue, int status);
 
-static inline void waiters_init(struct waiter *line)
+static inline void waiters_init(struct waiter *queue)
 {
-    *line = (struct waiter){line, line, NULL};
+    *queue = (struct waiter){0};
 }
 
-/* NULL if the line is empty. */
-static inline struct promise *waiters_first(const struct waiter *line)
+/* NULL if the queue is empty. */
+static inline struct promise *waiters_first(const struct waiter *queue)
 {
-    return line->next->promise;
+    const struct wait_entry *entry = LIST_OBJECT(queue->entries.first, struct wait_entry, node);
+    return entry ? entry->promise : NULL;
 }
 
 #endif

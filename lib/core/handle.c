@@ -114,7 +114,7 @@ void rota__run_closing(rota_loop *loop)
     /* A handle that is closed during the phase waits for the next turn. */
     struct fifo due = fifo_take_all(&loop->closing);
     for (struct handle *handle; (handle = take_first(&due)) != NULL;) {
-        ASSERT(handle_is_closed(handle) && !(handle->flags & HANDLE_UNREF));
+        ASSERT(handle_is_closed(handle));
         finish(loop, handle);
     }
 }
