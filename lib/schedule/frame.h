@@ -4,7 +4,7 @@
 
 #include "core/loop.h"
 
-/* If a frame is due at `now`, has it run in this turn and returns true. */
+/* If a frame is due at `now`, schedules it for this turn's frame phase and returns true. */
 bool rota__frame_claim_turn(rota_loop *loop, int64_t now);
 
 #endif

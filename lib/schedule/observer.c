@@ -7,135 +7,136 @@
 
 enum { LARGEST_RECORD = 1 << 20 };
 
-struct recorder {
+struct observer {
     struct handle handle;
     void (*on_records)(rota_observer observer, const void *records, size_t count, void *arg);
     rota_status_fn *on_close;
     void *arg;
     size_t record_size;
     char *records;
-    size_t taken; /* from the front */
-    size_t count; /* including those */
-    bool queued;  /* its microtask is, and holds it */
+    size_t taken; /* records that rota_observer_take() has removed from the front */
+    size_t count; /* including the taken ones */
+    bool queued;  /* deliver() is in the microtask queue, and holds the handle */
     int status;
 };
 
-static void abort_recorder(rota_loop *loop, struct handle *handle)
+static void abort_observer(rota_loop *loop, struct handle *handle)
 {
-    struct recorder *recorder = (struct recorder *)handle;
+    struct observer *observer = (struct observer *)handle;
     if (!handle_is_closed(handle))
-        recorder->status = -ECANCELED;
-    if (recorder->queued)
+        observer->status = -ECANCELED;
+    if (observer->queued)
         rota__handle_release(loop, handle);
 }
 
-static void finish_recorder(rota_loop *loop, struct handle *handle)
+static void finish_observer(rota_loop *loop, struct handle *handle)
 {
-    const struct recorder *recorder = (struct recorder *)handle;
-    loop_free(loop, recorder->records);
-    CALL_BACK(loop, "observer close", recorder->on_close, loop, recorder->status, recorder->arg);
+    const struct observer *observer = (struct observer *)handle;
+    loop_free(loop, observer->records);
+    CALL_BACK(loop, "observer close", observer->on_close, loop, observer->status, observer->arg);
 }
 
-static struct kind recorder_kind = {
+static struct kind observer_kind = {
     .name = "observer",
-    .handle_size = sizeof(struct recorder),
-    .abort = abort_recorder,
-    .finish = finish_recorder,
+    .handle_size = sizeof(struct observer),
+    .abort = abort_observer,
+    .finish = finish_observer,
 };
 
 static void deliver(rota_loop *loop, void *arg)
 {
-    struct recorder *recorder = arg;
-    const struct recorder batch = *recorder;
-    recorder->records = NULL;
-    recorder->taken = recorder->count = 0;
-    recorder->queued = false;
+    struct observer *observer = arg;
+    ASSERT(observer->queued && observer->taken <= observer->count);
+    const struct observer batch = *observer;
+    observer->records = NULL;
+    observer->taken = observer->count = 0;
+    observer->queued = false;
     if (batch.count > batch.taken && !handle_is_closed(&batch.handle))
         batch.on_records((rota_observer){loop, handle_id(&batch.handle)},
                          batch.records + batch.taken * batch.record_size, batch.count - batch.taken,
                          batch.arg);
     loop_free(loop, batch.records);
-    rota__handle_release(loop, &recorder->handle);
+    rota__handle_release(loop, &observer->handle);
 }
 
 int rota_observer_new(rota_loop *loop, const rota_observer_options *options, void *arg,
-                      rota_observer *observer)
+                      rota_observer *result)
 {
     if (!options || !options->on_records || options->record_size > LARGEST_RECORD)
         return -EINVAL;
     if (HAS_UNKNOWN_OPTION(options))
         return -ENOTSUP;
     struct handle *handle;
-    int error = rota__handle_new(loop, &recorder_kind, &handle);
+    int error = rota__handle_new(loop, &observer_kind, &handle);
     if (error)
         return error;
-    rota__handle_set_ref(loop, &recorder_kind, handle_id(handle), false);
-    *(struct recorder *)handle = (struct recorder){*handle, options->on_records, options->on_close,
+    rota__handle_unref(loop, handle);
+    *(struct observer *)handle = (struct observer){*handle, options->on_records, options->on_close,
                                                    arg, options->record_size};
-    if (observer)
-        *observer = (rota_observer){loop, handle_id(handle)};
+    if (result)
+        *result = (rota_observer){loop, handle_id(handle)};
     return 0;
 }
 
-static bool make_room(rota_loop *loop, struct recorder *recorder)
+static bool make_room(rota_loop *loop, struct observer *observer)
 {
-    size_t used = recorder->count * recorder->record_size;
-    if (recorder->records && used + recorder->record_size <= block_capacity(recorder->records))
+    size_t used = observer->count * observer->record_size;
+    if (observer->records && used + observer->record_size <= block_capacity(observer->records))
         return true;
-    size_t kept = used - recorder->taken * recorder->record_size;
-    char *records = loop_alloc(loop, 2 * kept + recorder->record_size);
+    size_t kept = used - observer->taken * observer->record_size;
+    char *records = loop_alloc(loop, 2 * kept + observer->record_size);
     if (!records)
         return false;
-    if (recorder->records)
-        memcpy(records, recorder->records + used - kept, kept);
-    loop_free(loop, recorder->records);
-    recorder->records = records;
-    recorder->count -= recorder->taken;
-    recorder->taken = 0;
+    if (observer->records)
+        memcpy(records, observer->records + used - kept, kept);
+    loop_free(loop, observer->records);
+    observer->records = records;
+    observer->count -= observer->taken;
+    observer->taken = 0;
     return true;
 }
 
-int rota_observer_queue(rota_observer observer, const void *record)
+int rota_observer_queue(rota_observer handle, const void *record)
 {
-    struct recorder *recorder = handle_find(observer.loop, &recorder_kind, observer.id);
-    if (!recorder)
-        return stale_error(observer.loop);
-    if (!record && recorder->record_size)
+    struct observer *observer = handle_find(handle.loop, &observer_kind, handle.id);
+    if (!observer)
+        return stale_error(handle.loop);
+    if (!record && observer->record_size)
         return -EINVAL;
-    if (!make_room(observer.loop, recorder))
+    if (!make_room(handle.loop, observer))
         return -ENOMEM;
-    if (!recorder->queued) {
-        int error = rota_microtask(observer.loop, deliver, recorder);
+    if (!observer->queued) {
+        int error = rota_microtask(handle.loop, deliver, observer);
         if (error)
             return error;
-        recorder->queued = true;
-        handle_hold(&recorder->handle);
+        observer->queued = true;
+        handle_hold(&observer->handle);
     }
     if (record)
-        memcpy(recorder->records + recorder->count * recorder->record_size, record,
-               recorder->record_size);
-    recorder->count++;
+        memcpy(observer->records + observer->count * observer->record_size, record,
+               observer->record_size);
+    observer->count++;
     return 0;
 }
 
-int64_t rota_observer_take(rota_observer observer, void *records, size_t count)
+int64_t rota_observer_take(rota_observer handle, void *records, size_t count)
 {
-    struct recorder *recorder = handle_find(observer.loop, &recorder_kind, observer.id);
-    if (!recorder)
-        return stale_error(observer.loop);
-    count = SMALLER(count, recorder->count - recorder->taken);
+    struct observer *observer = handle_find(handle.loop, &observer_kind, handle.id);
+    if (!observer)
+        return stale_error(handle.loop);
+    count = SMALLER(count, observer->count - observer->taken);
     if (count && records)
-        memcpy(records, recorder->records + recorder->taken * recorder->record_size,
-               count * recorder->record_size);
-    recorder->taken += count;
+        memcpy(records, observer->records + observer->taken * observer->record_size,
+               count * observer->record_size);
+    observer->taken += count;
     return (int64_t)count;
 }
 
-int rota_observer_close(rota_observer observer)
+int rota_observer_close(rota_observer handle)
 {
-    struct recorder *recorder = handle_find(observer.loop, &recorder_kind, observer.id);
-    if (!recorder)
-        return stale_error(observer.loop);
-    rota__handle_close(observer.loop, &recorder->handle);
+    struct observer *observer = handle_find(handle.loop, &observer_kind, handle.id);
+    if (!observer)
+        return stale_error(handle.loop);
+    rota__handle_close(handle.loop, &observer->handle);
     return 0;
 }

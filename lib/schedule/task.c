@@ -1,4 +1,4 @@
-/* Tasks, in strict order of priority. Each priority has two lanes: yields, and then tasks. */
+/* Tasks, in strict order of priority. Each priority has two queues: yields run before tasks. */
 #include "async/promised.h"
 #include "core/callback.h"
 #include "core/culprit.h"
@@ -10,24 +10,25 @@
 /* Tasks give way to the rest of the turn after this long. */
 #define TASK_BUDGET MILLISECOND
 
-enum { LANES = 6, LANE_BITS = 3 };
+/* A queue's rank is its place in the running order. A task's id has the rank in its low bits. */
+enum { QUEUES = 6, RANK_BITS = 3 };
 
 struct tasks {
-    struct queue lanes[LANES];
+    struct queue queues[QUEUES];
 };
 
 static void trim_tasks(rota_loop *loop, void *state)
 {
     struct tasks *tasks = state;
-    for (size_t lane = 0; lane < LANES; lane++)
-        rota__queue_trim(&tasks->lanes[lane], &loop->memory);
+    for (size_t rank = 0; rank < QUEUES; rank++)
+        rota__queue_trim(&tasks->queues[rank], &loop->memory);
 }
 
 static void close_tasks(rota_loop *loop, void *state)
 {
     struct tasks *tasks = state;
-    for (size_t lane = 0; lane < LANES; lane++)
-        rota__memory_free(&loop->memory, tasks->lanes[lane].calls);
+    for (size_t rank = 0; rank < QUEUES; rank++)
+        rota__memory_free(&loop->memory, tasks->queues[rank].calls);
 }
 
 static void tally_tasks(rota_loop *loop, void *state, rota_stats *stats)
@@ -35,8 +36,8 @@ static void tally_tasks(rota_loop *loop, void *state, rota_stats *stats)
     (void)loop;
     const struct tasks *tasks = state;
     size_t count = 0;
-    for (size_t lane = 0; lane < LANES; lane++)
-        count += queue_live_calls(&tasks->lanes[lane]);
+    for (size_t rank = 0; rank < QUEUES; rank++)
+        count += queue_live_calls(&tasks->queues[rank]);
     rota__stats_count(stats, "task", count);
 }
 
@@ -44,8 +45,8 @@ static void list_tasks(rota_loop *loop, void *state, struct listing *listing)
 {
     (void)loop;
     const struct tasks *tasks = state;
-    for (size_t lane = 0; lane < LANES; lane++)
-        rota__listing_add_queue(listing, "task", &tasks->lanes[lane]);
+    for (size_t rank = 0; rank < QUEUES; rank++)
+        rota__listing_add_queue(listing, "task", &tasks->queues[rank]);
 }
 
 static struct kind task_kind = {
@@ -56,40 +57,40 @@ static struct kind task_kind = {
     .close = close_tasks,
 };
 
-/* LANES if all are empty. */
-static size_t first_lane(const struct tasks *tasks)
+/* The rank of the first queue that has a task, or QUEUES. */
+static size_t first_rank(const struct tasks *tasks)
 {
-    size_t lane = 0;
-    while (lane < LANES && queue_is_empty(&tasks->lanes[lane]))
-        lane++;
-    return lane;
+    size_t rank = 0;
+    while (rank < QUEUES && queue_is_empty(&tasks->queues[rank]))
+        rank++;
+    return rank;
 }
 
-static void rest_if_done(rota_loop *loop, const struct tasks *tasks)
+static void end_phase_if_empty(rota_loop *loop, const struct tasks *tasks)
 {
-    if (first_lane(tasks) == LANES)
+    if (first_rank(tasks) == QUEUES)
         loop->phases[PHASE_TASKS] = NULL;
 }
 
-/* A task that was posted in this phase waits for the next turn, and so do all that it outranks. */
+/* A task that was posted in this phase waits for the next turn, and so do all of lower priority. */
 static void run_tasks(rota_loop *loop)
 {
     struct tasks *tasks = part_state(loop, &task_kind);
-    uint64_t ends[LANES];
-    for (size_t lane = 0; lane < LANES; lane++)
-        ends[lane] = tasks->lanes[lane].tail;
+    uint64_t ends[QUEUES];
+    for (size_t rank = 0; rank < QUEUES; rank++)
+        ends[rank] = tasks->queues[rank].tail;
     int64_t give_way_at = time_after(loop_now(loop), TASK_BUDGET);
 
-    size_t lane;
-    while ((lane = first_lane(tasks)) < LANES && tasks->lanes[lane].head < ends[lane]) {
-        struct call call = request_take_first(loop, &tasks->lanes[lane]);
+    size_t rank;
+    while ((rank = first_rank(tasks)) < QUEUES && tasks->queues[rank].head < ends[rank]) {
+        struct call call = request_take_first(loop, &tasks->queues[rank]);
         CALL_BACK(loop, "task", call.fn, loop, call.arg);
         rota__loop_flush(loop);
         int64_t now = loop_now(loop);
         if (rota__frame_claim_turn(loop, now) || now >= give_way_at)
             break;
     }
-    rest_if_done(loop, tasks);
+    end_phase_if_empty(loop, tasks);
 }
 
 static int post(rota_loop *loop, rota_priority priority, bool yield, struct call call,
@@ -103,13 +104,13 @@ static int post(rota_loop *loop, rota_priority priority, bool yield, struct call
         error = rota__part_open(loop, &task_kind, &state);
     if (error)
         return error;
-    unsigned lane = (unsigned)(priority - ROTA_USER_BLOCKING) * 2 + !yield;
+    unsigned rank = (unsigned)(priority - ROTA_USER_BLOCKING) * 2 + !yield;
     uint64_t id;
-    if ((error = request_add(loop, &((struct tasks *)state)->lanes[lane], call, &id)) != 0)
+    if ((error = request_add(loop, &((struct tasks *)state)->queues[rank], call, &id)) != 0)
         return error;
     loop->phases[PHASE_TASKS] = run_tasks;
     if (task)
-        *task = (rota_task){loop, id << LANE_BITS | lane};
+        *task = (rota_task){loop, id << RANK_BITS | rank};
     return 0;
 }
 
@@ -121,13 +122,13 @@ int rota_task_post(rota_loop *loop, rota_priority priority, rota_fn *fn, void *a
 int rota_task_cancel(rota_task task)
 {
     rota_loop *loop = task.loop;
-    size_t lane = task.id % (1 << LANE_BITS);
-    if (!loop_is_usable(loop) || !part_find(loop, &task_kind) || lane >= LANES)
+    size_t rank = task.id % (1 << RANK_BITS);
+    if (!loop_is_usable(loop) || !part_find(loop, &task_kind) || rank >= QUEUES)
         return stale_error(loop);
     struct tasks *tasks = part_state(loop, &task_kind);
-    if (!request_remove(loop, &tasks->lanes[lane], task.id >> LANE_BITS).fn)
+    if (!request_remove(loop, &tasks->queues[rank], task.id >> RANK_BITS).fn)
         return -ESTALE;
-    rest_if_done(loop, tasks);
+    end_phase_if_empty(loop, tasks);
     return 0;
 }
 

@@ -1,6 +1,4 @@
 LIBRARY_FILES += \
-	lib/thread/channel.c \
-	lib/thread/channel.h \
 	lib/thread/inbox.c \
 	lib/thread/inbox.h \
 	lib/thread/job.c \
@@ -8,6 +6,9 @@ LIBRARY_FILES += \
 	lib/thread/lane.h \
 	lib/thread/pool.c \
 	lib/thread/pool.h \
+	lib/thread/post_queue.h \
+	lib/thread/post_receive.c \
+	lib/thread/post_send.c \
 	lib/thread/thread.c \
 	lib/thread/thread.h \
 	lib/thread/worker.c

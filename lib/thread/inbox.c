@@ -5,9 +5,8 @@
 
 static void read_notices(rota_loop *loop, struct inbox *inbox, size_t budget)
 {
-    for (size_t spent = 0; inbox->unread && spent < budget;) {
-        struct notice *notice = inbox->unread;
-        inbox->unread = notice->next;
+    for (size_t spent = 0; inbox->unread.first && spent < budget;) {
+        struct notice *notice = CONTAINER_OF(lifo_pop(&inbox->unread), struct notice, node);
         spent += notice->read(loop, notice);
     }
 }
@@ -15,12 +14,12 @@ static void read_notices(rota_loop *loop, struct inbox *inbox, size_t budget)
 static void read_inbox(rota_loop *loop, void *state)
 {
     struct inbox *inbox = state;
-    bool behind = inbox->unread != NULL;
+    bool behind = inbox->unread.first != NULL;
     if (!behind)
-        inbox->unread = pile_take(&inbox->pile);
+        inbox->unread = notices_take_all(&inbox->arrived);
     read_notices(loop, inbox, INBOX_BUDGET);
-    /* While it was behind, this wake-up may have been meant for the pile. */
-    if ((behind || inbox->unread) && !loop_is_forked(loop))
+    /* If it was behind, it has not looked at `arrived`, which this wake-up may have been for. */
+    if ((behind || inbox->unread.first) && !loop_is_forked(loop))
         rota__loop_wake(loop);
 }
 
@@ -36,11 +35,12 @@ static void cancel_inbox(rota_loop *loop, void *state)
     struct inbox *inbox = state;
     if (loop_is_forked(loop))
         return;
-    for (unsigned attempt = 0; atomic_load(&inbox->visitors); attempt++)
+    for (unsigned attempt = 0; atomic_load(&inbox->users); attempt++)
         rota__back_off(attempt);
-    do
+    do {
         read_notices(loop, inbox, SIZE_MAX);
-    while ((inbox->unread = pile_take(&inbox->pile)) != NULL);
+        inbox->unread = notices_take_all(&inbox->arrived);
+    } while (inbox->unread.first);
 }
 
 static struct kind inbox_kind = {
@@ -58,8 +58,8 @@ int rota__inbox_open(rota_loop *loop, struct inbox **inbox)
     return error;
 }
 
-void rota__inbox_leave(struct inbox *inbox, struct notice *notice)
+void rota__inbox_add(struct inbox *inbox, struct notice *notice)
 {
-    if (pile_push(&inbox->pile, notice))
+    if (notices_push(&inbox->arrived, notice))
         rota__loop_wake(inbox->loop);
 }

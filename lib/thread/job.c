@@ -14,7 +14,7 @@ struct program_job {
     void *arg;
 };
 
-/* Only in a forked child is a job left for the core to finish. */
+/* This runs only in a forked child. Otherwise report() frees the handle. */
 static void finish_job(rota_loop *loop, struct handle *handle)
 {
     const struct program_job *job = (struct program_job *)handle;

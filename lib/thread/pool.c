@@ -1,5 +1,5 @@
-/* The pool. The loop pushes jobs onto a lane's pile without a lock; the lane's threads move the
- * pile to a queue a batch at a time, and leave each finished job in the loop's inbox. */
+/* The pool. The loop pushes jobs onto a lane's `submitted` stack without a lock. The lane's threads
+ * move them to its queue a batch at a time, and add each finished job to the loop's inbox. */
 #include "thread/pool.h"
 
 #include "base/options.h"
@@ -15,54 +15,33 @@ struct pool {
 
 static _Thread_local struct job *const *running_job;
 
-static struct job *job_of(struct notice *notice)
-{
-    return (struct job *)notice;
-}
-
 /* The functions from here to serve() need the lane's mutex. */
 
 static void queue_submitted(struct lane *lane)
 {
-    struct job *job = job_of(pile_take(&lane->submitted));
-    if (lane->last)
-        lane->last->notice.next = (struct notice *)job;
-    else
-        lane->first = job;
-    for (; job; job = job_of(job->notice.next)) {
-        job->earlier = lane->last;
-        job->queued = true;
-        lane->last = job;
+    struct lifo submitted = notices_take_all(&lane->submitted);
+    LIST_FOR_EACH (&submitted, struct job, notice.node, job) {
+        ASSERT(job->lane == lane && !list_contains(&lane->queue, &job->node));
+        list_append(&lane->queue, &job->node);
     }
-}
-
-static void unqueue(struct lane *lane, struct job *job)
-{
-    struct job *later = job_of(job->notice.next);
-    if (job->earlier)
-        job->earlier->notice.next = job->notice.next;
-    else
-        lane->first = later;
-    *(later ? &later->earlier : &lane->last) = job->earlier;
-    job->queued = false;
 }
 
 /* NULL when the lane is closing. */
 static struct job *next_job(struct lane *lane)
 {
     while (!lane->closing) {
-        if (!lane->first) {
-            rota__lane_let_jobs_gather(lane);
+        if (!lane->queue.first) {
+            rota__lane_delay_take(lane);
             queue_submitted(lane);
-            lane->took_several = lane->first != lane->last;
+            lane->took_several = lane->queue.first != lane->queue.last;
         }
-        struct job *job = lane->first;
+        struct job *job = LIST_OBJECT(list_take_first(&lane->queue), struct job, node);
         if (job) {
-            unqueue(lane, job);
+            ASSERT(job->lane == lane && !job->withdrawn);
             lane->jobs_counted++;
             return job;
         }
-        rota__lane_rest(lane);
+        rota__lane_wait_for_work(lane);
     }
     return NULL;
 }
@@ -74,11 +53,11 @@ static void *serve(void *arg)
     running_job = &job;
     rota__cpu_unpin();
     pthread_mutex_lock(&lane->mutex);
-    lane->at_work++;
+    lane->working++;
     while ((job = next_job(lane)) != NULL) {
-        rota__lane_unlock_and_rouse(lane);
+        rota__lane_unlock_and_wake(lane);
         job->result = job->work(job);
-        rota__inbox_leave(lane->inbox, &job->notice);
+        rota__inbox_add(lane->inbox, &job->notice);
         pthread_mutex_lock(&lane->mutex);
     }
     pthread_mutex_unlock(&lane->mutex);
@@ -108,10 +87,11 @@ static int open_pool(rota_loop *loop, void *state)
 /* Needs the lane's mutex. */
 static void withdraw(struct lane *lane, struct job *job)
 {
-    unqueue(lane, job);
+    ASSERT(job->lane == lane && !job->withdrawn);
+    list_remove(&lane->queue, &job->node);
     job->result = -ECANCELED;
     job->withdrawn = true;
-    rota__inbox_leave(lane->inbox, &job->notice);
+    rota__inbox_add(lane->inbox, &job->notice);
 }
 
 static void close_lane(struct lane *lane)
@@ -119,8 +99,8 @@ static void close_lane(struct lane *lane)
     pthread_mutex_lock(&lane->mutex);
     lane->closing = true;
     queue_submitted(lane);
-    while (lane->first)
-        withdraw(lane, lane->first);
+    while (lane->queue.first)
+        withdraw(lane, CONTAINER_OF(lane->queue.first, struct job, node));
     pthread_cond_broadcast(&lane->work_arrived);
     pthread_mutex_unlock(&lane->mutex);
 }
@@ -145,6 +125,7 @@ static void close_pool(rota_loop *loop, void *state)
         rota__memory_free(&loop->memory, lane->threads);
         /* In a forked child these still count the parent's threads as users. */
         if (!loop_is_forked(loop)) {
+            ASSERT(lane->unfinished_jobs == 0 && !lane->queue.first && lane->sleepers == 0);
             pthread_cond_destroy(&lane->work_arrived);
             pthread_mutex_destroy(&lane->mutex);
         }
@@ -182,8 +163,11 @@ static COLD int add_thread(rota_loop *loop, struct lane *lane)
 
 static size_t job_returned(rota_loop *loop, struct notice *notice)
 {
-    struct job *job = job_of(notice);
-    job->lane->jobs_out--;
+    struct job *job = CONTAINER_OF(notice, struct job, notice);
+    ASSERT(job->lane && job->lane->unfinished_jobs > 0);
+    ASSERT(loop->outstanding >= job->lane->unfinished_jobs && loop->alive > 0);
+    ASSERT_IF(job->withdrawn, job->result == -ECANCELED);
+    job->lane->unfinished_jobs--;
     job->lane = NULL;
     loop->outstanding--;
     loop->alive--;
@@ -193,12 +177,14 @@ static size_t job_returned(rota_loop *loop, struct notice *notice)
 
 int rota__job_start(rota_loop *loop, struct job *job, enum lane_name name)
 {
+    ASSERT(!job->lane && job->work && job->done);
     struct pool *pool;
     int error = find_pool(loop, &pool);
     if (error)
         return error;
     struct lane *lane = &pool->lanes[name];
-    if (UNLIKELY(lane->thread_count < lane->thread_limit && lane->thread_count <= lane->jobs_out)) {
+    if (UNLIKELY(lane->thread_count < lane->thread_limit &&
+                 lane->thread_count <= lane->unfinished_jobs)) {
         error = add_thread(loop, lane);
         if (lane->thread_count == 0)
             return error;
@@ -207,12 +193,12 @@ int rota__job_start(rota_loop *loop, struct job *job, enum lane_name name)
     job->lane = lane;
     job->withdrawn = false;
     atomic_store_explicit(&job->unwanted, false, memory_order_relaxed);
-    lane->jobs_out++;
+    lane->unfinished_jobs++;
     loop->outstanding++;
     loop->alive++;
-    if (pile_push(&lane->submitted, &job->notice) && atomic_load(&lane->unattended)) {
+    if (notices_push(&lane->submitted, &job->notice) && atomic_load(&lane->needs_wake)) {
         pthread_mutex_lock(&lane->mutex);
-        rota__lane_unlock_and_rouse(lane);
+        rota__lane_unlock_and_wake(lane);
     }
     return 0;
 }
@@ -225,7 +211,7 @@ bool rota__job_cancel(rota_loop *loop, struct job *job)
     job->unwanted = true;
     pthread_mutex_lock(&lane->mutex);
     queue_submitted(lane);
-    if (job->queued)
+    if (list_contains(&lane->queue, &job->node))
         withdraw(lane, job);
     pthread_mutex_unlock(&lane->mutex);
     return job->withdrawn;

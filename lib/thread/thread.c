@@ -9,7 +9,8 @@
 
 enum { SMALLEST_STACK = 2 << 20, SPINS = 64, YIELDS = 16 };
 
-/* Faults stay deliverable, or a crash would bypass the program's handler; so does the profiler. */
+/* Faults stay unblocked, or a crash would bypass the program's handler. So does SIGPROF, for
+ * profilers. */
 static void block_signals(sigset_t *before)
 {
     static const int spared[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};

@@ -12,7 +12,7 @@ enum {
 
 /* Starts a joinable thread in which the program's signals are blocked. */
 int rota__thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
-/* Waits a moment for another thread: the longer, the more attempts have failed. */
+/* Waits briefly for another thread. As `attempt` grows it spins, then yields, then sleeps. */
 void rota__back_off(unsigned attempt);
 
 #endif

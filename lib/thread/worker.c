@@ -1,15 +1,15 @@
-/* Workers: a loop on a thread of its own, with a channel each way.
+/* Workers: a loop on a thread of its own, with a post queue each way.
  *
  * The parent builds the worker's loop, so that most failures are known at once. The thread runs and
- * frees it, and last of all ends the channel to the parent, which then joins the thread.
+ * frees it, and last of all ends the queue to the parent, which then joins the thread.
  */
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/handle.h"
-#include "thread/channel.h"
+#include "thread/post_queue.h"
 #include "thread/thread.h"
 
-/* Owned by the parent's end, which outlasts the thread. */
+/* Owned by the handle in the parent's loop, which outlasts the thread. */
 struct worker {
     rota_worker_options options;
     void *arg;
@@ -20,9 +20,10 @@ struct worker {
     pthread_t thread;
     bool joinable;
     atomic_bool aborted;
-    int status; /* the thread's until it is joined */
+    int status; /* written by the thread, and read once that is joined */
 };
 
+/* A worker has two handles: one in its parent's loop, and one inside its own. */
 struct worker_end {
     struct handle handle;
     struct worker *worker;
@@ -80,12 +81,12 @@ static void thread_ended(rota_loop *loop, void *arg)
 {
     struct worker *worker = arg;
     join(worker);
-    rota__channel_let_go(worker->outward);
+    rota__post_queue_detach(worker->outward);
     rota__handle_close(loop, handle_find(loop, &worker_kind, worker->outside.id));
 }
 
-static const struct channel_reader inward_reader = {deliver_inside, wind_down, discard};
-static const struct channel_reader outward_reader = {deliver_outside, thread_ended, discard};
+static const struct message_reader inward_reader = {deliver_inside, wind_down, discard};
+static const struct message_reader outward_reader = {deliver_outside, thread_ended, discard};
 
 static void *run_worker(void *arg)
 {
@@ -97,15 +98,15 @@ static void *run_worker(void *arg)
         status = rota_loop_run(worker->inside.loop);
     rota_loop_free(worker->inside.loop);
     worker->status = status;
-    rota__channel_end(worker->outward);
+    rota__post_queue_end(worker->outward);
     return NULL;
 }
 
 static void interrupt(struct worker *worker)
 {
     worker->aborted = true;
-    rota__channel_end(worker->inward);
-    rota__channel_stop_loop(worker->inward);
+    rota__post_queue_end(worker->inward);
+    rota__post_queue_stop_loop(worker->inward);
 }
 
 static void abort_end(rota_loop *loop, struct handle *handle)
@@ -145,20 +146,20 @@ static struct kind worker_kind = {
     .finish = finish_end,
 };
 
-/* It is the end that keeps a loop alive, not its channel. */
+/* The worker_end keeps the loop alive, so its post queue does not need to. */
 static int open_end(rota_loop *loop, struct worker *worker, bool inside)
 {
     struct handle *handle;
     int error = rota__handle_new(loop, &worker_kind, &handle);
     if (error)
         return error;
-    rota_sender **channel = inside ? &worker->inward : &worker->outward;
-    error = rota__channel_new(loop, inside ? &inward_reader : &outward_reader, worker, channel);
+    rota_sender **queue = inside ? &worker->inward : &worker->outward;
+    error = rota__post_queue_new(loop, inside ? &inward_reader : &outward_reader, worker, queue);
     if (error) {
         rota__handle_discard(loop, handle);
         return error;
     }
-    rota_sender_unref(*channel);
+    rota_sender_unref(*queue);
     *(struct worker_end *)handle = (struct worker_end){*handle, worker, inside};
     *(inside ? &worker->inside : &worker->outside) = (rota_worker){loop, handle_id(handle)};
     return 0;
@@ -178,7 +179,7 @@ static int launch(rota_loop *loop, struct worker *worker)
         return 0;
     rota_loop_free(inner);
     if (worker->outward) {
-        rota__channel_let_go(worker->outward);
+        rota__post_queue_detach(worker->outward);
         rota__handle_discard(loop, handle_find(loop, &worker_kind, worker->outside.id));
     }
     return error;
@@ -210,7 +211,7 @@ int rota_worker_send(rota_worker handle, void *message)
     if (!end)
         return stale_error(handle.loop);
     const struct worker *worker = end->worker;
-    int error = rota__channel_send(end->inside ? worker->outward : worker->inward, message);
+    int error = rota__post_queue_send(end->inside ? worker->outward : worker->inward, message);
     return error == -ESTALE ? -EPIPE : error;
 }
 
@@ -219,7 +220,7 @@ int rota_worker_shutdown(rota_worker handle)
     const struct worker_end *end = handle_find(handle.loop, &worker_kind, handle.id);
     if (!end)
         return stale_error(handle.loop);
-    rota__channel_end(end->worker->inward);
+    rota__post_queue_end(end->worker->inward);
     return 0;
 }
 
