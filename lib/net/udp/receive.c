@@ -80,7 +80,8 @@ static int batch_size(struct udp *udp)
 
 void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp, bool hung_up)
 {
-    rota__udp_deliver_kept(loop, udp);
+    if (UNLIKELY(udp->kept.first))
+        rota__udp_deliver_kept(loop, udp);
     size_t delivered = 0;
     while (delivered < DATAGRAMS_PER_TURN && udp_is_listening(udp) && loop_is_usable(loop)) {
         struct datagram_run runs[RUNS_PER_CALL];
