@@ -6,6 +6,7 @@
 #ifndef ROTA_BACKENDS_BACKEND_H
 #define ROTA_BACKENDS_BACKEND_H
 
+#include "base/list.h"
 #include "base/memory.h"
 
 #include <limits.h>
@@ -49,7 +50,10 @@ struct completion {
 
 struct operation {
     void (*complete)(rota_loop *loop, const struct completion *completion);
-    struct operation *next; /* the backend's */
+    union { /* the backend's */
+        struct fifo_node fifo_node;
+        struct lifo_node lifo_node;
+    };
     int fd;
     uint8_t type;
     uint8_t flags;

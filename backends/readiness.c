@@ -34,10 +34,10 @@ struct readiness {
     struct backend base;
     const struct poller_calls *calls;
     struct poller poller;
-    struct operation **waiting; /* lists, by descriptor */
+    struct lifo *waiting; /* operations, by descriptor */
     size_t table_size;
     size_t table_capacity;
-    struct operation *always_ready;
+    struct lifo always_ready;
     size_t taken;
     size_t collected;
     struct ready batch[BATCH];
@@ -93,14 +93,14 @@ static COLD int grow_table(struct readiness *self, int fd)
         return -errno;
     size_t size = ((size_t)fd / TABLE_STEP + 1) * TABLE_STEP;
     if (size > self->table_capacity) {
-        struct operation **table =
-            rota__memory_resize(self->base.memory, self->waiting, 4 * size * sizeof(void *));
+        struct lifo *table =
+            rota__memory_resize(self->base.memory, self->waiting, 4 * size * sizeof *table);
         if (!table)
             return -ENOMEM;
         self->waiting = table;
         self->table_capacity = 4 * size;
     }
-    memset(self->waiting + self->table_size, 0, (size - self->table_size) * sizeof(void *));
+    memset(self->waiting + self->table_size, 0, (size - self->table_size) * sizeof(struct lifo));
     self->table_size = size;
     return 0;
 }
@@ -111,11 +111,11 @@ static int events_for(int state)
     return state & STATE_ERRORS_ONLY ? POLLER_ERRORS : state & STATE_EVENTS;
 }
 
-static int events_of(const struct operation *list, const struct operation *except)
+static int events_of(const struct lifo *list, const struct operation *except)
 {
     int events = 0;
-    for (; list; list = list->next)
-        events |= list == except ? 0 : events_for(list->state);
+    LIST_FOR_EACH (list, struct operation, lifo_node, operation)
+        events |= operation == except ? 0 : events_for(operation->state);
     return events;
 }
 
@@ -126,7 +126,7 @@ int rota__readiness_fd_limit(const struct poller *poller)
 
 int rota__readiness_events(const struct poller *poller, int fd)
 {
-    return events_of(CONTAINER_OF(poller, struct readiness, poller)->waiting[fd], NULL);
+    return events_of(&CONTAINER_OF(poller, struct readiness, poller)->waiting[fd], NULL);
 }
 
 /* `state` has STATE_EVENTS and STATE_ERRORS_ONLY. */
@@ -137,11 +137,11 @@ static int start_waiting(struct readiness *self, struct operation *operation, in
     int error = (size_t)fd >= self->table_size ? grow_table(self, fd) : 0;
     if (error)
         return error;
-    struct operation **list = &self->waiting[fd];
+    struct lifo *list = &self->waiting[fd];
     bool listed = operation->state & STATE_EVENTS;
     if (!(operation->state & STATE_ALWAYS_READY)) {
-        int wanted = events_of(*list, operation) | events_for(state);
-        error = self->calls->change(&self->poller, fd, events_of(*list, NULL),
+        int wanted = events_of(list, operation) | events_for(state);
+        error = self->calls->change(&self->poller, fd, events_of(list, NULL),
                                     wanted | (operation->flags & OPERATION_ANY_DESCRIPTOR));
     }
     if (error == -EPERM && !listed) {
@@ -150,10 +150,8 @@ static int start_waiting(struct readiness *self, struct operation *operation, in
     } else if (error) {
         return error;
     }
-    if (!listed) {
-        operation->next = *list;
-        *list = operation;
-    }
+    if (!listed)
+        lifo_push(list, &operation->lifo_node);
     operation->state = (uint16_t)((operation->state & ~(STATE_EVENTS | STATE_ERRORS_ONLY)) | state);
     return OPERATION_STARTED;
 }
@@ -181,18 +179,16 @@ static bool readiness_cancel(struct backend *backend, struct operation *operatio
 {
     struct readiness *self = readiness_of(backend);
     ASSERT(operation->state & STATE_EVENTS);
-    struct operation **link = &self->always_ready;
+    struct lifo *list = &self->always_ready;
     if (!(operation->state & STATE_ALWAYS_READY)) {
-        link = &self->waiting[operation->fd];
-        int current = events_of(*link, NULL);
-        int wanted = events_of(*link, operation);
+        list = &self->waiting[operation->fd];
+        int current = events_of(list, NULL);
+        int wanted = events_of(list, operation);
         /* At once: the descriptor may be closed next, and a copy would keep it registered. */
         if (wanted != current)
             self->calls->change(&self->poller, operation->fd, current, wanted);
     }
-    while (*link != operation)
-        link = &(*link)->next;
-    *link = operation->next;
+    lifo_remove(list, &operation->lifo_node);
 
     size_t place = operation->state >> STATE_PLACE_SHIFT;
     if (place < self->collected && self->batch[place].operation == operation)
@@ -206,24 +202,25 @@ static void readiness_flush(struct backend *backend)
     (void)backend; /* nothing is held back */
 }
 
-/* Makes the operation at `link` the first of its list. */
-static void rotate(struct operation **list, struct operation **link)
+/* Moves the operations that are ahead of `first` to the back, in their order. */
+static void rotate(struct lifo *list, struct lifo_node *first)
 {
-    struct operation *first = *link;
-    struct operation **end = link;
-    while (*end)
-        end = &(*end)->next;
-    *end = *list;
-    *link = NULL;
-    *list = first;
+    struct lifo_node *last = first;
+    while (last->next)
+        last = last->next;
+    while (list->first != first) {
+        last->next = lifo_pop(list);
+        last = last->next;
+        last->next = NULL;
+    }
 }
 
 /* Events are tied to operations before anyone's code runs, so a descriptor that is closed and
  * reused during the batch cannot inherit one. What does not fit goes first at the next wait.
  */
-static void collect(struct readiness *self, struct operation **list, struct poller_event event)
+static void collect(struct readiness *self, struct lifo *list, struct poller_event event)
 {
-    for (struct operation *operation, **link = list; (operation = *link); link = &operation->next) {
+    LIST_FOR_EACH (list, struct operation, lifo_node, operation) {
         if (!(event.events & operation->state & STATE_EVENTS) ||
             (operation->state & STATE_ERRORS_ONLY && !(event.events & ROTA_HANGUP)))
             continue;
@@ -233,8 +230,7 @@ static void collect(struct readiness *self, struct operation **list, struct poll
             continue;
         }
         if (self->collected == BATCH) {
-            if (link != list)
-                rotate(list, link);
+            rotate(list, &operation->lifo_node);
             return;
         }
         place = self->collected++;
@@ -249,7 +245,7 @@ static int readiness_wait(struct backend *backend, int64_t deadline)
     struct readiness *self = readiness_of(backend);
     struct poller_event events[POLLER_BATCH];
     self->taken = self->collected = 0;
-    int count = self->calls->wait(&self->poller, self->always_ready ? 0 : deadline, events);
+    int count = self->calls->wait(&self->poller, self->always_ready.first ? 0 : deadline, events);
     if (count < 0)
         return count == -EINTR ? 0 : count;
     for (int i = 0; i < count; i++)

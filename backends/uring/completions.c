@@ -107,19 +107,20 @@ static bool take_cqe(struct uring *self, struct completion *completion)
     }
     if (cqe.flags & IORING_CQE_F_BUFFER)
         self->lent = (int)(cqe.flags >> IORING_CQE_BUFFER_SHIFT);
+    ASSERT(operation->state & ARMED);
     bool was_poll = operation->state & AS_POLL;
     if (!(cqe.flags & IORING_CQE_F_MORE))
         operation->state &= (uint16_t) ~(ARMED | AS_POLL | OUTDATED | CANCELLING);
 
     *completion = (struct completion){.operation = operation, .result = cqe.res};
-    bool has_news = interpret(self, completion, was_poll);
+    bool has_result = interpret(self, completion, was_poll);
     /* The kernel ends a multishot request whenever it likes. */
     if ((operation->state & (ARMED | WANTED)) == WANTED)
         enqueue_operation(uses_poll(operation) ? &self->polls : &self->changes, operation);
     completion->last = !(operation->state & (ARMED | WANTED | LISTED));
-    if (!has_news)
+    if (!has_result)
         completion->result = -ECANCELED;
-    return has_news || completion->last;
+    return has_result || completion->last;
 }
 
 bool rota__uring_next(struct backend *backend, struct completion *completion)

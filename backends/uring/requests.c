@@ -61,6 +61,7 @@ static void prepare_send(struct uring *self, struct io_uring_sqe *sqe, struct se
 
 static void arm(struct uring *self, struct operation *operation)
 {
+    ASSERT((operation->state & (WANTED | ARMED)) == WANTED);
     struct io_uring_sqe *sqe = io_uring_get_sqe(&self->ring);
     if (operation->type == OPERATION_SEND) {
         prepare_send(self, sqe, CONTAINER_OF(operation, struct send_operation, base));
@@ -98,7 +99,7 @@ void rota__uring_arm_wake(struct uring *self)
     self->wake_armed = true;
 }
 
-void rota__uring_apply(struct uring *self, struct operation_queue *list)
+void rota__uring_apply(struct uring *self, struct fifo *list)
 {
     while (list->first && make_room(self)) {
         struct operation *operation = dequeue_operation(list);

@@ -21,12 +21,12 @@ enum {
 
 /* An operation's state. */
 enum {
-    WANTED = 1,      /* by its owner */
-    LISTED = 2,      /* in one of the lists */
-    ARMED = 4,       /* the kernel has a request */
-    AS_POLL = 8,     /* which is a poll */
-    OUTDATED = 16,   /* which should be cancelled */
-    CANCELLING = 32, /* and has been */
+    WANTED = 1,      /* its owner has submitted it, and has not cancelled it */
+    LISTED = 2,      /* it is in one of the queues */
+    ARMED = 4,       /* the kernel has a request for it */
+    AS_POLL = 8,     /* that request is a poll */
+    OUTDATED = 16,   /* that request should be cancelled */
+    CANCELLING = 32, /* the cancellation has been sent */
     /* A poll reports a peer's half-close even when not asked to, so waiting to write to such a peer
      * takes an edge-triggered one. */
     EDGE = 64,
@@ -37,11 +37,6 @@ enum {
     BULK_CREDIT = 32,
 };
 
-struct operation_queue {
-    struct operation *first;
-    struct operation **end;
-};
-
 struct uring {
     struct backend base;
     struct io_uring ring;
@@ -50,13 +45,13 @@ struct uring {
     int error; /* the ring has refused this thread */
     bool enabled;
     bool wake_armed;
-    bool grown; /* in this batch */
-    int lent;   /* a buffer's id, or -1 */
+    bool grown; /* the buffer ring has grown in this batch */
+    int lent;   /* the id of the buffer that the last completion points to, or -1 */
     unsigned batch_left;
     unsigned wait_flags;
-    struct operation_queue changes;
-    struct operation_queue polls; /* armed only by a wait, so that they report the present */
-    struct operation_queue ended; /* to be given their last completion */
+    struct fifo changes;
+    struct fifo polls; /* armed only by a wait, so that they report the present */
+    struct fifo ended; /* to be given their last completion */
     /* What unsubmitted sends point to. */
     unsigned messages_used;
     unsigned vectors_used;
@@ -68,7 +63,7 @@ struct uring {
 /* Submits, and with flags, collects. */
 void rota__uring_enter(struct uring *self, unsigned flags, int64_t deadline);
 /* Brings the kernel into line with what is wanted of each operation in the list. */
-void rota__uring_apply(struct uring *self, struct operation_queue *list);
+void rota__uring_apply(struct uring *self, struct fifo *list);
 void rota__uring_arm_wake(struct uring *self);
 void rota__uring_prepare_file(struct io_uring_sqe *sqe, struct operation *operation);
 
@@ -83,21 +78,19 @@ static inline struct uring *uring_of(struct backend *backend)
     return CONTAINER_OF(backend, struct uring, base);
 }
 
-static inline void enqueue_operation(struct operation_queue *list, struct operation *operation)
+static inline void enqueue_operation(struct fifo *list, struct operation *operation)
 {
     if (operation->state & LISTED)
         return;
     operation->state |= LISTED;
-    operation->next = NULL;
-    *(list->first ? list->end : &list->first) = operation;
-    list->end = &operation->next;
+    fifo_append(list, &operation->fifo_node);
 }
 
-static inline struct operation *dequeue_operation(struct operation_queue *list)
+static inline struct operation *dequeue_operation(struct fifo *list)
 {
-    struct operation *operation = list->first;
+    struct operation *operation = LIST_OBJECT(fifo_take_first(list), struct operation, fifo_node);
     if (operation) {
-        list->first = operation->next;
+        ASSERT(operation->state & LISTED);
         operation->state &= (uint16_t)~LISTED;
     }
     return operation;
