@@ -179,16 +179,17 @@ static bool readiness_cancel(struct backend *backend, struct operation *operatio
 {
     struct readiness *self = readiness_of(backend);
     ASSERT(operation->state & STATE_EVENTS);
-    struct lifo *list = &self->always_ready;
-    if (!(operation->state & STATE_ALWAYS_READY)) {
-        list = &self->waiting[operation->fd];
-        int current = events_of(list, NULL);
-        int wanted = events_of(list, operation);
+    if (operation->state & STATE_ALWAYS_READY) {
+        lifo_remove(&self->always_ready, &operation->lifo_node);
+    } else {
+        struct lifo *list = &self->waiting[operation->fd];
+        lifo_remove(list, &operation->lifo_node);
+        int wanted = events_of(list, NULL);
+        int current = wanted | events_for(operation->state);
         /* At once: the descriptor may be closed next, and a copy would keep it registered. */
         if (wanted != current)
             self->calls->change(&self->poller, operation->fd, current, wanted);
     }
-    lifo_remove(list, &operation->lifo_node);
 
     size_t place = operation->state >> STATE_PLACE_SHIFT;
     if (place < self->collected && self->batch[place].operation == operation)
