@@ -71,8 +71,8 @@ static void tell_of_output(rota_loop *loop, struct stream *stream)
     struct output *output = stream->output;
     if (output->owes_error) {
         output->owes_drain = false;
-        rota__output_drop(loop, stream, output->error);
         rota__stream_update_backpressure(loop, stream);
+        rota__output_drop(loop, stream, output->error);
         tell_hooks(loop, stream, HOOK_OUTPUT_FAILED);
         output->owes_error = false;
         return;

@@ -1,4 +1,5 @@
 /* The right outcomes of faults that random calls have found. */
+#include "stream/check.h"
 #include "tests/support/recorder.h"
 
 static char awaited[16];
@@ -64,6 +65,23 @@ START_TEST(large_write_that_fails_at_once_counts_as_unsent)
 }
 END_TEST
 
+static void check_streams(struct record *record, enum event event)
+{
+    (void)record, (void)event;
+    rota__streams_check(loop);
+}
+
+START_TEST(a_failed_send_lifts_backpressure_before_any_release)
+{
+    accept_stream(OVER_UNIX, recording());
+    near.react = check_streams;
+    ck_assert_int_eq(write_pattern_ref(&near, MIB), 1);
+    close(far);
+    expect_broken(&near);
+    ck_assert_int_eq(near.count[ON_RELEASE], 1);
+}
+END_TEST
+
 static int do_no_work(void *arg)
 {
     (void)arg;
@@ -94,4 +112,5 @@ void add_tests(void)
     add_test(read_awaited_from_on_data_follows_what_that_consumes);
     add_test(keep_reading_lets_a_waiting_read_through);
     add_test(large_write_that_fails_at_once_counts_as_unsent);
+    add_test(a_failed_send_lifts_backpressure_before_any_release);
 }
