@@ -70,9 +70,7 @@ static bool has_input_to_deliver(const struct stream *stream)
 
 static void continue_open(rota_loop *loop, struct stream *stream)
 {
-    bool input_finished =
-        stream->input_state == INPUT_TOLD && !(stream->due & DUE_END) && !stream_reader(stream);
-    if (stream->output_state == OUTPUT_ENDED && input_finished)
+    if (stream->output_state == OUTPUT_ENDED && stream_input_is_finished(stream))
         rota__stream_close(loop, stream);
     else if (output_error(stream) && !stream->output->owes_error && !has_input_to_deliver(stream))
         rota__stream_close_now(loop, stream, 0);

@@ -187,7 +187,7 @@ int rota_stream_unread(rota_stream handle, const void *data, size_t size)
         stream->transport == TRANSPORT_HANDSHAKING && !(stream->due & DUE_HANDSHAKE);
     if (stream->offering || mid_handshake)
         return -EBUSY;
-    if (stream->input_state == INPUT_TOLD && !stream_reader(stream))
+    if (stream_input_is_finished(stream))
         return -EPIPE;
     if (size == 0)
         return 0;

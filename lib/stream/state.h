@@ -186,6 +186,12 @@ static inline bool stream_has_consumer(const struct stream *stream)
     return options->on_data || options->on_end || stream_reader(stream);
 }
 
+/* Whether the end of input has been reported, and nobody is left to hear of it again. */
+static inline bool stream_input_is_finished(const struct stream *stream)
+{
+    return stream->input_state == INPUT_TOLD && !(stream->due & DUE_END) && !stream_reader(stream);
+}
+
 /* Whether input, or its end, may be offered now. */
 static inline bool stream_may_offer(const struct stream *stream)
 {

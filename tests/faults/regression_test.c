@@ -82,6 +82,21 @@ START_TEST(a_failed_send_lifts_backpressure_before_any_release)
 }
 END_TEST
 
+START_TEST(input_can_be_put_back_until_on_end_has_run)
+{
+    adopt_stream(OVER_UNIX, recording());
+    near.consume = consume_nothing;
+    ck_ok(shutdown(far, SHUT_WR));
+    ck_ok(rota_promise_drop(rota_then(rota_stream_read(near.stream, 1), keep_text, NULL, NULL)));
+    RUN_UNTIL(rota_stream_release_reader(near.stream) == 0);
+    ck_ok(rota_stream_unread(near.stream, "again", 5));
+    RUN_UNTIL(near.count[ON_END]);
+    ck_assert_str_eq(near.offer, "again");
+    ck_assert_int_eq(rota_stream_unread(near.stream, "late", 4), -EPIPE);
+    close(far);
+}
+END_TEST
+
 static int do_no_work(void *arg)
 {
     (void)arg;
@@ -113,4 +128,5 @@ void add_tests(void)
     add_test(keep_reading_lets_a_waiting_read_through);
     add_test(large_write_that_fails_at_once_counts_as_unsent);
     add_test(a_failed_send_lifts_backpressure_before_any_release);
+    add_test(input_can_be_put_back_until_on_end_has_run);
 }
