@@ -61,9 +61,19 @@ void rota__output_tidy(rota_loop *loop, struct stream *stream)
     stream->output = NULL;
 }
 
+/* An empty segment stands for bytes that were queued before it, so one that leads has been sent. */
+static void finish_empty_segments(rota_loop *loop, struct output *output)
+{
+    rota__segments_consume(loop, &output->wire, 0, &output->sent);
+    if (!output->wire.first)
+        rota__segments_consume(loop, &output->plain, 0, &output->sent);
+}
+
 void rota__output_drop(rota_loop *loop, struct stream *stream, int status)
 {
     struct output *output = stream->output;
+    if (stream_is_established(stream))
+        finish_empty_segments(loop, output);
     struct segments wire = output->wire, plain = output->plain;
     output->dropped += output_queued(stream);
     output->wire = output->plain = (struct segments){0};

@@ -97,6 +97,33 @@ START_TEST(input_can_be_put_back_until_on_end_has_run)
 }
 END_TEST
 
+static void close_detached(rota_loop *unused, int fd, const char *input, size_t size, void *arg)
+{
+    (void)unused, (void)input, (void)size, (void)arg;
+    ck_ok(close(fd));
+}
+
+/* A range of this size is copied and sent by the call, and only its release is left queued. */
+START_TEST(a_range_that_was_sent_is_released_with_no_error)
+{
+    int fds[2];
+    int file = pattern_file(10 * KIB);
+    connected_pair(OVER_UNIX, fds);
+    rota_stream_options options = recording();
+    ck_ok(rota_stream_adopt(loop, fds[0], &options, &near, &near.stream));
+    settle();
+    ck_ok(write_pattern_file(&near, file, 10 * KIB));
+    ck_ok(rota_stream_queued(near.stream));
+    ck_ok(_i ? rota_stream_abort(near.stream)
+             : rota_stream_detach(near.stream, close_detached, NULL));
+    RUN_UNTIL(near.count[ON_CLOSE]);
+    ck_assert_int_eq(near.count[ON_RELEASE], 1);
+    ck_ok(near.release_status);
+    close(fds[1]);
+    close(file);
+}
+END_TEST
+
 static int do_no_work(void *arg)
 {
     (void)arg;
@@ -129,4 +156,5 @@ void add_tests(void)
     add_test(large_write_that_fails_at_once_counts_as_unsent);
     add_test(a_failed_send_lifts_backpressure_before_any_release);
     add_test(input_can_be_put_back_until_on_end_has_run);
+    add_loop_test(a_range_that_was_sent_is_released_with_no_error, 2);
 }
