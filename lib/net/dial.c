@@ -4,6 +4,7 @@
 #include "net/address.h"
 #include "os/descriptor.h"
 #include "os/system.h"
+#include "stream/ending.h"
 #include "stream/stream.h"
 
 #include <netinet/tcp.h>
@@ -34,10 +35,18 @@ static void end_dial(rota_loop *loop, struct dial *dial)
     rota__handle_close(loop, &dial->handle);
 }
 
+/* The kernel may have connected already, and then the peer is waiting for the stream's output. */
+static void reset_if_cut_short(const rota_loop *loop, const struct dial *dial)
+{
+    if (dial->stream)
+        rota__stream_reset_if_cut_short(loop, dial->stream, dial->writable.fd);
+}
+
 static void stream_closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     (void)status;
     struct dial *dial = CONTAINER_OF(hook, struct dial, hook);
+    reset_if_cut_short(loop, dial);
     dial->stream = NULL;
     end_dial(loop, dial);
 }
@@ -52,6 +61,8 @@ bool rota__is_dialling(const struct stream *stream)
 static void settle(rota_loop *loop, struct dial *dial, int error)
 {
     struct stream *stream = dial->stream;
+    if (stream && stream->life == LIFE_CLOSED)
+        reset_if_cut_short(loop, dial);
     end_dial(loop, dial);
     if (!stream || stream->life == LIFE_CLOSED)
         return;
@@ -94,6 +105,7 @@ static void tell_early_error(rota_loop *loop, struct handle *handle)
 
 static void abort_dial(rota_loop *loop, struct handle *handle)
 {
+    reset_if_cut_short(loop, (struct dial *)handle);
     end_dial(loop, (struct dial *)handle);
 }
 

@@ -13,6 +13,22 @@ bool rota__stream_shares_socket(const struct stream *stream)
            (stream->spares_socket || rota__socket_has_copy(stream->receive.fd));
 }
 
+static bool must_reset(const rota_loop *loop, const struct stream *stream)
+{
+    bool refused = (stream->status == -ENOMEM || stream->status == -ENOBUFS) &&
+                   stream->output_state != OUTPUT_ENDED;
+    bool cut_short = output_unsent(stream) > 0 || refused || stream->status == -ECONNABORTED;
+    /* A reset would reach whoever else has the socket, such as a parent process. */
+    return cut_short && stream_is_socket(stream) && !loop_is_forked(loop) &&
+           !rota__stream_shares_socket(stream);
+}
+
+void rota__stream_reset_if_cut_short(const rota_loop *loop, const struct stream *stream, int fd)
+{
+    if (must_reset(loop, stream))
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+}
+
 void rota__stream_end_output(rota_loop *loop, struct stream *stream, bool spare_shared)
 {
     if (stream->output_state != OUTPUT_OPEN || stream->life == LIFE_CLOSED)

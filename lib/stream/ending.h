@@ -15,5 +15,8 @@ void rota__stream_abort_after_output(rota_loop *loop, struct stream *stream, int
 void rota__stream_continue_ending(rota_loop *loop, struct stream *stream);
 /* Whether its socket was adopted, and has a copy that ending or resetting it would harm. */
 bool rota__stream_shares_socket(const struct stream *stream);
+/* For just before `fd`, the stream's socket, is closed: the peer must not mistake output that was
+ * cut short for the whole. */
+void rota__stream_reset_if_cut_short(const rota_loop *loop, const struct stream *stream, int fd);
 
 #endif

@@ -92,17 +92,6 @@ void rota__stream_run_due(rota_loop *loop, struct stream *stream)
     stream_check(stream);
 }
 
-/* A peer must not mistake output that was cut short for the whole. */
-static bool must_reset(const rota_loop *loop, const struct stream *stream)
-{
-    bool refused = (stream->status == -ENOMEM || stream->status == -ENOBUFS) &&
-                   stream->output_state != OUTPUT_ENDED;
-    bool cut_short = output_unsent(stream) > 0 || refused || stream->status == -ECONNABORTED;
-    /* A reset would reach whoever else has the socket, such as a parent process. */
-    return cut_short && stream_is_socket(stream) && !loop_is_forked(loop) &&
-           !rota__stream_shares_socket(stream);
-}
-
 /* Returns the descriptor if it is to be given back, and else closes it and returns the status. */
 static int let_go_of_descriptor(rota_loop *loop, const struct stream *stream)
 {
@@ -115,8 +104,7 @@ static int let_go_of_descriptor(rota_loop *loop, const struct stream *stream)
         rota__descriptor_release(fd);
         return fd;
     }
-    if (must_reset(loop, stream))
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    rota__stream_reset_if_cut_short(loop, stream, fd);
     rota__descriptor_close(fd);
     return stream->status;
 }

@@ -2,6 +2,8 @@
 #include "stream/check.h"
 #include "tests/support/recorder.h"
 
+#include <poll.h>
+
 static char awaited[16];
 
 static rota_value keep_text(rota_loop *unused, rota_value value, void *arg)
@@ -124,6 +126,27 @@ START_TEST(a_range_that_was_sent_is_released_with_no_error)
 }
 END_TEST
 
+START_TEST(output_that_is_lost_before_on_open_resets_the_connection)
+{
+    rota_address_text address;
+    int listening = peer_listen(OVER_IPV4, &address);
+    rota_stream_options options = recording();
+    ck_ok(rota_connect(loop, address.text, &options, &near, &near.stream));
+    ck_ok(write_text(&near, "lost"));
+    /* The kernel connects while the loop stands still. */
+    ck_assert_int_eq(poll(&(struct pollfd){listening, POLLIN}, 1, 10000), 1);
+    far = peer_accept(listening);
+    if (_i)
+        free_loop();
+    else
+        ck_ok(rota_stream_abort(near.stream));
+    ck_assert_int_eq(peer_drain(far, NULL), -ECONNRESET);
+    ck_assert_int_eq(near.count[ON_OPEN], 0);
+    close(far);
+    close(listening);
+}
+END_TEST
+
 static int do_no_work(void *arg)
 {
     (void)arg;
@@ -157,4 +180,5 @@ void add_tests(void)
     add_test(a_failed_send_lifts_backpressure_before_any_release);
     add_test(input_can_be_put_back_until_on_end_has_run);
     add_loop_test(a_range_that_was_sent_is_released_with_no_error, 2);
+    add_loop_test(output_that_is_lost_before_on_open_resets_the_connection, 2);
 }
