@@ -4,9 +4,16 @@ if HAVE_CHECK
 check_LTLIBRARIES += tests/faults/libchoices.la tests/faults/libdriver.la tests/fuzz/libreplay.la
 tests_faults_libchoices_la_SOURCES = tests/faults/choices.c tests/faults/choices.h
 tests_faults_libdriver_la_SOURCES = tests/faults/driver.c tests/faults/driver.h \
-	tests/faults/ends.c tests/faults/ends.h \
-	tests/faults/famine.c tests/faults/famine.h tests/faults/streams.c tests/faults/udp.c \
-	tests/faults/watchers.c tests/faults/work.c
+	tests/faults/famine.c tests/faults/famine.h tests/faults/heartbeat.c \
+	tests/faults/udp.c tests/faults/watchers.c tests/faults/work.c \
+	tests/faults/streams/bounds.c tests/faults/streams/detach.c \
+	tests/faults/streams/ends.c tests/faults/streams/ends.h \
+	tests/faults/streams/input.c tests/faults/streams/links.c \
+	tests/faults/streams/listeners.c tests/faults/streams/names.c \
+	tests/faults/streams/options.c tests/faults/streams/outcomes.c \
+	tests/faults/streams/pipes.c tests/faults/streams/reads.c \
+	tests/faults/streams/sharing.c tests/faults/streams/starttls.c \
+	tests/faults/streams/streams.c tests/faults/streams/writes.c
 
 # The library with its assertions on, and without its table of backends.
 check_LTLIBRARIES += tests/faults/libchecked.la

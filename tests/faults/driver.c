@@ -1,6 +1,7 @@
 #include "driver.h"
 
 #include "famine.h"
+#include "stream/check.h"
 #include "tests/support/harness.h"
 
 #include <fcntl.h>
@@ -14,7 +15,8 @@ enum {
     /* Steps in a row in which nothing happens, after which the loop is spinning or hung. */
     SILENCE_LIMIT = 10000,
     BRIEF_SILENCE = 10,
-    DESCRIPTORS_CHECKED = 96,
+    DESCRIPTORS_CHECKED = 128,
+    LARGEST_BUFFER_LIMIT = 1 << 20,
 };
 
 struct run run;
@@ -24,6 +26,12 @@ int pattern_fd = -1;
 static const struct subject *const subjects[] = {&stream_subject, &work_subject, &watcher_subject,
                                                  &udp_subject};
 static size_t actions_left;
+
+#define TELL_SUBJECTS(function)                       \
+    for (size_t i = 0; i < COUNT_OF(subjects); i++) { \
+        if (subjects[i]->function)                    \
+            subjects[i]->function();                  \
+    }
 
 static void make_pattern(void)
 {
@@ -76,6 +84,7 @@ static void act(void)
 void called_back(void)
 {
     EXPECT(run.loop && !run.in_call);
+    rota__streams_check(run.loop);
     run.callbacks++;
 }
 
@@ -102,7 +111,12 @@ static bool step(rota_duration max_wait)
     int alive = rota_loop_step(run.loop, max_wait);
     /* With no memory to keep a rejection in, the hook cannot be told of it. */
     EXPECT(alive >= 0 || (alive == -ROTA_EUNHANDLED && run.starved));
-    return alive && !run.cut_short;
+    if (!alive || run.cut_short)
+        return false;
+    rota__streams_check(run.loop);
+    check_heartbeat();
+    TELL_SUBJECTS(between_steps)
+    return true;
 }
 
 static int64_t real_ns(void)
@@ -124,9 +138,10 @@ static void settle(void)
         if (progress() != before)
             silent = 0;
         else if (silent >= BRIEF_SILENCE && real_ns() - start >= nap.ns)
-            return;
+            break;
         EXPECT(silent < SILENCE_LIMIT && "no spinning");
     }
+    TELL_SUBJECTS(at_rest)
 }
 
 static void play(void)
@@ -147,13 +162,11 @@ static void wind_down(void)
     for (int silent = 0;; silent++) {
         uint64_t before = progress();
         run.in_call = true;
-        for (size_t i = 0; i < COUNT_OF(subjects); i++) {
-            if (subjects[i]->wind_down)
-                subjects[i]->wind_down();
-        }
+        TELL_SUBJECTS(wind_down)
         run.in_call = false;
         rota_advance_clock(run.loop, rota_ms(20));
-        if (!step(rota_ms(silent > BRIEF_SILENCE)))
+        /* The first step runs the heartbeat, and so would not wait for the kernel. */
+        if (!step(rota_ms(0)) || (silent > BRIEF_SILENCE && !step(rota_ms(1))))
             return;
         if (progress() != before)
             silent = 0;
@@ -167,6 +180,17 @@ static void on_unhandled(rota_loop *unused, const rota_value *reason, void *arg)
     EXPECT(!started((int)reason->result));
 }
 
+/* Each is left out of some rough runs, so that the model can tell what it cannot be blamed for. */
+static void choose_hazards(void)
+{
+    run.starved = one_in(3);
+    run.has_deadlines = one_in(3);
+    run.has_limits = one_in(3);
+    run.buffer_limit = one_in(4) ? 1024 * choose_size(LARGEST_BUFFER_LIMIT / 1024) : 0;
+    run.may_break_sends = one_in(2);
+    run.may_break_receives = one_in(3);
+}
+
 void drive(struct filters filters)
 {
     if (pattern_fd < 0)
@@ -174,16 +198,22 @@ void drive(struct filters filters)
     int descriptors = count_descriptors();
     size_t bytes = bytes_allocated();
     rough = one_in(2);
-    run = (struct run){.filters = filters, .starved = rough && one_in(3)};
+    run = (struct run){.filters = filters};
+    if (rough)
+        choose_hazards();
     actions_left = choose(MOST_ACTIONS);
-    rota_loop_options options = {
-        .clock = ROTA_CLOCK_MANUAL, .drain_per_phase = one_in(4), .allocator = strict_allocator};
+    rota_loop_options options = {.clock = ROTA_CLOCK_MANUAL,
+                                 .drain_per_phase = one_in(4),
+                                 .allocator = strict_allocator,
+                                 .buffer_limit = run.buffer_limit};
     EXPECT(rota_loop_new(&options, &run.loop) == 0);
     set_famine(run.loop, false);
     EXPECT(rota_on_unhandled_rejection(run.loop, on_unhandled, NULL) == 0);
 #ifdef __linux__
     run.on_libkqueue = strcmp(rota_loop_backend(run.loop), "kqueue") == 0;
 #endif
+    start_heartbeat();
+    TELL_SUBJECTS(start)
 
     play();
     if (!run.cut_short)
@@ -199,8 +229,7 @@ void drive(struct filters filters)
     set_famine(NULL, false);
     run.loop = NULL;
 
-    for (size_t i = 0; i < COUNT_OF(subjects); i++)
-        subjects[i]->check();
+    TELL_SUBJECTS(check)
     EXPECT(bytes_allocated() == bytes);
     /* libkqueue closes its own descriptors lazily. */
     EXPECT(run.on_libkqueue || count_descriptors() == descriptors);

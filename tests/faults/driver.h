@@ -26,7 +26,14 @@ void stop_driving(void);
 extern struct run {
     rota_loop *loop;
     struct filters filters;
-    bool starved;   /* allocations may fail */
+    /* What may break a connection in a rough run, besides the program's own calls. */
+    bool starved; /* allocations may fail */
+    bool has_deadlines;
+    bool has_limits;                          /* on each stream's input and output */
+    size_t buffer_limit;                      /* or 0 */
+    bool may_break_sends, may_break_receives; /* the faulty backend */
+    bool broke_send, broke_receive;
+
     bool cut_short; /* the loop has been told to free itself with work outstanding */
     bool in_call;
     bool on_libkqueue;
@@ -46,6 +53,10 @@ bool started(int result);
 /* Up to a few milliseconds. */
 rota_duration choose_delay(void);
 
+/* heartbeat.c: a timer that must fire in every step for which it is due. */
+void start_heartbeat(void);
+void check_heartbeat(void);
+
 /* What the driver does with one kind of object. Any function but `act` and `check` may be NULL. */
 struct subject {
     void (*act)(void);
@@ -53,6 +64,11 @@ struct subject {
     void (*wind_down)(void);
     /* Once the loop is gone: checks that everything ended, and forgets it. */
     void (*check)(void);
+    /* On a new loop, while there is memory. */
+    void (*start)(void);
+    /* Checks for after each step, and for when the loop has run out of things to do. */
+    void (*between_steps)(void);
+    void (*at_rest)(void);
 };
 
 extern const struct subject work_subject, watcher_subject, udp_subject, stream_subject;

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* A completion that has yet to be handed over. */
 struct news {
@@ -33,11 +34,19 @@ struct shadow {
     size_t share; /* of completions in this batch */
 };
 
+/* A socket on which a send has been made to fail. */
+struct broken_socket {
+    int fd;
+    ino_t inode;
+    size_t waits_left; /* before its input ends too; 0 if there is no such socket */
+};
+
 struct faulty {
     struct backend base;
     struct backend *real;
     struct shadow *shadows;
     struct news *lent;
+    struct broken_socket broken;
 };
 
 static struct faulty *faulty_of(struct backend *backend)
@@ -45,9 +54,34 @@ static struct faulty *faulty_of(struct backend *backend)
     return CONTAINER_OF(backend, struct faulty, base);
 }
 
-static bool breaks(void)
+static ino_t inode_of(int fd)
 {
-    return rough && one_in(200);
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Only the one direction fails, and input goes on for a while. */
+static bool breaks_send(struct faulty *self, int fd)
+{
+    if (!run.may_break_sends || self->broken.waits_left || !one_in(40))
+        return false;
+    self->broken = (struct broken_socket){fd, inode_of(fd), choose_size(100)};
+    run.broke_send = true;
+    return true;
+}
+
+/* A peer that has really gone sends only so much more. */
+static void end_broken_input(struct broken_socket *broken)
+{
+    if (broken->waits_left && --broken->waits_left == 0 && inode_of(broken->fd) == broken->inode)
+        shutdown(broken->fd, SHUT_RD);
+}
+
+static bool breaks_receive(void)
+{
+    bool breaks = run.may_break_receives && one_in(150);
+    run.broke_receive |= breaks;
+    return breaks;
 }
 
 static struct shadow **link_to(struct faulty *self, const struct operation *operation)
@@ -126,13 +160,13 @@ static void disarm(struct faulty *self, struct shadow *shadow)
     shadow->armed = false;
 }
 
-static int send_badly(struct operation *operation)
+static int send_badly(struct faulty *self, struct operation *operation)
 {
     struct send_operation *send = CONTAINER_OF(operation, struct send_operation, base);
     struct iovec vectors[MAX_SPANS_PER_SEND];
     rota__gather(send, vectors);
-    if (breaks())
-        return -ECONNRESET;
+    if (breaks_send(self, operation->fd))
+        return one_in(2) ? -EPIPE : -ECONNRESET;
     if (one_in(8))
         return -EAGAIN;
     struct send_operation shorter = *send;
@@ -162,7 +196,7 @@ static int faulty_submit(struct backend *backend, struct operation *operation)
     if (sending && active)
         return take_result_early(self, *link);
     if (sending && (CONTAINER_OF(operation, struct send_operation, base)->at_once || !one_in(2)))
-        return send_badly(operation);
+        return send_badly(self, operation);
     if (!active) {
         EXPECT((*link = calloc(1, sizeof **link)) != NULL);
         **link = (struct shadow){.operation = operation, .unsent = sending};
@@ -192,10 +226,11 @@ static bool faulty_cancel(struct backend *backend, struct operation *operation)
 
 static void faulty_flush(struct backend *backend)
 {
-    for (struct shadow *shadow = faulty_of(backend)->shadows; shadow; shadow = shadow->next) {
+    struct faulty *self = faulty_of(backend);
+    for (struct shadow *shadow = self->shadows; shadow; shadow = shadow->next) {
         if (shadow->unsent)
             hold(shadow,
-                 (struct completion){.result = send_badly(shadow->operation), .last = true});
+                 (struct completion){.result = send_badly(self, shadow->operation), .last = true});
         shadow->unsent = false;
     }
 }
@@ -208,7 +243,7 @@ static bool meddle(struct faulty *self, struct shadow *shadow)
     if (!shadow->wanted || is_ending(shadow))
         return true;
     int result = OPERATION_STARTED;
-    if (type != OPERATION_POLL && breaks())
+    if (type != OPERATION_POLL && breaks_receive())
         result = type == OPERATION_ACCEPT ? -EMFILE : -ECONNRESET;
     else if (type == OPERATION_RECEIVE && one_in(16))
         disarm(self, shadow); /* out of buffers */
@@ -226,6 +261,7 @@ static int faulty_wait(struct backend *backend, int64_t deadline)
     struct faulty *self = faulty_of(backend);
     faulty_flush(backend);
     backend->results_due = false;
+    end_broken_input(&self->broken);
     for (struct shadow *shadow = self->shadows; shadow; shadow = shadow->next) {
         shadow->share = 0;
         deadline = meddle(self, shadow) ? 0 : deadline;

@@ -12,10 +12,12 @@
 #endif
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { DEFAULT_RUNS = 400 };
+enum { DEFAULT_RUNS = 400, LONGEST_RUN_S = 25 };
 /* A slow machine makes fewer of the default runs, so as to stay within the time limit. */
 #define DEFAULT_TIME rota_seconds(3).ns
 
@@ -25,19 +27,30 @@ static uint64_t setting(const char *name, uint64_t fallback)
     return text ? strtoull(text, NULL, 10) : fallback;
 }
 
+static void on_alarm(int number)
+{
+    (void)number;
+    static const char message[] = "expected the loop's thread not to block\n";
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    abort();
+}
+
 static void drive_seeds(struct filters filters)
 {
     uint64_t first = setting("ROTA_TEST_SEED", 1);
     uint64_t runs = setting("ROTA_TEST_RUNS", DEFAULT_RUNS);
     int64_t end = getenv("ROTA_TEST_RUNS") ? INT64_MAX : monotonic_ns() + DEFAULT_TIME;
+    signal(SIGALRM, on_alarm);
     for (uint64_t seed = first; seed < first + runs && monotonic_ns() < end; seed++) {
         /* Check then names the seed, even after a crash. */
         static char place[32];
         snprintf(place, sizeof place, "seed %" PRIu64, seed);
         _mark_point(place, 0);
         choose_from_seed(seed);
+        alarm(LONGEST_RUN_S);
         drive(filters);
     }
+    alarm(0);
 }
 
 START_TEST(random_calls_keep_every_promise)

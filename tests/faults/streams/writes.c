@@ -1,0 +1,122 @@
+/* Every way to write. */
+#include "ends.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct loan {
+    struct end *end;
+    char bytes[];
+};
+
+static void on_released(rota_loop *loop, int status, void *arg)
+{
+    (void)loop;
+    struct loan *loan = arg;
+    called_back();
+    EXPECT(!loan->end->closed && loan->end->loans-- > 0 && (rough || status == 0));
+    free(loan);
+    react();
+}
+
+/* What is lent is freed on release, so that a sanitizer sees any later use. */
+static int lend(struct end *end, size_t offset, size_t size, bool from_file)
+{
+    rota_stream stream = end->now.stream;
+    struct loan *loan = malloc(sizeof *loan + size);
+    EXPECT(loan);
+    loan->end = end;
+    memcpy(loan->bytes, pattern + offset, size);
+    int result = from_file
+                     ? rota_stream_write_file(stream, pattern_fd, offset, size, on_released, loan)
+                     : rota_stream_write_ref(stream, loan->bytes, size, on_released, loan);
+    if (result < 0)
+        free(loan);
+    else
+        end->loans++;
+    return result;
+}
+
+static rota_value on_room(rota_loop *loop, rota_value value, void *arg)
+{
+    (void)loop, (void)arg;
+    called_back();
+    EXPECT(value.result == 0 || value.result == -ETIMEDOUT || value.result == -ECANCELED || rough);
+    react();
+    return rota_result(0);
+}
+
+static void on_wait_over(rota_loop *loop, void *arg)
+{
+    (void)loop;
+    struct end *end = arg;
+    EXPECT(end->waits_for_room-- > 0);
+}
+
+/* The promise cannot say at once whether the bytes were taken, so the stream is asked. */
+static int write_awaited(struct end *end, size_t offset, size_t size)
+{
+    int result = rota_stream_write(end->now.stream, "", 0);
+    if (result < 0)
+        return result;
+    end->waits_for_room++;
+    end->now.may_drain = true;
+    rota_promise room = rota_stream_write_async(end->now.stream, pattern + offset, size);
+    if (one_in(8))
+        rota_promise_cancel(room);
+    else if (one_in(4))
+        room = rota_timeout(room, choose_delay());
+    rota_promise_drop(rota_then_catch(room, on_room, on_room, end, on_wait_over));
+    return is_live(end) ? 0 : -ESTALE;
+}
+
+static int write_run(struct end *end, size_t offset, size_t size)
+{
+    rota_stream stream = end->now.stream;
+    switch (choose(10)) {
+    case 4:
+        return write_awaited(end, offset, size);
+    case 5:
+    case 6:
+        return lend(end, offset, size, one_in(2));
+    case 7:
+        return rota_stream_write_ref(stream, pattern + offset, size, NULL, NULL);
+    case 8:
+        return rota_stream_write_file(stream, pattern_fd, offset, size, NULL, NULL);
+    case 9:
+        if (end->peer->receives_fds && end->now.opened && size)
+            return rota_stream_write_fd(stream, pattern + offset, size, pattern_fd);
+        break;
+    }
+    return rota_stream_write(stream, pattern + offset, size);
+}
+
+void write_bytes(struct end *end, size_t size)
+{
+    bool was_live = is_live(end);
+    int result = write_run(end, end->start + end->written, size);
+    EXPECT(end->shut || is_leaving(end) || !was_live ? result < 0 : result >= 0 || rough);
+    bool killed = result < 0 && was_live && !is_live(end);
+    end->unreliable |= killed;
+    end->now.pressed |= result == 1;
+    end->largest_write = LARGER(end->largest_write, size);
+    if (result >= 0 || killed)
+        end->written += size;
+    if (result >= 0 && size > 0)
+        check_output_limit(end);
+}
+
+void write_somehow(struct end *end)
+{
+    size_t size = choose_size(LARGEST_WRITE) - one_in(16);
+    if (end->later_filter)
+        size = SMALLER(size, end->plain_size - end->written);
+    if (!end->source && end->start + end->written + size <= PATTERN_SIZE)
+        write_bytes(end, size);
+}
+
+void shut_down(struct end *end)
+{
+    rota_stream_shutdown(end->now.stream);
+    end->shut = true;
+}
