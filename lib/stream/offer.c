@@ -7,6 +7,15 @@
 #include "stream/kept.h"
 #include "stream/output.h"
 
+/* Closes the stream. A detach from the callback that had the input may have done so already, and
+ * must not now give the descriptor back as if nothing were missing. */
+static COLD void lose_input(rota_loop *loop, struct stream *stream, int error)
+{
+    rota__stream_close_now(loop, stream, error);
+    if (stream->status == 0 && stream->extras && stream->extras->on_detach)
+        stream->status = (int16_t)error;
+}
+
 /* Returns how much was consumed. The caller accounts for that, and then drains. */
 static ALWAYS_INLINE size_t make_offer(rota_loop *loop, struct stream *stream, struct offer *offer)
 {
@@ -25,7 +34,7 @@ static ALWAYS_INLINE size_t make_offer(rota_loop *loop, struct stream *stream, s
     }
     stream->offering = false;
     if (UNLIKELY(used > size)) {
-        rota__stream_close_now(loop, stream, -ERANGE);
+        lose_input(loop, stream, -ERANGE);
         return size;
     }
     /* Only bytes that were refused count, so what arrived during a pause does not, nor does what
@@ -104,7 +113,7 @@ static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struc
     if (stream_keeps_input(stream)) {
         int error = rota__kept_append(loop, stream, rest.data, rest.size);
         if (error)
-            rota__stream_close_now(loop, stream, error);
+            lose_input(loop, stream, error);
         else if (refused)
             stream->kept->searched = rest.searched;
     }

@@ -126,6 +126,34 @@ START_TEST(a_range_that_was_sent_is_released_with_no_error)
 }
 END_TEST
 
+static int detach_result = 1;
+
+static void keep_detach_result(rota_loop *unused, int fd, const char *input, size_t size, void *arg)
+{
+    (void)unused, (void)input, (void)size, (void)arg;
+    detach_result = fd < 0 ? fd : close(fd);
+}
+
+static size_t detach_with_no_memory(struct record *record, const char *data, size_t size)
+{
+    (void)data, (void)size;
+    ck_ok(rota_stream_detach(record->stream, keep_detach_result, NULL));
+    fail_allocation(1);
+    return 0;
+}
+
+START_TEST(a_detach_fails_if_its_input_cannot_be_kept)
+{
+    adopt_stream(OVER_UNIX, recording());
+    near.consume = detach_with_no_memory;
+    /* No block of this size has been made, so keeping it takes the allocator. */
+    peer_send_pattern(far, 0, 3 * KIB);
+    EXPECT_CLOSE(near, -ENOMEM);
+    ck_assert_int_eq(detach_result, -ENOMEM);
+    close(far);
+}
+END_TEST
+
 START_TEST(output_that_is_lost_before_on_open_resets_the_connection)
 {
     rota_address_text address;
@@ -180,5 +208,6 @@ void add_tests(void)
     add_test(a_failed_send_lifts_backpressure_before_any_release);
     add_test(input_can_be_put_back_until_on_end_has_run);
     add_loop_test(a_range_that_was_sent_is_released_with_no_error, 2);
+    add_test(a_detach_fails_if_its_input_cannot_be_kept);
     add_loop_test(output_that_is_lost_before_on_open_resets_the_connection, 2);
 }
