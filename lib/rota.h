@@ -275,6 +275,10 @@ int rota_connect(rota_loop *loop, const char *address, const rota_stream_options
 /* On success the stream owns `fd`: a connected stream socket, a pipe, a terminal or a file. */
 int rota_stream_adopt(rota_loop *loop, int fd, const rota_stream_options *options, void *arg,
                       rota_stream *stream);
+/* The same for a connection that was accepted elsewhere, which gets an accepted stream's
+ * backpressure. */
+int rota_stream_adopt_accepted(rota_loop *loop, int fd, const rota_stream_options *options,
+                               void *arg, rota_stream *stream);
 
 /* Copies. Returns 0, or 1 when the bytes were taken but output is past its high-water mark. */
 int rota_stream_write(rota_stream stream, const void *data, size_t size);

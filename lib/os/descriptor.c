@@ -106,7 +106,7 @@ static bool names_file(int fd, const struct stat *file)
            status.st_ino == file->st_ino;
 }
 
-bool rota__socket_has_copy(int fd)
+static bool is_open_below(int fd, int limit)
 {
     struct stat socket;
     if (fd <= STDERR_FILENO)
@@ -116,14 +116,24 @@ bool rota__socket_has_copy(int fd)
         return false;
     /* One call finds the numbers that are open. */
     struct pollfd others[SEARCHED_FOR_COPIES];
-    for (int other = 0; other < SEARCHED_FOR_COPIES; other++)
+    for (int other = 0; other < limit; other++)
         others[other] = (struct pollfd){.fd = other};
-    poll(others, SEARCHED_FOR_COPIES, 0);
-    for (int other = 0; other < SEARCHED_FOR_COPIES; other++) {
+    poll(others, (nfds_t)limit, 0);
+    for (int other = 0; other < limit; other++) {
         if (other != fd && !(others[other].revents & POLLNVAL) && names_file(other, &socket))
             return true;
     }
     return false;
+}
+
+bool rota__socket_has_copy(int fd)
+{
+    return is_open_below(fd, SEARCHED_FOR_COPIES);
+}
+
+bool rota__socket_is_standard_stream(int fd)
+{
+    return is_open_below(fd, STDERR_FILENO + 1);
 }
 
 static bool has_hung_up(int fd)
@@ -212,5 +222,9 @@ ssize_t rota__descriptor_read(int fd, bool shared, const struct iovec *vector)
 
 ssize_t rota__descriptor_write(int fd, bool shared, const struct iovec *vectors, int count)
 {
-    return (shared ? transfer_shared : transfer)(fd, vectors, count, true);
+    ssize_t result = (shared ? transfer_shared : transfer)(fd, vectors, count, true);
+    /* A master whose slave has gone stays full, and yet always polls as ready. */
+    if (result < 0 && errno == EAGAIN)
+        errno = has_hung_up(fd) ? EPIPE : EAGAIN;
+    return result;
 }

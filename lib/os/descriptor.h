@@ -27,6 +27,8 @@ void rota__descriptor_unblock(int fd);
 /* Whether the socket is a standard stream, or is also open under one of the lowest numbers. No
  * system tells whether other copies exist. */
 bool rota__socket_has_copy(int fd);
+/* Whether it is descriptor 0, 1 or 2, or a copy of one of those. */
+bool rota__socket_is_standard_stream(int fd);
 
 /* For what is not a socket. These never wait, even if `shared` and someone has made `fd` blocking.
  * They return as readv(2) and writev(2) do, and a terminal that has hung up reads as the end. */

@@ -21,11 +21,17 @@ static int check_descriptor(int fd, struct stat *status, const rota_stream_optio
     return rota__socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN) > 0 ? -ENOTCONN : 0;
 }
 
-static int new_stream(rota_loop *loop, const rota_stream_options *options, void *arg,
+static void ignore_close(rota_loop *loop, uint64_t id)
+{
+    (void)loop, (void)id;
+}
+
+static int new_stream(rota_loop *loop, const rota_stream_options *options, bool accepted, void *arg,
                       struct stream **stream)
 {
     struct stream_config *config;
-    int error = rota__stream_config(loop, options, (struct stream_origin){0}, &config);
+    int error = rota__stream_config(
+        loop, options, (struct stream_origin){accepted ? ignore_close : NULL}, &config);
     if (error)
         return error;
     error = rota__stream_new(loop, config, NULL, arg, stream);
@@ -57,15 +63,16 @@ static int avoid_sharing(rota_loop *loop, struct stream *stream, int fd)
     return own;
 }
 
-int rota__stream_adopt(rota_loop *loop, int fd, bool shared, const rota_stream_options *options,
-                       void *arg, rota_stream *result)
+int rota__stream_adopt(rota_loop *loop, int fd, enum adoption adoption,
+                       const rota_stream_options *options, void *arg, rota_stream *result)
 {
+    bool shared = adoption != ADOPT_PRIVATE;
     struct stat status;
     int error = check_descriptor(fd, &status, options);
     if (error || (error = rota__descriptor_claim(fd)) != 0)
         return error;
     struct stream *stream;
-    if ((error = new_stream(loop, options, arg, &stream)) != 0) {
+    if ((error = new_stream(loop, options, adoption == ADOPT_ACCEPTED, arg, &stream)) != 0) {
         rota__descriptor_release(fd);
         return error;
     }
@@ -90,5 +97,11 @@ int rota__stream_adopt(rota_loop *loop, int fd, bool shared, const rota_stream_o
 int rota_stream_adopt(rota_loop *loop, int fd, const rota_stream_options *options, void *arg,
                       rota_stream *stream)
 {
-    return rota__stream_adopt(loop, fd, true, options, arg, stream);
+    return rota__stream_adopt(loop, fd, ADOPT_SHARED, options, arg, stream);
+}
+
+int rota_stream_adopt_accepted(rota_loop *loop, int fd, const rota_stream_options *options,
+                               void *arg, rota_stream *stream)
+{
+    return rota__stream_adopt(loop, fd, ADOPT_ACCEPTED, options, arg, stream);
 }

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "core/timer.h"
 #include "os/system.h"
+#include "stream/hook.h"
 #include "stream/output.h"
 
 #include <poll.h>
@@ -16,6 +17,9 @@
 /* A slow peer's progress shows only in the kernel's count, which is read this often per timeout. */
 enum { LOOKS_PER_TIMEOUT = 8 };
 
+/* Enough for the rest of any honest handshake that was waiting for us when its deadline came. */
+enum { MOST_LATE_RECEIVES = 16 };
+
 #define NOT_COUNTED SIZE_MAX
 
 /* Whether the kernel has all the output of a stream that is ending. */
@@ -24,6 +28,12 @@ static bool is_lingering(const struct stream *stream)
     if (stream->life == LIFE_ABORTING)
         return output_queued(stream) == 0 && !output_is_ending(stream);
     return stream->life == LIFE_CLOSING && stream->output_state == OUTPUT_ENDED;
+}
+
+/* Whether it closes as soon as the peer has acknowledged its output. */
+static bool awaits_delivery_only(const struct stream *stream)
+{
+    return is_lingering(stream) && (stream->life == LIFE_ABORTING || stream->spares_socket);
 }
 
 static bool has_undelivered(const struct stream_deadlines *deadlines)
@@ -38,15 +48,22 @@ static int64_t write_timeout(const struct stream *stream)
                       stream_is_socket(stream) ? DEFAULT_WRITE_TIMEOUT : NEVER);
 }
 
+static int64_t linger_timeout(const struct stream *stream)
+{
+    return OR_DEFAULT(stream->config->options.linger_timeout.ns, DEFAULT_LINGER_TIMEOUT);
+}
+
 static int64_t output_timeout(const struct stream *stream)
 {
+    /* After a failed send the wait is for the peer's last words, or for the program to take them.
+     */
+    if (stream->output_state == OUTPUT_FAILED && stream_may_offer(stream))
+        return linger_timeout(stream);
     if (stream->output_state == OUTPUT_FAILED)
         return OR_DEFAULT(stream->config->options.write_timeout.ns, DEFAULT_WRITE_TIMEOUT);
     if (output_is_blocked(stream) || has_undelivered(deadlines_of(stream)))
         return write_timeout(stream);
-    if (is_lingering(stream))
-        return OR_DEFAULT(stream->config->options.linger_timeout.ns, DEFAULT_LINGER_TIMEOUT);
-    return NEVER;
+    return is_lingering(stream) ? linger_timeout(stream) : NEVER;
 }
 
 /* NEVER for a wait that is not in force. */
@@ -102,15 +119,12 @@ static int64_t look_interval(const struct stream *stream, int64_t now)
 {
     if (!follows_kernel_count(stream))
         return NEVER;
-    if ((stream->life == LIFE_ABORTING && is_lingering(stream)) ||
-        (stream->output && stream->output->awaits_retry)) {
+    if (awaits_delivery_only(stream) || (stream->output && stream->output->awaits_retry)) {
         int64_t waited = now - deadlines_of(stream)->waits[WAIT_OUTPUT].since;
         return SMALLER(LARGER(waited / 4, SHORTEST_RETRY), LONGEST_RETRY);
     }
-    const rota_stream_options *options = &stream->config->options;
-    int64_t other = is_lingering(stream)
-                        ? OR_DEFAULT(options->linger_timeout.ns, DEFAULT_LINGER_TIMEOUT)
-                        : timeout_of(stream, WAIT_TRAFFIC);
+    int64_t other =
+        is_lingering(stream) ? linger_timeout(stream) : timeout_of(stream, WAIT_TRAFFIC);
     int64_t shortest = SMALLER(write_timeout(stream), other);
     return shortest == NEVER ? NEVER : shortest / LOOKS_PER_TIMEOUT + 1;
 }
@@ -127,7 +141,11 @@ static void set_alarm(rota_loop *loop, const struct stream *stream)
 static void count_undelivered(rota_loop *loop, struct stream *stream)
 {
     struct stream_deadlines *deadlines = deadlines_of(stream);
-    size_t undelivered = rota__socket_unsent(stream->receive.fd);
+    /* At the writing end of a full pipe, the count of unread bytes shows the reader's progress. */
+    bool is_full_pipe =
+        !stream_is_socket(stream) && stream->socket_ended && output_is_blocked(stream);
+    size_t undelivered =
+        (is_full_pipe ? rota__unread_size : rota__socket_unsent)(stream->receive.fd);
     if (undelivered || has_undelivered(deadlines))
         deadlines_start_wait(loop, deadlines, WAIT_TRAFFIC);
     bool taken_at_once = undelivered == 0 && deadlines->undelivered == NOT_COUNTED;
@@ -154,12 +172,13 @@ static void look_for_progress(rota_loop *loop, struct stream *stream)
     bool receiving = operation_is_wanted(&stream->receive);
     if ((!receiving && stream->holds) || output_queued(stream) > 0)
         deadlines_start_wait(loop, deadlines, WAIT_TRAFFIC);
-    if (!receiving || stream->holds)
+    bool awaits_tokens =
+        stream_throttle(stream, WRITING) && output_queued(stream) > 0 && !output_is_blocked(stream);
+    if (!receiving || stream->holds || awaits_tokens)
         deadlines_start_wait(loop, deadlines, WAIT_INPUT);
     rota__deadlines_note_reader(loop, stream);
-    /* After a failed send, this wait is for the program to take the input that is left. */
     if (stream->output_state == OUTPUT_FAILED) {
-        if (stream_reader(stream) || stream_may_offer(stream))
+        if (stream->holds && !(stream->holds & HOLD_PAUSED))
             deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
     } else if (follows_kernel_count(stream) ||
                deadline_of(stream, WAIT_TRAFFIC) <= loop_now(loop)) {
@@ -173,6 +192,8 @@ static bool is_our_turn(const struct stream *stream, enum stream_wait wait)
 {
     bool connecting = stream->transport == TRANSPORT_CONNECTING;
     if (wait == WAIT_OUTPUT || !(connecting || operation_is_wanted(&stream->receive)))
+        return false;
+    if (wait == WAIT_OPEN && deadlines_of(stream)->late_receives >= MOST_LATE_RECEIVES)
         return false;
     if (wait == WAIT_OPEN && !connecting && stream->output && stream->output->wire.first &&
         !output_is_blocked(stream))
@@ -235,7 +256,7 @@ static void ring(rota_loop *loop, void *arg)
     look_for_progress(loop, stream);
     if (stream->output && stream->output->awaits_retry)
         rota__output_schedule(loop, stream);
-    if (stream->life == LIFE_ABORTING && has_delivered_all(stream))
+    if (awaits_delivery_only(stream) && has_delivered_all(stream))
         rota__stream_close_now(loop, stream, 0);
     else if (first_deadline(stream) > loop_now(loop))
         set_alarm(loop, stream);
@@ -300,7 +321,19 @@ void rota__deadlines_await_open(rota_loop *loop, struct stream *stream, int64_t 
         return;
     deadlines_start_wait(loop, deadlines, WAIT_OPEN);
     deadlines->open_timeout = timeout;
+    deadlines->late_receives = 0;
     set_alarm(loop, stream);
+}
+
+void rota__deadlines_note_input(rota_loop *loop, struct stream *stream)
+{
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    deadline_restart(loop, stream, WAIT_INPUT);
+    if (UNLIKELY(stream_awaits_filter(stream)) && deadlines->late_receives < MOST_LATE_RECEIVES &&
+        deadline_of(stream, WAIT_OPEN) <= loop_now(loop))
+        deadlines->late_receives++;
+    if (UNLIKELY(stream->output_state == OUTPUT_FAILED))
+        rota__deadlines_await_peer(loop, stream);
 }
 
 void rota__deadlines_note_sent(rota_loop *loop, struct stream *stream)
@@ -308,6 +341,9 @@ void rota__deadlines_note_sent(rota_loop *loop, struct stream *stream)
     struct stream_deadlines *deadlines = deadlines_of(stream);
     deadlines->undelivered = NOT_COUNTED;
     deadline_restart(loop, stream, WAIT_TRAFFIC);
+    if (stream_throttle(stream, WRITING) && deadlines->awaited_tokens)
+        deadline_restart(loop, stream, WAIT_INPUT);
+    deadlines->awaited_tokens = output_queued(stream) > 0;
     if (output_is_blocked(stream))
         deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
     /* The peer could not answer this part of a handshake before now. */

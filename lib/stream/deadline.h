@@ -22,8 +22,10 @@ struct stream_deadlines {
     } waits[WAITS];
     int64_t open_timeout;
     int64_t reader_idle_since;
-    size_t undelivered; /* by the kernel's count at the last look; SIZE_MAX after a send */
-    uint8_t extended;   /* a bit for each wait that has been made longer for a stall */
+    size_t undelivered;    /* by the kernel's count at the last look; SIZE_MAX after a send */
+    uint8_t extended;      /* a bit for each wait that has been made longer for a stall */
+    uint8_t late_receives; /* of a handshake's, since its deadline came */
+    bool awaited_tokens;   /* the last send left output behind */
 };
 
 /* These three close the stream if memory runs out. */
@@ -37,6 +39,8 @@ void rota__deadlines_await_open(rota_loop *loop, struct stream *stream, int64_t 
 
 /* The rest are for a stream that has deadlines; the inline functions below check that. */
 void rota__deadlines_note_sent(rota_loop *loop, struct stream *stream);
+/* Input has come, or is no longer held back. */
+void rota__deadlines_note_input(rota_loop *loop, struct stream *stream);
 void rota__deadlines_note_reader(rota_loop *loop, struct stream *stream);
 void rota__deadlines_free(rota_loop *loop, struct stream_deadlines *deadlines);
 

@@ -1,26 +1,39 @@
 #include "stream/ending.h"
 
 #include "os/descriptor.h"
+#include "os/sockaddr.h"
 #include "os/system.h"
 #include "stream/deadline.h"
 #include "stream/flow.h"
 #include "stream/kept.h"
 #include "stream/output.h"
 
+static bool is_adopted_socket(const struct stream *stream)
+{
+    return stream_is_socket(stream) && stream->receive.flags & OPERATION_SHARED;
+}
+
+bool rota__stream_is_standard_socket(const struct stream *stream)
+{
+    return is_adopted_socket(stream) && rota__socket_is_standard_stream(stream->receive.fd);
+}
+
 bool rota__stream_shares_socket(const struct stream *stream)
 {
-    return stream_is_socket(stream) && stream->receive.flags & OPERATION_SHARED &&
+    return is_adopted_socket(stream) &&
            (stream->spares_socket || rota__socket_has_copy(stream->receive.fd));
 }
 
 static bool must_reset(const rota_loop *loop, const struct stream *stream)
 {
-    bool refused = (stream->status == -ENOMEM || stream->status == -ENOBUFS) &&
-                   stream->output_state != OUTPUT_ENDED;
-    bool cut_short = output_unsent(stream) > 0 || refused || stream->status == -ECONNABORTED;
-    /* A reset would reach whoever else has the socket, such as a parent process. */
-    return cut_short && stream_is_socket(stream) && !loop_is_forked(loop) &&
-           !rota__stream_shares_socket(stream);
+    bool was_refused = stream->status == -ENOMEM || stream->status == -ENOBUFS;
+    bool is_partial = stream->status && stream->extras && stream->extras->output_is_partial;
+    bool cut_short = output_unsent(stream) > 0 ||
+                     ((was_refused || is_partial) && stream->output_state != OUTPUT_ENDED);
+    /* The reset comes when the socket's last copy closes, and that may be a parent process's. */
+    if (!stream_is_socket(stream) || loop_is_forked(loop))
+        return false;
+    return cut_short || (stream->status == -ECONNABORTED && !rota__stream_shares_socket(stream));
 }
 
 void rota__stream_reset_if_cut_short(const rota_loop *loop, const struct stream *stream, int fd)
@@ -29,11 +42,11 @@ void rota__stream_reset_if_cut_short(const rota_loop *loop, const struct stream 
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
 }
 
-void rota__stream_end_output(rota_loop *loop, struct stream *stream, bool spare_shared)
+void rota__stream_end_output(rota_loop *loop, struct stream *stream, bool spare_socket)
 {
     if (stream->output_state != OUTPUT_OPEN || stream->life == LIFE_CLOSED)
         return;
-    stream->spares_socket = spare_shared && rota__stream_shares_socket(stream);
+    stream->spares_socket = spare_socket;
     if (rota__output_prepare(loop, stream))
         rota__stream_set_output(stream, OUTPUT_ENDING);
     else
@@ -48,13 +61,29 @@ static void continue_detaching(rota_loop *loop, struct stream *stream)
         rota__stream_close_now(loop, stream, 0);
 }
 
+/* Whether a reset now would destroy output. What a Unix socket has taken is safe with its peer. */
+static bool awaits_acknowledgement(const struct stream *stream)
+{
+    rota_address local;
+    int fd = stream->receive.fd;
+    return !output_error(stream) && stream_is_established(stream) && stream_is_socket(stream) &&
+           rota__socket_unsent(fd) > 0 && rota__address_of_socket(fd, false, &local) == 0 &&
+           local.storage.ss_family != AF_UNIX;
+}
+
 static void continue_closing(rota_loop *loop, struct stream *stream)
 {
-    /* Closing a socket that may yet get input risks a reset, which destroys undelivered output. */
-    bool must_linger = stream_is_socket(stream) && !stream->socket_ended && !stream->spares_socket;
-    if (stream->output_state == OUTPUT_ENDED && must_linger)
+    if (stream->output_state < OUTPUT_ENDED)
+        return;
+    /* Closing a socket that may yet get input risks a reset, which destroys undelivered output. The
+     * input of one that is shared is not ours to discard, but its copies may all be about to close.
+     */
+    bool must_linger = stream->output_state == OUTPUT_ENDED && stream_is_socket(stream) &&
+                       !stream->socket_ended &&
+                       (!stream->spares_socket || awaits_acknowledgement(stream));
+    if (must_linger)
         rota__deadlines_await_peer(loop, stream);
-    else if (stream->output_state >= OUTPUT_ENDED)
+    else
         rota__stream_close_now(loop, stream, 0);
 }
 
@@ -62,9 +91,7 @@ static void continue_aborting(rota_loop *loop, struct stream *stream)
 {
     if (!output_error(stream) && (output_queued(stream) > 0 || output_is_ending(stream)))
         return;
-    /* The reset that follows would destroy what the peer has yet to acknowledge. */
-    if (!output_error(stream) && stream_is_established(stream) && stream_is_socket(stream) &&
-        !stream->spares_socket && rota__socket_unsent(stream->receive.fd) > 0)
+    if (awaits_acknowledgement(stream))
         rota__deadlines_await_peer(loop, stream);
     else
         rota__stream_close_now(loop, stream, 0);
@@ -119,7 +146,7 @@ static void leave(rota_loop *loop, struct stream *stream, enum stream_life life)
     }
     rota__stream_set_life(loop, stream, life);
     if (life == LIFE_CLOSING)
-        rota__stream_end_output(loop, stream, true);
+        rota__stream_end_output(loop, stream, rota__stream_shares_socket(stream));
     if (!stream_keeps_input(stream) && !stream->offering)
         loop_free(loop, rota__kept_take(loop, stream));
     rota__stream_update_receiving(loop, stream);
@@ -147,6 +174,10 @@ int rota_stream_shutdown(rota_stream handle)
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(handle.loop);
+    /* A pipe may have ended output without telling the peer. */
+    if (stream->spares_socket && stream->output_state == OUTPUT_ENDED)
+        shutdown(stream->receive.fd, SHUT_WR);
+    stream->spares_socket = false;
     rota__stream_end_output(handle.loop, stream, false);
     return 0;
 }

@@ -4,9 +4,9 @@
 
 #include "stream/state.h"
 
-/* Ends output after what is queued. With `spare_shared`, a socket that others share is left as it
- * is, and its peer sees no end. */
-void rota__stream_end_output(rota_loop *loop, struct stream *stream, bool spare_shared);
+/* Ends output after what is queued. With `spare_socket`, the socket is left as it is, and its peer
+ * sees no end. */
+void rota__stream_end_output(rota_loop *loop, struct stream *stream, bool spare_socket);
 /* As rota_stream_close(). */
 void rota__stream_close(rota_loop *loop, struct stream *stream);
 /* Closes it with `status`, an error, once the peer has had the output that is queued. */
@@ -18,5 +18,7 @@ bool rota__stream_shares_socket(const struct stream *stream);
 /* For just before `fd`, the stream's socket, is closed: the peer must not mistake output that was
  * cut short for the whole. */
 void rota__stream_reset_if_cut_short(const rota_loop *loop, const struct stream *stream, int fd);
+/* Whether its socket was adopted, and is one of the process's standard streams. */
+bool rota__stream_is_standard_socket(const struct stream *stream);
 
 #endif

@@ -67,7 +67,8 @@ void rota__stream_hold_input(rota_loop *loop, struct stream *stream, unsigned re
     if (hold) {
         rota__stream_update_receiving(loop, stream);
     } else {
-        deadline_restart(loop, stream, WAIT_INPUT);
+        if (deadlines_of(stream))
+            rota__deadlines_note_input(loop, stream);
         rota__stream_offer_soon(loop, stream);
     }
 }

@@ -87,7 +87,10 @@ static void tell_end(rota_loop *loop, struct stream *stream)
         struct span rest = kept_bytes(kept);
         CALL_BACK(loop, "stream end", stream->config->options.on_end, stream_handle(loop, stream),
                   rest.data, rest.size, stream->arg);
-        loop_free(loop, kept);
+        if (stream->extras && stream->extras->on_detach && !stream->kept)
+            stream->kept = kept;
+        else
+            loop_free(loop, kept);
     } else {
         rota__stream_close(loop, stream);
     }

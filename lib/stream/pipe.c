@@ -11,11 +11,12 @@ struct pipe {
     struct stream_hook writing;
     struct stream *source; /* each is NULL once it has let go of its hook */
     struct stream *sink;
+    int sink_status; /* once the sink has closed with an error, and the pipe only discards */
     rota_status_fn *done;
     void *arg;
 };
 
-static const struct stream_hook_calls reading_calls;
+static const struct stream_hook_calls reading_calls, writing_calls;
 
 static void finish(rota_loop *loop, struct pipe *pipe, int status)
 {
@@ -32,11 +33,16 @@ static void finish(rota_loop *loop, struct pipe *pipe, int status)
     }
 }
 
+static int sink_error(const struct pipe *pipe)
+{
+    return pipe->sink ? output_error(pipe->sink) : pipe->sink_status;
+}
+
 static size_t forward(rota_loop *loop, struct stream_hook *hook, struct offer *offer)
 {
     struct pipe *pipe = CONTAINER_OF(hook, struct pipe, reading);
-    if (output_error(pipe->sink))
-        return offer->size; /* see sink_failed() */
+    if (sink_error(pipe))
+        return offer->size; /* see awaits_answer() */
     int result = rota__stream_write(loop, pipe->sink, offer->data, offer->size);
     if (result != 0)
         rota__stream_hold_input(loop, pipe->source, HOLD_READER, true);
@@ -52,20 +58,31 @@ static void sink_drained(rota_loop *loop, struct stream_hook *hook)
     rota__stream_hold_input(loop, pipe->source, HOLD_READER, false);
 }
 
-static bool is_piped_both_ways(const struct pipe *pipe)
+/* Whoever refused the source's input may have said why. While another pipe may be bringing that
+ * answer to the source, the source stays open for it, and its input is discarded. */
+static bool awaits_answer(rota_loop *loop, const struct pipe *pipe)
 {
-    struct stream_hook *back = rota__stream_find_hook(pipe->sink, &reading_calls);
-    return back && CONTAINER_OF(back, struct pipe, reading)->sink == pipe->source;
+    if (!rota__stream_find_hook(pipe->source, &writing_calls))
+        return false;
+    rota__stream_hold_input(loop, pipe->source, HOLD_READER, false);
+    return true;
 }
 
-/* The sink's peer may have answered before it went. If that answer is being piped to the source,
- * the source must stay open for it, and its input is discarded meanwhile. */
+/* For a stream that a pipe has just stopped feeding. */
+static void stop_awaiting_answer(rota_loop *loop, struct stream *stream)
+{
+    struct stream_hook *hook = rota__stream_find_hook(stream, &reading_calls);
+    struct pipe *pipe = hook ? CONTAINER_OF(hook, struct pipe, reading) : NULL;
+    if (!pipe || pipe->sink)
+        return;
+    rota__stream_abort_after_output(loop, stream, -ECONNABORTED);
+    finish(loop, pipe, pipe->sink_status);
+}
+
 static void sink_failed(rota_loop *loop, struct stream_hook *hook)
 {
     const struct pipe *pipe = CONTAINER_OF(hook, struct pipe, writing);
-    if (is_piped_both_ways(pipe))
-        rota__stream_hold_input(loop, pipe->source, HOLD_READER, false);
-    else
+    if (!awaits_answer(loop, pipe))
         rota__stream_abort_after_output(loop, pipe->source, -ECONNABORTED);
 }
 
@@ -74,13 +91,18 @@ static void sink_failed(rota_loop *loop, struct stream_hook *hook)
 static void pass_end_on(rota_loop *loop, struct pipe *pipe, int status)
 {
     struct stream *sink = pipe->sink;
-    int sink_error = output_error(sink);
-    /* A sink that nobody reads is like a pipe: its peer sees the end when the last copy closes. */
-    if (!status)
-        rota__stream_end_output(loop, sink, !stream_has_consumer(sink));
-    else if (!sink_error)
+    int error = sink_error(pipe);
+    if (sink && !status) {
+        sink->extras->output_is_partial = sink->life == LIFE_CLOSED;
+        /* Standard output is like a pipe: its reader sees the end when the last copy closes. */
+        rota__stream_end_output(
+            loop, sink, !stream_has_consumer(sink) && rota__stream_is_standard_socket(sink));
+    } else if (!error) {
         rota__stream_abort_after_output(loop, sink, -ECONNABORTED);
-    finish(loop, pipe, sink_error ? sink_error : status);
+    }
+    finish(loop, pipe, error ? error : status);
+    if (sink)
+        stop_awaiting_answer(loop, sink);
 }
 
 static void source_ended(rota_loop *loop, struct stream_hook *hook)
@@ -99,6 +121,9 @@ static void sink_closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     struct pipe *pipe = CONTAINER_OF(hook, struct pipe, writing);
     pipe->sink = NULL;
+    pipe->sink_status = status;
+    if (status && pipe->source->life != LIFE_CLOSED && awaits_answer(loop, pipe))
+        return;
     if (status)
         rota__stream_abort_after_output(loop, pipe->source, -ECONNABORTED);
     else
@@ -123,7 +148,7 @@ int rota_stream_pipe(rota_stream source, rota_stream sink, rota_status_fn *done,
 {
     rota_loop *loop = source.loop;
     struct pipe model = {
-        {&reading_calls}, {&writing_calls}, stream_find(source), stream_find(sink), done, arg};
+        {&reading_calls}, {&writing_calls}, stream_find(source), stream_find(sink), 0, done, arg};
     if (!model.source || !model.sink)
         return stale_error(loop);
     if (sink.loop != loop)
@@ -141,5 +166,7 @@ int rota_stream_pipe(rota_stream source, rota_stream sink, rota_status_fn *done,
         rota__stream_remove_hook(loop, pipe->sink, &pipe->writing);
     if (error)
         loop_free(loop, pipe);
+    else
+        model.sink->extras->output_is_partial = true;
     return error;
 }

@@ -51,7 +51,8 @@ static void take_bytes(rota_loop *loop, struct stream *stream, const char *data,
 {
     if (UNLIKELY(stream->extras)) {
         deadline_restart(loop, stream, WAIT_TRAFFIC);
-        deadline_restart(loop, stream, WAIT_INPUT);
+        if (deadlines_of(stream))
+            rota__deadlines_note_input(loop, stream);
         struct stream_throttle *throttle = stream_throttle(stream, READING);
         if (throttle && stream->receive.type == OPERATION_POLL)
             throttle->moved(throttle, size);

@@ -90,10 +90,11 @@ struct stream_extras {
     void *filter_session;
     rota_detach_fn *on_detach;
     void *detach_arg;
-    int adopted_fd;      /* the program's descriptor, if the stream has reopened that; else -1 */
-    bool is_awaited;     /* it was opened for an async function, which may read at any time */
-    bool reader_is_idle; /* no awaited read is waiting, so the read deadline stands still */
-    bool async_started;  /* on_open_async */
+    int adopted_fd;         /* the program's descriptor, if the stream has reopened that; else -1 */
+    bool is_awaited;        /* it was opened for an async function, which may read at any time */
+    bool reader_is_idle;    /* no awaited read is waiting, so the read deadline stands still */
+    bool output_is_partial; /* a pipe feeds it, and has yet to pass on a clean end */
+    bool async_started;     /* on_open_async */
 };
 
 /* What the streams of a loop share. */

@@ -24,9 +24,14 @@ void rota__stream_run_due(rota_loop *loop, struct stream *stream);
 
 /* adopt.c */
 
-/* As rota_stream_adopt(). Unless it is `shared`, `fd` is non-blocking and has no copy. */
-int rota__stream_adopt(rota_loop *loop, int fd, bool shared, const rota_stream_options *options,
-                       void *arg, rota_stream *stream);
+enum adoption {
+    ADOPT_PRIVATE,  /* the descriptor is non-blocking, and has no copy */
+    ADOPT_SHARED,   /* as rota_stream_adopt() */
+    ADOPT_ACCEPTED, /* as rota_stream_adopt_accepted() */
+};
+
+int rota__stream_adopt(rota_loop *loop, int fd, enum adoption adoption,
+                       const rota_stream_options *options, void *arg, rota_stream *stream);
 
 /* dismiss.c. Both act on the streams that were accepted from `origin`, or from any if it is NULL.
  */

@@ -428,6 +428,22 @@ START_TEST(the_read_deadline_counts_only_the_time_for_which_awaited_reads_wait)
 }
 END_TEST
 
+START_TEST(nor_does_it_run_while_a_rate_limit_holds_the_request_back)
+{
+    connect_stream(OVER_UNIX, silent_for_a_second());
+    rota_rate_limit limit;
+    ck_ok(rota_rate_limit_new(loop, &(rota_rate_limit_options){.write_rate = 10000}, &limit));
+    ck_ok(rota_stream_set_rate_limit(near.stream, limit));
+    ck_ok(write_pattern(&near, 36000));
+    while (rota_stream_queued(near.stream) > 0) {
+        peer_receive_some(far, (char[4000]){0}, 4000);
+        expect_to_survive_ms(STEP_MS);
+    }
+    expect_timeout_after_ms(1000);
+    close(far);
+}
+END_TEST
+
 START_TEST(one_option_can_start_and_stop_the_read_deadline)
 {
     accept_stream(OVER_UNIX, on_manual_clock());
@@ -499,6 +515,7 @@ void add_tests(void)
     add_loop_test(input_puts_off_the_read_deadline_and_its_end_stops_it, FAMILY_COUNT);
     add_loop_test(the_read_deadline_does_not_run_while_the_stream_is_not_reading, 2);
     add_test(the_read_deadline_counts_only_the_time_for_which_awaited_reads_wait);
+    add_test(nor_does_it_run_while_a_rate_limit_holds_the_request_back);
     add_test(one_option_can_start_and_stop_the_read_deadline);
     add_loop_test(no_deadline_blames_the_peer_for_a_loop_that_was_blocked, 2);
     add_test(nor_does_the_write_deadline);

@@ -77,11 +77,20 @@ START_TEST(a_paused_stream_keeps_that_answer_until_it_is_resumed)
 }
 END_TEST
 
+enum { BY_CALLBACKS, BY_AWAITING, BY_A_PIPE, WAYS_TO_READ };
+
 START_TEST(but_not_for_ever)
 {
     use_clock(ROTA_CLOCK_MANUAL);
     connect_stream(OVER_IPV4, recording());
     ck_ok(rota_stream_pause(near.stream));
+    struct outcome read;
+    rota_stream file;
+    ck_ok(rota_stream_adopt(loop, pattern_file(0), NULL, NULL, &file));
+    if (_i == BY_AWAITING)
+        watch_outcome(rota_stream_read(near.stream, 100), &read);
+    if (_i == BY_A_PIPE)
+        ck_ok(rota_stream_pipe(near.stream, file, NULL, NULL));
     settle();
     write_after_the_peer_has_left();
     settle();
@@ -218,6 +227,64 @@ START_TEST(so_it_does_through_a_pipe)
 }
 END_TEST
 
+START_TEST(a_master_whose_slave_has_gone_fails_its_output_rather_than_spin)
+{
+    ck_ok(close(open_terminal()));
+    adopt_writer(far);
+    ck_assert_int_ge(write_pattern(&near, MIB), 0);
+    RUN_UNTIL(near.count[ON_CLOSE]);
+    ck_assert(near.status == -EPIPE || near.status == -EIO);
+}
+END_TEST
+
+START_TEST(a_child_that_refuses_its_input_is_still_heard)
+{
+    /* It answers only once its standard error has had a line. */
+    const char *argv[] = {"sh", "-c", "exec <&-; read -r go <&2; echo too large", NULL};
+    int control[2];
+    connected_pair(OVER_UNIX, control);
+    ck_ok(fcntl(control[1], F_SETFL, 0));
+    rota_stream_options input = {.on_close = recording().on_close};
+    rota_stream output;
+    rota_process_options options = {.input = {ROTA_STDIO_PIPE, 0, &input, &near, &near.stream},
+                                    .output = {ROTA_STDIO_PIPE, .stream = &output},
+                                    .errors = {ROTA_STDIO_FD, control[1]}};
+    ck_ok(rota_process_spawn(loop, argv, &options, NULL, NULL, NULL));
+    close(control[1]);
+    int client = open_source(OVER_IPV4);
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    ck_ok(rota_stream_pipe(output, source.stream, NULL, NULL));
+    peer_send_pattern(client, 0, MIB);
+    EXPECT_CLOSE(near, -EPIPE);
+    peer_send_text(control[0], "go\n");
+    peer_expect(client, answer);
+    EXPECT_CLOSE(source, -ECONNABORTED);
+    close(client);
+    close(control[0]);
+}
+END_TEST
+
+START_TEST(a_sink_that_is_cut_off_in_mid_pipe_is_reset)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    rota_stream_options options = recording();
+    options.idle_timeout = rota_seconds(1);
+    connect_stream(OVER_IPV4, options);
+    int sender = open_source(OVER_IPV4);
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    peer_send_text(sender, "half");
+    peer_expect(far, "half");
+    run_for_ms(50);
+    if (_i)
+        free_loop();
+    else
+        ck_ok(rota_advance_clock(loop, rota_seconds(2)));
+    ck_assert_int_eq(peer_drain(far, NULL), -ECONNRESET);
+    close(sender);
+    close(far);
+}
+END_TEST
+
 static void pass_seconds(int seconds)
 {
     for (int i = 0; i < 2 * seconds; i++) {
@@ -225,6 +292,24 @@ static void pass_seconds(int seconds)
         settle();
     }
 }
+
+START_TEST(a_peer_that_stops_reading_and_falls_silent_is_given_up_on)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    connect_stream(OVER_UNIX, recording());
+    ck_ok(shutdown(far, SHUT_RD));
+    ck_ok(write_text(&near, "request"));
+    for (int i = 0; i < 3; i++) {
+        pass_seconds(4);
+        peer_send_text(far, "x");
+        settle();
+    }
+    ck_assert_uint_eq(near.consumed, 3);
+    pass_seconds(6);
+    ck_assert_int_eq(near.status, -EPIPE);
+    close(far);
+}
+END_TEST
 
 /* Gives the kernel more than the peer has room for, and leaves nothing in the stream's queue.
  * Returns how much the peer has read. */
@@ -257,6 +342,34 @@ START_TEST(a_close_waits_for_what_the_kernel_has_yet_to_deliver)
     peer_expect_end(far);
     close(far);
     EXPECT_CLOSE(near, 0);
+}
+END_TEST
+
+/* As under inetd, where the process exits, and so closes the copy, once the stream has closed. */
+START_TEST(so_does_the_close_of_a_socket_that_has_a_copy)
+{
+    adopt_stream(_i, recording());
+    int copy = dup(rota_stream_fd(near.stream));
+    size_t offset = fill_the_kernel();
+    ck_ok(rota_stream_close(near.stream));
+    run_for_ms(20);
+    ck_assert_int_eq(near.count[ON_CLOSE], 0);
+    peer_expect_pattern(far, offset, near.written - offset);
+    EXPECT_CLOSE(near, 0);
+    close(copy);
+    close(far);
+}
+END_TEST
+
+START_TEST(and_if_its_output_is_lost_the_last_copy_resets)
+{
+    adopt_stream(_i, recording());
+    int copy = dup(rota_stream_fd(near.stream));
+    ck_assert_int_eq(write_pattern(&near, 4 * MIB), 1);
+    free_loop();
+    close(copy);
+    ck_assert_int_eq(peer_drain(far, NULL), -ECONNRESET);
+    close(far);
 }
 END_TEST
 
@@ -305,6 +418,11 @@ START_TEST(a_pipe_still_has_the_write_deadline_that_it_is_given)
     options.write_timeout = rota_seconds(2);
     ck_ok(rota_stream_adopt(loop, pipe_end(1), &options, &near, &near.stream));
     ck_assert_int_eq(write_pattern(&near, MIB), 1);
+    for (size_t offset = 0; offset < 1000; offset += 100) {
+        pass_seconds(1);
+        peer_expect_pattern(far, offset, 100);
+    }
+    ck_assert_int_eq(near.count[ON_CLOSE], 0);
     pass_seconds(4);
     ck_assert_int_eq(near.status, -ETIMEDOUT);
     close(far);
@@ -396,7 +514,7 @@ void add_tests(void)
     add_loop_test(so_it_does_when_output_was_blocked, FAMILY_COUNT);
     add_loop_test(and_when_backpressure_was_holding_input_back, FAMILY_COUNT);
     add_loop_test(a_paused_stream_keeps_that_answer_until_it_is_resumed, FAMILY_COUNT);
-    add_test(but_not_for_ever);
+    add_loop_test(but_not_for_ever, WAYS_TO_READ);
     add_loop_test(an_awaited_read_gets_the_answer_after_an_awaited_write_has_failed, FAMILY_COUNT);
     add_loop_test(a_stream_that_nobody_reads_closes_as_soon_as_a_send_fails, FAMILY_COUNT);
     add_loop_test(a_pipe_from_a_source_that_fails_delivers_all_that_came_and_then_resets,
@@ -404,6 +522,12 @@ void add_tests(void)
     add_loop_test(a_proxy_passes_on_the_answer_of_an_upstream_that_leaves_in_mid_request, 10);
     add_test(a_terminals_master_gives_every_byte_and_then_the_end);
     add_test(so_it_does_through_a_pipe);
+    add_test(a_master_whose_slave_has_gone_fails_its_output_rather_than_spin);
+    add_test(a_child_that_refuses_its_input_is_still_heard);
+    add_loop_test(a_sink_that_is_cut_off_in_mid_pipe_is_reset, 2);
+    add_test(a_peer_that_stops_reading_and_falls_silent_is_given_up_on);
+    add_loop_test(so_does_the_close_of_a_socket_that_has_a_copy, TCP_FAMILY_COUNT);
+    add_loop_test(and_if_its_output_is_lost_the_last_copy_resets, TCP_FAMILY_COUNT);
     add_loop_test(a_close_waits_for_what_the_kernel_has_yet_to_deliver, TCP_FAMILY_COUNT);
     add_loop_test(a_stream_is_not_idle_while_the_kernel_has_output_to_deliver, TCP_FAMILY_COUNT);
     add_test(a_child_that_is_slow_to_start_reading_gets_all_its_input);

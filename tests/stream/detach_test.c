@@ -92,6 +92,41 @@ START_TEST(on_data_may_detach_and_what_it_leaves_goes_with_the_descriptor)
 }
 END_TEST
 
+static void detach_on_end(struct record *record, enum event event)
+{
+    (void)record;
+    if (event == ON_END)
+        start_detaching();
+}
+
+START_TEST(so_may_on_end)
+{
+    near.consume = consume_one_line;
+    near.react = detach_on_end;
+    accept_stream(_i, recording());
+    peer_send_text(far, "head\nbody");
+    ck_ok(shutdown(far, SHUT_WR));
+    finish_detaching();
+    ck_assert_str_eq(detached.input, "body");
+    clean_up();
+}
+END_TEST
+
+START_TEST(a_connection_that_is_adopted_as_accepted_has_backpressure)
+{
+    int fds[2];
+    connected_pair(OVER_UNIX, fds);
+    far = fds[1];
+    near.consume = consume_by_echoing;
+    rota_stream_options options = recording();
+    ck_ok(rota_stream_adopt_accepted(loop, fds[0], &options, &near, &near.stream));
+    size_t sent = send_until_blocked(0);
+    ck_assert_int_lt(rota_stream_queued(near.stream), MIB);
+    peer_expect_pattern(far, 0, sent);
+    close(far);
+}
+END_TEST
+
 static void detach_on_data(struct record *record, enum event event)
 {
     if (event == ON_DATA && record->consumed >= 20 * KIB)
@@ -290,6 +325,8 @@ void add_tests(void)
 {
     add_loop_test(the_connection_comes_back_untouched_with_what_was_not_consumed, KIND_COUNT);
     add_loop_test(on_data_may_detach_and_what_it_leaves_goes_with_the_descriptor, KIND_COUNT);
+    add_loop_test(so_may_on_end, FAMILY_COUNT);
+    add_test(a_connection_that_is_adopted_as_accepted_has_backpressure);
     add_loop_test(no_byte_is_lost_from_a_flood_that_moves_to_another_loop, KIND_COUNT);
     add_loop_test(a_connection_that_has_gone_to_another_process_outlives_this_ones_copy,
                   FAMILY_COUNT);

@@ -172,7 +172,7 @@ START_TEST(a_listener_never_blocks_whatever_becomes_of_its_copies)
 }
 END_TEST
 
-enum { BY_CLOSING, BY_ABORTING, BY_FREEING, BY_PIPING, ENDINGS };
+enum { BY_CLOSING, BY_ABORTING, BY_FREEING, ENDINGS };
 
 /* As when a supervisor gives a service a socket for its standard output. */
 START_TEST(ending_a_stream_on_a_copy_of_a_socket_ends_only_the_copy)
@@ -182,18 +182,13 @@ START_TEST(ending_a_stream_on_a_copy_of_a_socket_ends_only_the_copy)
     adopt_writer(dup(original));
     ck_ok(write_text(&near, "first "));
     peer_expect(far, "first ");
+    run_for_ms(50); /* for TCP's acknowledgement */
     if (_i % ENDINGS == BY_CLOSING) {
         ck_ok(rota_stream_close(near.stream));
     } else if (_i % ENDINGS == BY_ABORTING) {
         ck_ok(rota_stream_abort(near.stream));
-    } else if (_i % ENDINGS == BY_FREEING) {
-        remake_loop((rota_loop_options){0});
     } else {
-        rota_stream empty;
-        ck_ok(rota_stream_adopt(loop, pattern_file(0), NULL, NULL, &empty));
-        ck_ok(rota_stream_pipe(empty, near.stream, NULL, NULL));
-        settle();
-        rota_stream_close(near.stream);
+        remake_loop((rota_loop_options){0});
     }
     RUN_UNTIL(near.count[ON_CLOSE]); /* with no time passing */
     ck_assert_int_eq(send(original, "second", 6, MSG_NOSIGNAL), 6);
@@ -223,6 +218,27 @@ START_TEST(a_shutdown_does_end_a_shared_socket_since_it_can_mean_nothing_else)
     int original = blocking_output(A_UNIX_SOCKET + _i);
     adopt_writer(dup(original));
     ck_ok(rota_stream_shutdown(near.stream));
+    peer_expect_end(far);
+    close(original);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_pipe_shuts_a_shared_socket_down_unless_it_is_a_standard_stream)
+{
+    int original = blocking_output(A_UNIX_SOCKET);
+    if (_i)
+        ck_assert_int_eq(dup2(original, STDIN_FILENO), STDIN_FILENO);
+    adopt_writer(dup(original));
+    rota_stream source;
+    ck_ok(rota_stream_adopt(loop, pattern_file(10), NULL, NULL, &source));
+    ck_ok(rota_stream_pipe(source, near.stream, NULL, NULL));
+    peer_expect_pattern(far, 0, 10);
+    settle();
+    if (_i) {
+        ck_assert(!peer_can_read(far));
+        ck_ok(rota_stream_shutdown(near.stream));
+    }
     peer_expect_end(far);
     close(original);
     close(far);
@@ -275,6 +291,7 @@ void add_tests(void)
     add_loop_test(ending_a_stream_on_a_copy_of_a_socket_ends_only_the_copy, 2 * ENDINGS);
     add_loop_test(closing_a_copy_of_a_socket_leaves_its_input_for_the_others, 2);
     add_loop_test(a_shutdown_does_end_a_shared_socket_since_it_can_mean_nothing_else, 2);
+    add_loop_test(a_pipe_shuts_a_shared_socket_down_unless_it_is_a_standard_stream, 2);
     add_loop_test(a_descriptor_that_a_stream_has_cannot_be_adopted_again, KIND_COUNT + 1);
     add_test(nor_can_a_listeners_or_a_udp_sockets);
 }

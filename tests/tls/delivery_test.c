@@ -133,6 +133,28 @@ START_TEST(prompt_clients_do_not_time_out_because_the_loop_was_blocked)
     ck_assert_int_eq(failed, 0);
 }
 
+/* A client skips any number of HelloRequests, which are four zero bytes each. */
+START_TEST(a_server_that_keeps_sending_cannot_put_off_the_handshake_deadline)
+{
+    static const unsigned char record[5 + 16384] = {22, 3, 3, 0x40, 0};
+    rota_address_text address;
+    int listening = peer_listen(OVER_IPV4, &address);
+    rota_filter *filter = new_client_filter((rota_tls_options){.handshake_timeout = rota_ms(30)});
+    dial(address.text, filter);
+    rota_tls_free(filter);
+    int peer = peer_accept(listening);
+    for (size_t offset = 0; !client.closed;) {
+        for (ssize_t sent;
+             (sent = send(peer, record + offset, sizeof record - offset, MSG_NOSIGNAL)) > 0;)
+            offset = (offset + (size_t)sent) % sizeof record;
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
+    }
+    if (client.status != -ROTA_ETLS) /* from an OpenSSL that has a limit of its own */
+        ck_assert_int_eq(client.status, -ETIMEDOUT);
+    close(peer);
+    close(listening);
+}
+
 static void record_error(rota_listener listener, int error, void *arg)
 {
     (void)listener;
@@ -168,5 +190,6 @@ void add_tests(void)
     add_test(a_filtered_stream_cannot_be_detached);
     add_loop_test(prompt_clients_do_not_time_out_because_the_loop_was_blocked,
                   MOST_TURNS_BEFORE_A_STALL);
+    add_test(a_server_that_keeps_sending_cannot_put_off_the_handshake_deadline);
     add_test(a_group_that_hands_connections_off_reports_those_that_it_refuses);
 }
