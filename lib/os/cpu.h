@@ -2,8 +2,6 @@
 #ifndef ROTA_OS_CPU_H
 #define ROTA_OS_CPU_H
 
-#include <stdint.h>
-
 /* At least 1, and no more than a container's quota pays for. */
 unsigned rota__cpu_count(void);
 /* Keeps this thread on the n-th of them, counting round. Does nothing where the system cannot. */
@@ -18,17 +16,6 @@ static inline void cpu_relax(void)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
-#endif
-}
-
-/* Starts taking a cache line from whichever core has it. Any address is harmless. */
-static inline void cpu_prefetch_to_write(uintptr_t address)
-{
-#if defined(__x86_64__)
-    /* Unless told of a particular processor, compilers would fetch it only for reading. */
-    __asm__ volatile("prefetchw (%0)" : : "r"(address));
-#else
-    __builtin_prefetch((const void *)address, 1);
 #endif
 }
 

@@ -62,7 +62,7 @@ static size_t deliver(rota_loop *loop, rota_sender *queue)
 
 /* A loop that is quicker than a busy sender would take the lock from it every few posts, and both
  * would spend their time passing one cache line back and forth. Without this pause, a post of
- * post/threads/1 in rota-micro takes 15 ns instead of 11. */
+ * post/threads/1 in rota-micro takes 8 to 10 ns at best, instead of 6.5. */
 static void let_sender_run_ahead(const rota_sender *queue)
 {
     if (queue->running.count < 2 || queue->running.count >= WORTHWHILE_BATCH)

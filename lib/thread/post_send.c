@@ -1,6 +1,5 @@
 /* The senders' side of a post queue. Any thread may call these functions. */
 #include "core/loop.h"
-#include "os/cpu.h"
 #include "thread/post_queue.h"
 
 #include <sched.h>
@@ -51,8 +50,8 @@ static bool is_far_ahead(const rota_sender *queue)
 }
 
 /* A loop that is far behind may be waiting for this very core. Letting it catch up costs less than
- * growing the batch: without this, a post of post/threads/1 in rota-micro takes 17 ns instead of
- * 11. Needs the lock. */
+ * growing the batch: without this, a post of post/threads/3 in rota-micro takes 8 ns instead
+ * of 5.5. Needs the lock. */
 static void yield_before_growing(rota_sender *queue)
 {
     for (int i = 0; i < MOST_YIELDS && is_far_ahead(queue); i++) {
@@ -88,7 +87,7 @@ static NEVER_INLINE int push_slowly(rota_sender *queue, struct call call, bool h
 }
 
 /* The usual case makes no call, and so saves no registers. With push_slowly() alone, a post of
- * post/threads/1 takes 13 ns instead of 11. */
+ * post/self/1000 takes 106 instructions instead of 74. */
 static inline int push(rota_sender *queue, struct call call)
 {
     if (post_queue_is_inherited(queue))
@@ -97,11 +96,8 @@ static inline int push(rota_sender *queue, struct call call)
     bool held = post_queue_try_lock(queue);
     if (UNLIKELY(!held || !queue->notified || queue->refusal || batch->count == batch->capacity))
         return push_slowly(queue, call, held);
-    const struct call *slot = &batch->calls[batch->count];
     append(queue, call);
     post_queue_unlock(queue);
-    /* The loop read this array last, and the next exchange waits for every store before it. */
-    cpu_prefetch_to_write((uintptr_t)slot + 8 * CACHE_LINE);
     return 0;
 }
 
