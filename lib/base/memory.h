@@ -2,12 +2,13 @@
 #ifndef ROTA_BASE_MEMORY_H
 #define ROTA_BASE_MEMORY_H
 
+#include "base/list.h"
 #include "rota.h"
 
 struct memory {
     rota_allocator allocator;
-    struct slab *slabs; /* every slab, for trimming */
-    bool surplus;       /* set when a trim might find memory to give back */
+    struct lifo slabs; /* every slab, for trimming */
+    bool surplus;      /* set when a trim might find memory to give back */
 };
 
 /* A zeroed `allocator` selects malloc. */

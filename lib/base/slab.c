@@ -30,13 +30,12 @@ void rota__slab_init(struct slab *slab, struct memory *memory, size_t object_siz
         .open = SLAB_NONE,
         .object_size = (uint32_t)object_size,
         .memory = memory,
-        .next = memory->slabs,
     };
     while (chunk_bytes(slab) * 2 <= CHUNK_BYTES)
         slab->shift++;
     /* Small objects keep one chunk, so that light use never allocates. */
     slab->reserved = slab->shift > 0;
-    memory->slabs = slab;
+    lifo_push(&memory->slabs, &slab->node);
 }
 
 static void free_chunk(struct slab *slab, struct slab_chunk *chunk)
@@ -54,10 +53,7 @@ void rota__slab_destroy(struct slab *slab)
             free_chunk(slab, &slab->chunks[i]);
     }
     rota__memory_free(slab->memory, slab->chunks);
-    struct slab **link = &slab->memory->slabs;
-    while (*link != slab)
-        link = &(*link)->next;
-    *link = slab->next;
+    lifo_remove(&slab->memory->slabs, &slab->node);
 }
 
 /* A place in the table with no chunk, or SLAB_NONE. */
@@ -134,7 +130,7 @@ static bool trim(struct slab *slab)
 
 void rota__slab_trim_all(struct memory *memory)
 {
-    for (struct slab *slab = memory->slabs; slab; slab = slab->next)
+    LIST_FOR_EACH (&memory->slabs, struct slab, node, slab)
         memory->surplus |= trim(slab);
 }
 

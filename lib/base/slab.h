@@ -32,7 +32,7 @@ struct slab {
     uint32_t capacity; /* slots in the chunks that are allocated */
     uint32_t reserved; /* a trim leaves at least this capacity */
     struct memory *memory;
-    struct slab *next;
+    struct lifo_node node; /* among the slabs of `memory` */
 };
 
 struct slab_free_slot {

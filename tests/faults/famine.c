@@ -43,7 +43,8 @@ void set_famine(rota_loop *hungry, bool on)
     if (!pthread_equal(pthread_self(), owner))
         owner = pthread_self();
     watched = hungry;
-    for (struct slab *slab = hungry ? hungry->memory.slabs : NULL; slab; slab = slab->next) {
+    struct lifo slabs = hungry ? hungry->memory.slabs : (struct lifo){0};
+    LIST_FOR_EACH (&slabs, struct slab, node, slab) {
         slab->open = SLAB_NONE;
         if (!on || slab == &hungry->wheel.pages)
             list_open_chunks(slab);
