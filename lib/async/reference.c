@@ -40,8 +40,7 @@ struct promise *rota__promise_take_alias(rota_loop *loop, struct promise *alias)
     return target;
 }
 
-/* A failed handle has no promise behind it. Reporting it as unhandled needs one, so this makes one.
- */
+/* A failed handle has no promise behind it, so this makes one to report as unhandled. */
 static int drop_failed(rota_loop *loop, int error)
 {
     struct promise *promise = promise_new(loop, 0);

@@ -15,7 +15,7 @@ static void cancel_wait(rota_loop *loop, struct promise *promise, uint64_t id)
     finish(loop, entry, rota_result(-ECANCELED));
 }
 
-rota_promise rota__waiters_join(rota_loop *loop, struct waiter *queue)
+rota_promise rota__waiters_join(rota_loop *loop, struct waiters *queue)
 {
     struct promise *promise;
     int error = rota__promised_new(loop, &promise);
@@ -29,13 +29,13 @@ rota_promise rota__waiters_join(rota_loop *loop, struct waiter *queue)
     return rota__promised_start(loop, promise, error, cancel_wait, (uintptr_t)entry);
 }
 
-void rota__waiters_finish_first(rota_loop *loop, struct waiter *queue, rota_value value)
+void rota__waiters_finish_first(rota_loop *loop, struct waiters *queue, rota_value value)
 {
     ASSERT(queue->entries.first);
     finish(loop, CONTAINER_OF(queue->entries.first, struct wait_entry, node), value);
 }
 
-void rota__waiters_finish_all(rota_loop *loop, struct waiter *queue, int status)
+void rota__waiters_finish_all(rota_loop *loop, struct waiters *queue, int status)
 {
     while (queue->entries.first)
         rota__waiters_finish_first(loop, queue, rota_result(status));

@@ -142,8 +142,7 @@ static void run_until_quiet(rota_loop *loop)
 void rota__handles_finish(rota_loop *loop)
 {
     run_until_quiet(loop);
-    /* A handle that is left is held by an operation that will never complete, as in a forked child.
-     */
+    /* What is left is held by operations that will never complete, as in a forked child. */
     LIST_FOR_EACH (&loop->open_parts, struct part, node, part) {
         struct handle *handle;
         SLAB_FOR_EACH (&part->handles, index, handle) {

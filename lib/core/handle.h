@@ -134,8 +134,7 @@ static inline bool handle_is_closed(const struct handle *handle)
     return handle->flags & HANDLE_CLOSED;
 }
 
-/* The open object that a public handle names; or NULL, for which the caller returns stale_error().
- */
+/* The open object that a public handle names; or NULL, which calls for stale_error(). */
 static inline void *handle_find(const rota_loop *loop, struct kind *kind, uint64_t id)
 {
     struct handle *handle = handle_find_any(loop, kind, id);

@@ -29,8 +29,7 @@ static inline bool wake_flag_take(rota_loop *loop, unsigned flag)
     return wake_flag_is_set(loop, flag) && atomic_fetch_and(&loop->wake_state, ~flag) & flag;
 }
 
-/* Sets WAKE_ASLEEP, which the caller clears afterwards. False if a wake or stop has come already.
- */
+/* Sets WAKE_ASLEEP, which the caller clears afterwards. False after a wake or a stop. */
 static inline bool fall_asleep(rota_loop *loop)
 {
     return !(atomic_fetch_or(&loop->wake_state, WAKE_ASLEEP) & (WAKE_STOP | WAKE_PARTS));

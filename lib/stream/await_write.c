@@ -7,7 +7,7 @@
 struct writers {
     struct stream_hook hook;
     const struct stream *stream;
-    struct waiter line;
+    struct waiters line;
 };
 
 static void drained(rota_loop *loop, struct stream_hook *hook)

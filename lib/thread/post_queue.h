@@ -55,8 +55,7 @@ struct rota_sender {
 
 /* For the loop's thread. */
 
-/* The result works with every public function for senders. Without a reader it carries only posts.
- */
+/* The result is a sender like any other. Without a reader it carries only posts. */
 int rota__post_queue_new(rota_loop *loop, const struct message_reader *reader, void *arg,
                          rota_sender **result);
 /* Ends the loop's ownership of a queue that has a reader. Call it either before the queue is used,

@@ -8,7 +8,7 @@
 struct acceptor {
     struct listener_hook hook;
     struct listener *listener;
-    struct waiter line;
+    struct waiters line;
     int spare; /* a connection that arrived when nobody was waiting any more, or -1 */
 };
 
