@@ -40,9 +40,10 @@ include tests/system/Makefile.am
 include tests/thread/Makefile.am
 EXTRA_tests_stream_echo_test_DEPENDENCIES = examples/echo examples/echo-await
 
-# The suites that start threads, which CI also runs under ThreadSanitizer.
+# The suites that start threads or switch stacks, which CI also runs under ThreadSanitizer.
 THREADED_TESTS = \
 	tests/async/awaitable_test \
+	tests/async/context_test \
 	tests/core/ownership_test \
 	tests/net/lookup_test \
 	tests/stream/lifetime_test \
