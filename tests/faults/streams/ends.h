@@ -41,6 +41,7 @@ struct end {
     struct stream_model now;
     bool over_tcp, over_pipe;
     bool receives_fds;
+    bool never_awaits;   /* its input */
     bool runs_async;     /* it has an on_open_async */
     bool stops_and_goes; /* it pauses for each offer, and resumes from another callback */
 
@@ -57,7 +58,7 @@ struct end {
     /* Output. */
     size_t start;
     size_t written;
-    size_t largest_write;
+    size_t largest_write; /* that was above the output limit, or made with the default */
     int loans;
     int waits_for_room;
     bool shut;

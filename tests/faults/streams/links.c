@@ -17,6 +17,7 @@ static void plan_end(size_t index, enum transport transport, enum security secur
     end->over_tcp = transport == TCP;
     end->over_pipe = transport == PIPE;
     end->receives_fds = security == PLAIN && transport <= PATH && one_in(4);
+    end->never_awaits = one_in(3);
     end->runs_async = !run.starved && one_in(8);
     end->stops_and_goes = one_in(6);
     if (security == TLS)

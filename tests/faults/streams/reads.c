@@ -120,7 +120,7 @@ static void choose_delimiter(const struct end *end, struct read_request *request
 
 void start_read(struct end *end)
 {
-    if (end->reading || end->piped)
+    if (end->reading || end->piped || end->never_awaits)
         return;
     struct read_request request = {one_in(4) ? READ_EXACTLY : one_in(3) ? READ_UNTIL : READ_ANY};
     request.size = choose_size(LARGEST_READ);

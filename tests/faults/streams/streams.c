@@ -15,6 +15,11 @@ static void open_proxy(void)
         return;
     start_pipe(near, far);
     start_pipe(far, near);
+    /* Output piles up in the proxy. */
+    if (near->peer->now.exists && far->peer->now.exists && one_in(2)) {
+        set_paused(far->peer, true);
+        write_bytes(near->peer, near->peer->later_filter ? 0 : LARGEST_WRITE);
+    }
 }
 
 static void close_end(struct end *end)
@@ -110,7 +115,9 @@ static void act(void)
     }
     struct end *end = choose_end();
     struct end *other = choose_end();
-    if (end->now.exists) {
+    if (rough && end->source && rota_stream_queued(end->now.stream) > 0 && one_in(4)) {
+        abort_end(end->source);
+    } else if (end->now.exists) {
         act_on(end, other->now.exists ? other : end);
     } else {
         disturb_listener(end);

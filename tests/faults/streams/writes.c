@@ -99,7 +99,8 @@ void write_bytes(struct end *end, size_t size)
     bool killed = result < 0 && was_live && !is_live(end);
     end->unreliable |= killed;
     end->now.pressed |= result == 1;
-    end->largest_write = LARGER(end->largest_write, size);
+    if (size > end->now.options.output_limit)
+        end->largest_write = LARGER(end->largest_write, size);
     if (result >= 0 || killed)
         end->written += size;
     if (result >= 0 && size > 0)
