@@ -180,19 +180,24 @@ int rota_stream_write_ref(rota_stream handle, const void *data, size_t size,
 }
 
 /* Puts a small range in with the writes around it, so that they share a send. What cannot be read
- * stays in the range, and fails the stream in its turn. */
+ * stays in the range, and fails the stream in its turn. Nothing is sent yet, since a send that
+ * failed would leave the call half done. */
 static int copy_file(rota_loop *loop, struct stream *stream, struct borrowed_segment *range)
 {
+    if (!stream_takes_writes(stream))
+        return -EPIPE;
     char bytes[SMALL_FILE];
     ssize_t got = pread(range->fd, bytes, range->segment.span.size, (off_t)range->offset);
     if (got < 0)
         return 0;
-    int result = rota__stream_write(loop, stream, bytes, (size_t)got);
+    if (!rota__output_prepare(loop, stream) ||
+        !rota__segments_copy(loop, queue_of(stream), bytes, (size_t)got))
+        return refuse(loop, stream, -ENOMEM);
     range->offset += (size_t)got;
     range->segment.span.size -= (size_t)got;
     if (range->segment.span.size == 0)
         range->segment = (struct segment){{.data = ""}, SEGMENT_REFERENCE};
-    return result;
+    return 0;
 }
 
 int rota_stream_write_file(rota_stream handle, int fd, uint64_t offset, uint64_t size,

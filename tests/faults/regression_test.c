@@ -105,23 +105,30 @@ static void close_detached(rota_loop *unused, int fd, const char *input, size_t 
     ck_ok(close(fd));
 }
 
-/* A range of this size is copied and sent by the call, and only its release is left queued. */
-START_TEST(a_range_that_was_sent_is_released_with_no_error)
+START_TEST(an_empty_write_behind_what_was_sent_is_released_with_no_error)
 {
-    int fds[2];
-    int file = pattern_file(10 * KIB);
-    connected_pair(OVER_UNIX, fds);
-    rota_stream_options options = recording();
-    ck_ok(rota_stream_adopt(loop, fds[0], &options, &near, &near.stream));
-    settle();
-    ck_ok(write_pattern_file(&near, file, 10 * KIB));
-    ck_ok(rota_stream_queued(near.stream));
+    adopt_stream(OVER_UNIX, recording());
+    ck_ok(write_text(&near, "sent"));
+    ck_ok(rota_stream_flush(near.stream));
+    ck_ok(write_pattern_ref(&near, 0));
     ck_ok(_i ? rota_stream_abort(near.stream)
              : rota_stream_detach(near.stream, close_detached, NULL));
     RUN_UNTIL(near.count[ON_CLOSE]);
     ck_assert_int_eq(near.count[ON_RELEASE], 1);
     ck_ok(near.release_status);
-    close(fds[1]);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_small_range_that_cannot_be_sent_is_taken_and_released)
+{
+    int file = pattern_file(10 * KIB);
+    adopt_stream(OVER_UNIX, recording());
+    close(far);
+    ck_ok(write_pattern_file(&near, file, 10 * KIB));
+    EXPECT_CLOSE(near, -EPIPE);
+    ck_assert_int_eq(near.release_status, -EPIPE);
+    ck_assert_uint_eq(near.unsent, 10 * KIB);
     close(file);
 }
 END_TEST
@@ -207,7 +214,8 @@ void add_tests(void)
     add_test(large_write_that_fails_at_once_counts_as_unsent);
     add_test(a_failed_send_lifts_backpressure_before_any_release);
     add_test(input_can_be_put_back_until_on_end_has_run);
-    add_loop_test(a_range_that_was_sent_is_released_with_no_error, 2);
+    add_loop_test(an_empty_write_behind_what_was_sent_is_released_with_no_error, 2);
+    add_test(a_small_range_that_cannot_be_sent_is_taken_and_released);
     add_test(a_detach_fails_if_its_input_cannot_be_kept);
     add_loop_test(output_that_is_lost_before_on_open_resets_the_connection, 2);
 }
