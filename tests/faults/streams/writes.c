@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { WAYS_TO_WRITE = 10, LONGEST_FLOOD = 32, LARGEST_FLOOD_WRITE = 32 * 1024 };
+
 struct loan {
     struct end *end;
     char bytes[];
@@ -70,10 +72,10 @@ static int write_awaited(struct end *end, size_t offset, size_t size)
     return is_live(end) ? 0 : -ESTALE;
 }
 
-static int write_run(struct end *end, size_t offset, size_t size)
+static int write_run(struct end *end, size_t way, size_t offset, size_t size)
 {
     rota_stream stream = end->now.stream;
-    switch (choose(10)) {
+    switch (way) {
     case 4:
         return write_awaited(end, offset, size);
     case 5:
@@ -91,10 +93,10 @@ static int write_run(struct end *end, size_t offset, size_t size)
     return rota_stream_write(stream, pattern + offset, size);
 }
 
-void write_bytes(struct end *end, size_t size)
+static void write_in_way(struct end *end, size_t way, size_t size)
 {
     bool was_live = is_live(end);
-    int result = write_run(end, end->start + end->written, size);
+    int result = write_run(end, way, end->start + end->written, size);
     EXPECT(end->shut || is_leaving(end) || !was_live ? result < 0 : result >= 0 || rough);
     bool killed = result < 0 && was_live && !is_live(end);
     end->unreliable |= killed;
@@ -107,13 +109,31 @@ void write_bytes(struct end *end, size_t size)
         check_output_limit(end);
 }
 
-void write_somehow(struct end *end)
+void write_bytes(struct end *end, size_t size)
 {
-    size_t size = choose_size(LARGEST_WRITE) - one_in(16);
+    write_in_way(end, choose(WAYS_TO_WRITE), size);
+}
+
+/* Stops short of a filter that is yet to be added, and of the end of the pattern. */
+static void write_up_to(struct end *end, size_t way, size_t size)
+{
     if (end->later_filter)
         size = SMALLER(size, end->plain_size - end->written);
     if (!end->source && end->start + end->written + size <= PATTERN_SIZE)
-        write_bytes(end, size);
+        write_in_way(end, way, size);
+}
+
+void write_somehow(struct end *end)
+{
+    size_t way = choose(WAYS_TO_WRITE);
+    size_t limit = end->now.options.output_limit;
+    if (!limit || !one_in(4)) {
+        write_up_to(end, way, choose_size(LARGEST_WRITE) - one_in(16));
+        return;
+    }
+    /* A flood that ignores backpressure, in writes that are each within the limit. */
+    for (size_t count = 1 + choose(LONGEST_FLOOD); count > 0; count--)
+        write_up_to(end, way, SMALLER(limit, LARGEST_FLOOD_WRITE));
 }
 
 void shut_down(struct end *end)
