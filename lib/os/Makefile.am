@@ -1,4 +1,5 @@
 LIBRARY_FILES += \
+	lib/os/cgroup.h \
 	lib/os/cpu.c \
 	lib/os/cpu.h \
 	lib/os/datagram.c \
@@ -19,7 +20,7 @@ LIBRARY_FILES += \
 	lib/os/system.c \
 	lib/os/system.h
 if ON_LINUX
-LIBRARY_FILES += lib/os/file_linux.c lib/os/notify_linux.c
+LIBRARY_FILES += lib/os/cgroup_linux.c lib/os/file_linux.c lib/os/notify_linux.c
 else
 LIBRARY_FILES += lib/os/notify_kqueue.c
 endif

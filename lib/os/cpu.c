@@ -1,11 +1,9 @@
 #include "os/cpu.h"
 
 #include "base/compiler.h"
+#include "os/cgroup.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #if defined(__linux__)
@@ -44,21 +42,6 @@ static void confine_thread(const core_set *cores)
 
 #endif
 
-/* A container sees its own control group at the root: "QUOTA PERIOD", or "max PERIOD". */
-static long cores_in_quota(void)
-{
-    char text[64] = "";
-    int fd = open("/sys/fs/cgroup/cpu.max", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return LONG_MAX;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
-    char *rest = text;
-    long quota = size > 0 ? strtol(text, &rest, 10) : 0;
-    long period = strtol(rest, NULL, 10);
-    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : LONG_MAX;
-}
-
 unsigned rota__cpu_count(void)
 {
     long count = sysconf(_SC_NPROCESSORS_ONLN);
@@ -67,7 +50,7 @@ unsigned rota__cpu_count(void)
     if (usable_cores(&cores))
         count = CPU_COUNT(&cores);
 #endif
-    long quota = cores_in_quota();
+    long quota = rota__cgroup_cores();
     return count < 1 ? 1 : (unsigned)SMALLER(count, quota);
 }
 

@@ -2,7 +2,7 @@
 #ifndef ROTA_OS_CPU_H
 #define ROTA_OS_CPU_H
 
-/* At least 1, and no more than a container's quota pays for. */
+/* At least 1, and no more than its control groups' quota pays for. */
 unsigned rota__cpu_count(void);
 /* Keeps this thread on the n-th of them, counting round. Does nothing where the system cannot. */
 void rota__cpu_pin(unsigned n);

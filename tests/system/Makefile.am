@@ -8,3 +8,6 @@ SUITES += \
 	tests/system/scale_test \
 	tests/system/signal_test \
 	tests/system/watcher_sharing_test
+if ON_LINUX
+SUITES += tests/system/quota_test
+endif
