@@ -3,7 +3,7 @@
 #include "base/compiler.h"
 #include "os/cgroup.h"
 
-#include <stdbool.h>
+#include <string.h>
 #include <unistd.h>
 
 #if defined(__linux__)
@@ -15,6 +15,11 @@ typedef cpu_set_t core_set;
 static bool usable_cores(core_set *cores)
 {
     return sched_getaffinity(getpid(), sizeof *cores, cores) == 0;
+}
+
+static bool thread_cores(core_set *cores)
+{
+    return sched_getaffinity(0, sizeof *cores, cores) == 0;
 }
 
 static void confine_thread(const core_set *cores)
@@ -33,6 +38,11 @@ typedef cpuset_t core_set;
 static bool usable_cores(core_set *cores)
 {
     return cpuset_getaffinity(CPU_LEVEL_WHICH, CPU_WHICH_PID, -1, sizeof *cores, cores) == 0;
+}
+
+static bool thread_cores(core_set *cores)
+{
+    return cpuset_getaffinity(CPU_LEVEL_WHICH, CPU_WHICH_TID, -1, sizeof *cores, cores) == 0;
 }
 
 static void confine_thread(const core_set *cores)
@@ -72,11 +82,29 @@ void rota__cpu_pin(unsigned n)
 #endif
 }
 
-void rota__cpu_unpin(void)
+void rota__cpu_lift_pin(struct cpu_pin *pin)
+{
+    pin->lifted = false;
+#ifdef HAS_AFFINITY
+    core_set own, all;
+    _Static_assert(sizeof own <= sizeof pin->cores, "a pin has room for a set of cores");
+    if (!thread_cores(&own) || !usable_cores(&all) || memcmp(&own, &all, sizeof own) == 0)
+        return;
+    memcpy(pin->cores, &own, sizeof own);
+    pin->lifted = true;
+    confine_thread(&all);
+#endif
+}
+
+void rota__cpu_restore_pin(const struct cpu_pin *pin)
 {
 #ifdef HAS_AFFINITY
-    core_set cores;
-    if (usable_cores(&cores))
-        confine_thread(&cores);
+    if (!pin->lifted)
+        return;
+    core_set own;
+    memcpy(&own, pin->cores, sizeof own);
+    confine_thread(&own);
+#else
+    (void)pin;
 #endif
 }

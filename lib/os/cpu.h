@@ -2,12 +2,22 @@
 #ifndef ROTA_OS_CPU_H
 #define ROTA_OS_CPU_H
 
+#include <stdbool.h>
+
 /* At least 1, and no more than its control groups' quota pays for. */
 unsigned rota__cpu_count(void);
 /* Keeps this thread on the n-th of them, counting round. Does nothing where the system cannot. */
 void rota__cpu_pin(unsigned n);
-/* Lets this thread use all of them, whatever it inherited. */
-void rota__cpu_unpin(void);
+
+struct cpu_pin {
+    bool lifted;
+    unsigned char cores[128];
+};
+
+/* A new thread or process inherits the cores of the thread that starts it. Between these two calls,
+ * this thread has all of the process's. */
+void rota__cpu_lift_pin(struct cpu_pin *pin);
+void rota__cpu_restore_pin(const struct cpu_pin *pin);
 
 /* One round of a busy wait. */
 static inline void cpu_relax(void)

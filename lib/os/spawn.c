@@ -1,5 +1,6 @@
 #include "os/spawn.h"
 
+#include "os/cpu.h"
 #include "os/system.h"
 
 #include <fcntl.h>
@@ -79,9 +80,13 @@ static int launch(pid_t *child, const posix_spawn_file_actions_t *actions,
 {
     char *const *argv = (char *const *)spawn->argv;
     char *const *environment = spawn->environment ? (char *const *)spawn->environment : environ;
-    if (strchr(argv[0], '/'))
-        return posix_spawn(child, argv[0], actions, attributes, argv, environment);
-    return posix_spawnp(child, argv[0], actions, attributes, argv, environment);
+    struct cpu_pin pin;
+    rota__cpu_lift_pin(&pin);
+    int error = strchr(argv[0], '/')
+                    ? posix_spawn(child, argv[0], actions, attributes, argv, environment)
+                    : posix_spawnp(child, argv[0], actions, attributes, argv, environment);
+    rota__cpu_restore_pin(&pin);
+    return error;
 }
 
 int rota__spawn(const struct spawn *spawn, pid_t *child)

@@ -17,7 +17,8 @@ struct spawn {
     bool own_group;
 };
 
-/* The child has default dispositions, no blocked signal, and only its standard streams. */
+/* The child has default dispositions, no blocked signal, all of this process's cores, and only its
+ * standard streams. */
 int rota__spawn(const struct spawn *spawn, pid_t *child);
 
 /* For a Linux without pidfds: a descriptor that a thread makes readable at the child's exit. */

@@ -1,6 +1,7 @@
 /* Threads that each wait for one child. They can outlive any loop, so they own nothing but their
  * stacks. */
 #include "base/list.h"
+#include "os/cpu.h"
 #include "os/spawn.h"
 #include "os/system.h"
 
@@ -36,7 +37,10 @@ static int start_thread(void *(*wait)(void *), void *arg)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
+    struct cpu_pin pin;
+    rota__cpu_lift_pin(&pin);
     error = pthread_create(&thread, &attributes, wait, arg);
+    rota__cpu_restore_pin(&pin);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return -error;

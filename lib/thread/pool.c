@@ -51,7 +51,6 @@ static void *serve(void *arg)
     struct lane *lane = arg;
     struct job *job = NULL;
     running_job = &job;
-    rota__cpu_unpin();
     pthread_mutex_lock(&lane->mutex);
     lane->working++;
     while ((job = next_job(lane)) != NULL) {

@@ -34,7 +34,10 @@ int rota__thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
 
     sigset_t before;
     block_signals(&before);
+    struct cpu_pin pin;
+    rota__cpu_lift_pin(&pin);
     error = pthread_create(thread, &attributes, run, arg);
+    rota__cpu_restore_pin(&pin);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return -error;

@@ -10,7 +10,7 @@ enum {
     MAX_THREADS = 1024,
 };
 
-/* Starts a joinable thread in which the program's signals are blocked. */
+/* Starts a joinable thread with all the process's cores, and the program's signals blocked. */
 int rota__thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
 /* Waits briefly for another thread. As `attempt` grows it spins, then yields, then sleeps. */
 void rota__back_off(unsigned attempt);

@@ -9,5 +9,5 @@ SUITES += \
 	tests/system/signal_test \
 	tests/system/watcher_sharing_test
 if ON_LINUX
-SUITES += tests/system/quota_test
+SUITES += tests/system/affinity_test tests/system/quota_test
 endif
