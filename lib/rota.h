@@ -1062,7 +1062,7 @@ typedef struct {
     rota_stdio errors;
     const char *directory;          /* default: this process's */
     const char *const *environment; /* "NAME=value" until NULL; default: this process's */
-    bool detached; /* in a process group of its own, and left running when the loop is freed */
+    bool detached; /* in a session of its own, and left running when the loop is freed */
     uint64_t reserved[8];
 } rota_process_options;
 

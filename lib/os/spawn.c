@@ -20,6 +20,12 @@ extern char **environ;
 #define posix_spawn_file_actions_addchdir_np posix_spawn_file_actions_addchdir
 #endif
 
+#ifdef POSIX_SPAWN_SETSID
+#define SESSION_FLAG POSIX_SPAWN_SETSID
+#else
+#define SESSION_FLAG POSIX_SPAWN_SETPGROUP
+#endif
+
 #if defined(__FreeBSD__) || (defined(__GLIBC__) && __GLIBC_MINOR__ >= 34)
 #define HAS_CLOSEFROM_ACTION 1
 #endif
@@ -58,8 +64,8 @@ static int add_actions(posix_spawn_file_actions_t *actions, const struct spawn *
 static int set_attributes(posix_spawnattr_t *attributes, const struct spawn *spawn)
 {
     int flags = POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
-    if (spawn->own_group)
-        flags |= POSIX_SPAWN_SETPGROUP;
+    if (spawn->own_session)
+        flags |= SESSION_FLAG;
 #ifdef POSIX_SPAWN_CLOEXEC_DEFAULT
     flags |= POSIX_SPAWN_CLOEXEC_DEFAULT;
 #endif

@@ -14,7 +14,7 @@ struct spawn {
     const char *const *environment; /* NULL: this process's */
     const char *directory;          /* NULL: this process's */
     int streams[STANDARD_STREAMS];  /* each above 2, or one of the values above */
-    bool own_group;
+    bool own_session;               /* or only a process group, where posix_spawn can do no more */
 };
 
 /* The child has default dispositions, no blocked signal, all of this process's cores, and only its

@@ -249,6 +249,23 @@ START_TEST(a_detached_child_runs_on_and_is_still_reaped)
     WAIT_UNTIL(has_no_children());
 }
 
+START_TEST(only_a_detached_child_has_a_session_of_its_own)
+{
+#ifndef POSIX_SPAWN_SETSID
+    skip_test("posix_spawn cannot start a session here");
+#endif
+    rota_process process;
+    rota_process_options options = {.detached = _i, .output = CAPTURE(&output)};
+    ck_ok(spawn(SHELL("echo started; exec sleep 20"), options, &process));
+    RUN_UNTIL(output.size);
+    pid_t child = rota_process_id(process);
+    pid_t session = getsid(child), group = getpgid(child);
+    ck_assert_int_eq(status_after(rota_process_kill(process, SIGKILL), &got),
+                     ROTA_SIGNALLED + SIGKILL);
+    ck_assert_int_eq(session, _i ? child : getsid(0));
+    ck_assert_int_eq(group, _i ? child : getpgid(0));
+}
+
 static bool frees_the_loop(void)
 {
     free_loop();
@@ -447,6 +464,7 @@ void add_tests(void)
     add_test(a_program_that_cannot_start_is_reported_at_once);
     add_plain_test(bad_arguments_are_refused);
     add_loop_test(cancelling_or_freeing_the_loop_kills_and_reaps, 2);
+    add_loop_test(only_a_detached_child_has_a_session_of_its_own, 2);
     add_loop_test(a_detached_child_runs_on_and_is_still_reaped, 2);
     add_test(a_fork_that_frees_the_loop_leaves_its_siblings_alone);
     add_test(the_programs_sigchld_handler_is_left_intact);

@@ -123,7 +123,7 @@ static int start(rota_loop *loop, struct process *process, const char *const *ar
                  const rota_process_options *options)
 {
     struct spawn spawn = {argv, options->environment, options->directory,
-                          .own_group = options->detached};
+                          .own_session = options->detached};
     struct process_stdio stdio;
     int error = rota__stdio_open(loop, options, &stdio, spawn.streams);
     if (!error)
