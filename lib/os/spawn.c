@@ -1,11 +1,14 @@
 #include "os/spawn.h"
 
+#include "base/compiler.h"
 #include "os/cpu.h"
 #include "os/system.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -30,6 +33,8 @@ extern char **environ;
 #define HAS_CLOSEFROM_ACTION 1
 #endif
 
+enum { MOST_PROBED = 65536 };
+
 /* The posix_spawn family returns positive errnos, and so do these. */
 
 static int add_stream(posix_spawn_file_actions_t *actions, int source, int target)
@@ -47,15 +52,66 @@ static int add_stream(posix_spawn_file_actions_t *actions, int source, int targe
     return 0;
 }
 
+#if defined(HAS_CLOSEFROM_ACTION)
+
+static int add_closing_of_others(posix_spawn_file_actions_t *actions)
+{
+    return posix_spawn_file_actions_addclosefrom_np(actions, STANDARD_STREAMS);
+}
+
+#elif defined(POSIX_SPAWN_CLOEXEC_DEFAULT)
+
+static int add_closing_of_others(posix_spawn_file_actions_t *actions)
+{
+    (void)actions;
+    return 0;
+}
+
+#else
+
+static long highest_descriptor(void)
+{
+#ifdef F_MAXFD
+    return fcntl(0, F_MAXFD);
+#else
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing) {
+        /* A container's limit can be a billion. */
+        long limit = sysconf(_SC_OPEN_MAX);
+        return (limit < 0 ? MOST_PROBED : SMALLER(limit, MOST_PROBED)) - 1;
+    }
+    long highest = -1;
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+        long fd = strtol(entry->d_name, NULL, 10);
+        highest = LARGER(highest, fd);
+    }
+    closedir(listing);
+    return highest;
+#endif
+}
+
+static int add_closing_of_others(posix_spawn_file_actions_t *actions)
+{
+    int error = 0;
+    for (int fd = (int)highest_descriptor(); !error && fd >= STANDARD_STREAMS; fd--) {
+        int flags = fcntl(fd, F_GETFD);
+        if (flags >= 0 && !(flags & FD_CLOEXEC))
+            error = posix_spawn_file_actions_addclose(actions, fd);
+        /* glibc refuses one that is above a limit that has since been lowered. */
+        error = error == EBADF ? 0 : error;
+    }
+    return error;
+}
+
+#endif
+
 static int add_actions(posix_spawn_file_actions_t *actions, const struct spawn *spawn)
 {
     int error = 0;
     for (int target = 0; !error && target < STANDARD_STREAMS; target++)
         error = add_stream(actions, spawn->streams[target], target);
-#ifdef HAS_CLOSEFROM_ACTION
     if (!error)
-        error = posix_spawn_file_actions_addclosefrom_np(actions, STANDARD_STREAMS);
-#endif
+        error = add_closing_of_others(actions);
     if (!error && spawn->directory)
         error = posix_spawn_file_actions_addchdir_np(actions, spawn->directory);
     return error;

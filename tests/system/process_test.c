@@ -181,9 +181,6 @@ START_TEST(blocked_and_ignored_signals_do_not_reach_the_child)
 
 START_TEST(the_child_inherits_no_other_descriptor)
 {
-#if !defined(__GLIBC__) && !defined(__FreeBSD__) && !defined(__APPLE__)
-    skip_test("this system closes only what is close-on-exec");
-#endif
     int fds[2];
     ck_ok(pipe(fds));
     ck_ok(spawn(SLEEPER, (rota_process_options){0}, NULL));
