@@ -10,6 +10,7 @@ LIBRARY_FILES += \
 	lib/os/file.c \
 	lib/os/file.h \
 	lib/os/notify.h \
+	lib/os/set_id.h \
 	lib/os/sockaddr.c \
 	lib/os/sockaddr.h \
 	lib/os/spawn.c \

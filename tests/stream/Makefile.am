@@ -20,3 +20,13 @@ SUITES += \
 	tests/stream/reading_test \
 	tests/stream/sharing_test \
 	tests/stream/writing_test
+
+if ON_LINUX
+SUITES += tests/stream/privileged_activation_test
+EXTRA_tests_stream_privileged_activation_test_DEPENDENCIES = tests/stream/activated
+check_PROGRAMS += tests/stream/activated
+tests_stream_activated_SOURCES = tests/stream/activated.c tests/stream/activated.h
+tests_stream_activated_LDADD = lib/librota.la
+# Run with privileges, it cannot be told where the library is.
+tests_stream_activated_LDFLAGS = -no-install
+endif

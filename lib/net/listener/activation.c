@@ -1,7 +1,8 @@
 /* Descriptors passed by a supervisor, under the protocol of sd_listen_fds(3). */
-#include "os/system.h"
+#include "os/set_id.h"
 #include "rota.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
@@ -14,10 +15,17 @@ enum { FIRST_FD = 3, MAX_PASSED = 4096 };
 /* A number that has been given out may since have been closed and reused. */
 static atomic_bool taken[MAX_PASSED];
 
+/* A service that is given a capability by setcap(8) still needs its sockets. A set-id program must
+ * not serve a socket that its caller chose. */
+static const char *passed_variable(const char *name)
+{
+    return started_set_id() ? NULL : getenv(name);
+}
+
 /* 0 if the variable is not set. */
 static int number_in(const char *variable)
 {
-    const char *text = rota__getenv(variable);
+    const char *text = passed_variable(variable);
     if (!text)
         return 0;
     char *end;
@@ -58,7 +66,7 @@ int rota_activation_take(const char *name)
     int count = count_passed();
     if (count <= 0)
         return count ? count : -ENOENT;
-    const char *names = rota__getenv("LISTEN_FDNAMES");
+    const char *names = passed_variable("LISTEN_FDNAMES");
     if (names && count_names(names) != count)
         return -EINVAL;
 
