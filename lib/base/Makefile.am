@@ -15,6 +15,7 @@ LIBRARY_FILES += \
 	lib/base/queue.h \
 	lib/base/slab.c \
 	lib/base/slab.h \
+	lib/base/text.h \
 	lib/base/version.c \
 	lib/base/wheel.c \
 	lib/base/wheel.h

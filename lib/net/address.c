@@ -1,5 +1,6 @@
 #include "net/address.h"
 
+#include "base/text.h"
 #include "os/system.h"
 
 #include <arpa/inet.h>
@@ -8,6 +9,9 @@
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
+
+/* More than any address takes. */
+enum { LONGEST_TEXT = 320 };
 
 void rota__address_from_ip(rota_address *address, int family, const void *bytes, uint16_t port)
 {
@@ -104,28 +108,67 @@ static int parse_host(struct host_and_port *parts, rota_address *address)
     return 0;
 }
 
+static bool has_unix_prefix(const char *text)
+{
+    /* A host may be called "unix". */
+    unsigned long port;
+    return strncasecmp(text, "unix:", 5) == 0 && !parse_number(text + 5, UINT16_MAX, &port);
+}
+
+static bool is_path(const char *text)
+{
+    return text[0] == '/' || strncmp(text, "./", 2) == 0 || strncmp(text, "../", 3) == 0;
+}
+
+static int parse_host_and_port(const char *text, rota_address *address, struct host_and_port *parts)
+{
+    unsigned long port;
+    const char *colon = strrchr(text, ':');
+    if (!colon || !parse_number(colon + 1, UINT16_MAX, &port))
+        return -ROTA_EADDRESS;
+    /* A host may have been read as a line, and had its port added afterwards. */
+    size_t length = (size_t)(colon - text);
+    const char *host = trim(text, &length);
+    bool bracketed = length >= 2 && host[0] == '[' && host[length - 1] == ']';
+    if (!copy_trimmed(parts->host, sizeof parts->host, host + bracketed,
+                      length - (bracketed ? 2 : 0)))
+        return -ROTA_EADDRESS;
+    parts->port = (uint16_t)port;
+    return bracketed ? parse_ipv6(parts, address) : parse_host(parts, address);
+}
+
+/* rota_address_format() gives this for a path that really ends in a space. */
+static bool is_exact_path(const char *text, size_t length)
+{
+    return strncmp(text, "unix:", 5) == 0 && text[length - 1] == ' ';
+}
+
+/* A look-up adds port 0 to a name that has none. A blank name must not become every interface. */
+static bool is_blank_name(const char *text)
+{
+    const char *rest = text;
+    while (is_white_space(*rest))
+        rest++;
+    return rest != text && strcmp(rest, ":0") == 0;
+}
+
 int rota__address_parse(const char *text, rota_address *address, struct host_and_port *parts)
 {
     *parts = (struct host_and_port){0};
     if (!text || !address)
         return -EINVAL;
-    unsigned long port = 0;
-    /* A host may be called "unix". */
-    if (strncasecmp(text, "unix:", 5) == 0 && !parse_number(text + 5, UINT16_MAX, &port))
+    size_t length = strlen(text);
+    if (is_exact_path(text, length))
         return parse_path(text + 5, address);
-    if (text[0] == '/' || strncmp(text, "./", 2) == 0 || strncmp(text, "../", 3) == 0)
-        return parse_path(text, address);
-
-    const char *colon = strrchr(text, ':');
-    if (!colon || !parse_number(colon + 1, UINT16_MAX, &port))
+    if (is_blank_name(text))
         return -ROTA_EADDRESS;
-    bool bracketed = text[0] == '[' && colon[-1] == ']';
-    size_t length = (size_t)(colon - text) - (bracketed ? 2 : 0);
-    if (length >= sizeof parts->host)
-        return -ROTA_EADDRESS;
-    memcpy(parts->host, text + bracketed, length);
-    parts->port = (uint16_t)port;
-    return bracketed ? parse_ipv6(parts, address) : parse_host(parts, address);
+    char trimmed[LONGEST_TEXT];
+    bool fits = copy_trimmed(trimmed, sizeof trimmed, text, length);
+    if (has_unix_prefix(trimmed))
+        return parse_path(trimmed + 5, address);
+    if (is_path(trimmed))
+        return parse_path(trimmed, address);
+    return fits ? parse_host_and_port(trimmed, address, parts) : -ROTA_EADDRESS;
 }
 
 int rota_address_parse(const char *text, rota_address *address)

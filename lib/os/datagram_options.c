@@ -4,6 +4,7 @@
 #endif
 
 #include "base/compiler.h"
+#include "base/text.h"
 #include "os/datagram.h"
 #include "os/system.h"
 
@@ -63,8 +64,12 @@ static int forbid_fragments(const struct datagram_socket *socket)
 /* 0 for no name. */
 static int interface_index(const char *name)
 {
-    unsigned index = name ? if_nametoindex(name) : 0;
-    return name && !index ? -ENODEV : (int)index;
+    if (!name)
+        return 0;
+    char trimmed[IF_NAMESIZE];
+    bool fits = copy_trimmed(trimmed, sizeof trimmed, name, strlen(name));
+    unsigned index = fits ? if_nametoindex(trimmed) : 0;
+    return index ? (int)index : -ENODEV;
 }
 
 static int set_multicast_interface(const struct datagram_socket *socket, const char *name)

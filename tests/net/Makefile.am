@@ -2,6 +2,7 @@ SUITES += \
 	tests/net/address_test \
 	tests/net/connect_by_name_test \
 	tests/net/lookup_test \
+	tests/net/padded_address_test \
 	tests/net/udp_by_name_test \
 	tests/net/udp_errors_test \
 	tests/net/udp_offload_test \

@@ -40,6 +40,25 @@ START_TEST(ordinary_spellings_are_parsed_and_printed)
 }
 END_TEST
 
+START_TEST(white_space_around_an_address_is_ignored)
+{
+    expect_address("127.0.0.1:80\n", "127.0.0.1:80", 80);
+    expect_address(" \t127.0.0.1:80 \r\n", "127.0.0.1:80", 80);
+    expect_address(" localhost:80 ", "127.0.0.1:80", 80);
+    expect_address(" [::1]:80\n", "[::1]:80", 80);
+    expect_address(" :80", "[::]:80", 80);
+    expect_address("127.0.0.1\n:80", "127.0.0.1:80", 80);
+    expect_address("[::1\n]:80", "[::1]:80", 80);
+    expect_address(" /run/a b \n", "unix:/run/a b", -EAFNOSUPPORT);
+    expect_address("unix:@a\r\n", "unix:@a", -EAFNOSUPPORT);
+    expect_address(" unix:a ", "unix:a", -EAFNOSUPPORT);
+    expect_address("unix: a ", "unix: a ", -EAFNOSUPPORT);
+    char padded[1000];
+    snprintf(padded, sizeof padded, "%400s%400s", "127.0.0.1:80", "");
+    expect_address(padded, "127.0.0.1:80", 80);
+}
+END_TEST
+
 START_TEST(a_zone_may_be_the_name_of_an_interface)
 {
     char name[IF_NAMESIZE];
@@ -76,8 +95,10 @@ START_TEST(what_is_not_an_address_is_refused_and_changes_nothing)
         "127.0.0.1:-1",
         "127.0.0.1:+1",
         "127.0.0.1: 1",
-        "127.0.0.1:1 ",
-        " 127.0.0.1:1",
+        " \r\n",
+        "127.0. 0.1:1",
+        "127.0.0.1:1\n127.0.0.1:2",
+        "unix:\n",
         "127.0.0.1:http",
         "127.0.0.1:4294967376",
         "127.0.0.1:18446744073709551696",
@@ -167,6 +188,7 @@ END_TEST
 void add_tests(void)
 {
     add_plain_test(ordinary_spellings_are_parsed_and_printed);
+    add_plain_test(white_space_around_an_address_is_ignored);
     add_plain_test(a_zone_may_be_the_name_of_an_interface);
     add_plain_test(an_address_is_what_the_system_calls_take);
     add_plain_test(what_is_not_an_address_is_refused_and_changes_nothing);

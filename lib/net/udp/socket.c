@@ -1,5 +1,6 @@
 /* A UDP socket's life once it is open: polling, closing, and what the program may ask of it. */
 #include "base/options.h"
+#include "base/text.h"
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "core/timer.h"
@@ -196,16 +197,19 @@ int rota_udp_address(rota_udp handle, rota_address *address)
     return 0;
 }
 
-static int set_membership(rota_udp handle, const char *text, const char *interface, bool member)
+static int set_membership(rota_udp handle, const char *given, const char *interface, bool member)
 {
     struct udp *udp = udp_find(handle);
     if (!udp)
         return stale_error(handle.loop);
+    char text[INET6_ADDRSTRLEN];
+    if (!given || !copy_trimmed(text, sizeof text, given, strlen(given)))
+        return -EINVAL;
     struct endpoint group;
     struct in6_addr ip;
-    if (text && inet_pton(AF_INET, text, &ip) == 1)
+    if (inet_pton(AF_INET, text, &ip) == 1)
         endpoint_set_ipv4(&group, &ip);
-    else if (text && inet_pton(AF_INET6, text, &ip) == 1)
+    else if (inet_pton(AF_INET6, text, &ip) == 1)
         endpoint_set_ipv6(&group, ip, 0);
     else
         return -EINVAL;
