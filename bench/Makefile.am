@@ -47,6 +47,8 @@ bench_libbench_la_SOURCES = \
 	bench/report/compare.c \
 	bench/report/html.c \
 	bench/report/json.c \
+	bench/report/json_read.c \
+	bench/report/json_read.h \
 	bench/report/judge.c \
 	bench/report/overview.c \
 	bench/report/progress.c \

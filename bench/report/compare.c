@@ -15,8 +15,8 @@ int compare_files(FILE *out, const struct options *options, struct line *problem
 
 #else
 
-#include <errno.h>
-#include <jansson.h>
+#include "bench/report/json_read.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -26,19 +26,30 @@ struct comparison {
     size_t compared, regressions;
 };
 
-/* "" if there is no such string. */
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static const json_t *find(const json_t *array, const char *key, const char *text)
 {
     for (size_t i = 0; i < json_array_size(array); i++)
         if (strcmp(text_at(json_array_get(array, i), key), text) == 0)
             return json_array_get(array, i);
     return NULL;
+}
+
+static bool same_at(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+/* A title only spells out the workload and its settings, so one that was edited hides nothing. */
+static const json_t *find_scenario(const json_t *scenarios, const json_t *wanted)
+{
+    const char *title = text_at(wanted, "title");
+    const json_t *found = *title ? find(scenarios, "title", title) : NULL;
+    for (size_t i = 0; !found && i < json_array_size(scenarios); i++) {
+        const json_t *scenario = json_array_get(scenarios, i);
+        if (same_at(scenario, wanted, "workload") && same_at(scenario, wanted, "settings"))
+            found = scenario;
+    }
+    return found;
 }
 
 static struct figure figure_at(const json_t *result, enum metric metric)
@@ -49,32 +60,6 @@ static struct figure figure_at(const json_t *result, enum metric metric)
                     &figure.high) < 0)
         return (struct figure){NAN, NAN, NAN};
     return figure;
-}
-
-static json_t *load(const char *path, struct line *problem)
-{
-    FILE *file = fopen(path, "re");
-    if (!file) {
-        *problem = line_of("%s: %s", path, strerror(errno));
-        return NULL;
-    }
-    json_error_t error;
-    json_t *root = json_loadf(file, 0, &error);
-    int read_error = ferror(file) ? errno : 0;
-    fclose(file);
-    json_int_t format = json_integer_value(json_object_get(root, "format"));
-    if (read_error)
-        *problem = line_of("%s: %s", path, strerror(read_error));
-    else if (!root)
-        *problem = line_of("%s: line %d: %s", path, error.line, error.text);
-    else if (!format || !json_is_array(json_object_get(root, "scenarios")))
-        *problem = line_of("%s was not written by rota-bench --json", path);
-    else if (format != JSON_FORMAT)
-        *problem = line_of("%s is in format %lld, not %d", path, format, JSON_FORMAT);
-    else
-        return root;
-    json_decref(root);
-    return NULL;
 }
 
 /* Sets `*worse` if the change is a regression. */
@@ -125,7 +110,7 @@ static void compare_scenario(struct comparison *comparison, const json_t *old,
     enum metric metric = 0;
     while (metric < METRICS && strcmp(metrics[metric].key, text_at(old, "headline")) != 0)
         metric++;
-    const json_t *new = find(scenarios, "title", text_at(old, "title"));
+    const json_t *new = find_scenario(scenarios, old);
     bool comparable = metric < METRICS && new != NULL;
     fprintf(comparison->out, "%s (%s)\n", line_of("%s", text_at(old, "title")).text,
             comparable ? metrics[metric].key : "not measured in both");
@@ -152,9 +137,10 @@ static int compare_sessions(struct comparison *comparison, const json_t *old, co
                          json_object_get(new, "scenarios"));
     const json_t *added = json_object_get(new, "scenarios");
     for (size_t i = 0; i < json_array_size(added); i++) {
-        const char *title = text_at(json_array_get(added, i), "title");
-        if (!find(scenarios, "title", title))
-            fprintf(comparison->out, "%s (not measured in both)\n", line_of("%s", title).text);
+        const json_t *scenario = json_array_get(added, i);
+        if (!find_scenario(scenarios, scenario))
+            fprintf(comparison->out, "%s (not measured in both)\n",
+                    line_of("%s", text_at(scenario, "title")).text);
     }
     if (!comparison->compared) {
         *problem = line_of("the two files have no measurement in common");
@@ -168,8 +154,8 @@ static int compare_sessions(struct comparison *comparison, const json_t *old, co
 int compare_files(FILE *out, const struct options *options, struct line *problem)
 {
     struct comparison comparison = {out, (double)options->threshold_percent / 100};
-    json_t *old = load(options->compared[0], problem);
-    json_t *new = old ? load(options->compared[1], problem) : NULL;
+    json_t *old = json_read(options->compared[0], problem);
+    json_t *new = old ? json_read(options->compared[1], problem) : NULL;
     int status = new ? compare_sessions(&comparison, old, new, problem) : 2;
     json_decref(old);
     json_decref(new);

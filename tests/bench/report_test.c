@@ -190,19 +190,51 @@ START_TEST(a_new_failure_is_a_regression)
     ck_assert_int_eq(compare(old, saved_session()), 1);
 }
 
+#define SAVED(format, title, median)                                                     \
+    "{\"format\": " format ", \"scenarios\": [{\"title\": \"" title "\", \"workload\": " \
+    "\"echo\", \"settings\": {\"size\": [64]}, \"headline\": \"cpu_ns\", \"results\": "  \
+    "[{\"name\": "                                                                       \
+    "\"rota/epoll\", \"kind\": \"rota\", \"figures\": {\"cpu_ns\": {\"median\": " median \
+    ", \"low\": " median ", \"high\": " median "}}}]}]}"
+
+static FILE *file_of(const char *text)
+{
+    FILE *file = tmpfile();
+    fputs(text, file);
+    return file;
+}
+
+START_TEST(a_file_that_was_saved_again_still_shows_a_regression)
+{
+    static const char *const files[] = {
+        "\xef\xbb\xbf" SAVED("1", "echo: 64 B", "5000") "\r\n",
+        SAVED("1.0", "echo: 64 B", "5.0e3"),
+        SAVED("1", "echo: 64\\u00a0B", "5000"),
+    };
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+        ck_assert_int_eq(compare(file_of(SAVED("1", "echo: 64 B", "4000")), file_of(files[i])), 1);
+        ck_assert_ptr_null(strstr(report, "not measured"));
+        ck_assert_int_eq(compare(file_of(files[i]), file_of(SAVED("1", "echo: 64 B", "6000"))), 1);
+    }
+}
+
 START_TEST(files_that_cannot_be_compared_are_refused)
 {
     static const char *const files[][2] = {
         {"{\"format\": 1,", "line 1"},
+        {"", "is empty"},
+        {"\xff\xfe{", "UTF-8"},
+        {"\xef\xbb{}", "line 1"},
+        {SAVED("\"1\"", "echo", "1"), "\"format\" is not a number"},
+        {SAVED("1", "echo", "\"1\""), "echo: rota/epoll: cpu_ns"},
+        {SAVED("1", "echo", "null"), "echo: rota/epoll: cpu_ns"},
         {"[]", "not written by rota-bench"},
         {"{\"format\": 2, \"scenarios\": []}", "format 2"},
         {"{\"format\": 1, \"scenarios\": [7, {\"title\": \"echo\", \"results\": 1}]}", "in common"},
     };
     make_session();
     for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
-        FILE *file = tmpfile();
-        fputs(files[i][0], file);
-        ck_assert_int_eq(compare(saved_session(), file), 2);
+        ck_assert_int_eq(compare(saved_session(), file_of(files[i][0])), 2);
         ck_assert_msg(strstr(problem.text, files[i][1]), "said: %s", problem.text);
     }
 }
@@ -219,5 +251,6 @@ void add_tests(void)
     add_plain_test(names_and_figures_survive_json);
     add_plain_test(only_a_real_loss_of_ours_is_a_regression);
     add_plain_test(a_new_failure_is_a_regression);
+    add_plain_test(a_file_that_was_saved_again_still_shows_a_regression);
     add_plain_test(files_that_cannot_be_compared_are_refused);
 }
