@@ -31,6 +31,8 @@ static void uring_close(struct backend *backend, bool forked)
         }
     }
     rings_closed++;
+    /* After an RCU grace period, the kernel interrupts each thread that made or used the ring. Only
+     * exit and exec detach a thread sooner, and waiting here would take milliseconds. */
     io_uring_queue_exit(&self->ring);
     rota__buffer_ring_close(&self->buffers);
     if (self->wake_fd >= 0)

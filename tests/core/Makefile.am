@@ -1,6 +1,7 @@
 SUITES += \
 	tests/core/clock_test \
 	tests/core/embedding_test \
+	tests/core/interruption_test \
 	tests/core/loop_test \
 	tests/core/memory_test \
 	tests/core/observe_test \
