@@ -4,6 +4,7 @@ LIBRARY_FILES += \
 	lib/os/cpu.h \
 	lib/os/datagram.c \
 	lib/os/datagram.h \
+	lib/os/datagram_connect.c \
 	lib/os/datagram_options.c \
 	lib/os/descriptor.c \
 	lib/os/descriptor.h \

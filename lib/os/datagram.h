@@ -59,6 +59,8 @@ int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_opti
                              bool wildcard);
 int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
                                   bool member);
+/* As connect(2), but a socket that has no port is never given its peer's own address. */
+int rota__datagram_connect(int fd, const struct sockaddr *peer, socklen_t length);
 
 /* Returns how many were sent, or why the first was not. Of `local`, the port is ignored. */
 int rota__datagram_send(const struct datagram_socket *socket, const struct datagram_run *runs,

@@ -7,5 +7,6 @@ SUITES += \
 	tests/net/udp_errors_test \
 	tests/net/udp_offload_test \
 	tests/net/udp_options_test \
+	tests/net/udp_self_test \
 	tests/net/udp_sharing_test \
 	tests/net/udp_test

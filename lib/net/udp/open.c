@@ -36,7 +36,7 @@ static int connect_to(struct udp *udp, const struct endpoint *peer)
 {
     struct sockaddr_in6 name;
     socklen_t length = rota__endpoint_write(peer, udp->socket.family, &name);
-    int error = checked(connect(udp->socket.fd, (struct sockaddr *)&name, length));
+    int error = rota__datagram_connect(udp->socket.fd, (struct sockaddr *)&name, length);
     return error ? error : learn_addresses(udp);
 }
 
@@ -104,7 +104,7 @@ static int attach(struct udp *udp, const struct target *target)
     if (error || target->how == CONNECT_BY_NAME || (target->how == ADOPT && endpoint.port))
         return error;
     if (connects)
-        return checked(connect(fd, address_raw(address), address->length));
+        return rota__datagram_connect(fd, address_raw(address), address->length);
     error = udp->options.reuse_port ? rota__share_port(fd) : 0;
     return error < 0 ? error : checked(bind(fd, address_raw(address), address->length));
 }
