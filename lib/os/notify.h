@@ -17,6 +17,10 @@ struct change {
     const char *name; /* or NULL; lent until the batch is read again */
 };
 
+/* The target of a path gives every change, and links to it are followed. The others are steps on
+ * the way to a target, which need give only CHANGE_IDENTITY. */
+enum watch_role { WATCH_TARGET, WATCH_DIRECTORY_STEP, WATCH_LINK_STEP, WATCH_FILE_STEP };
+
 enum { CHANGE_BATCH = 256 };
 
 struct change_batch {
@@ -26,8 +30,10 @@ struct change_batch {
 
 /* Returns a notifier for any number of paths. */
 int rota__changes_open(void);
-/* Returns a key, which is not negative. Two watches of one file may share theirs. */
-int rota__changes_add(int notifier, const char *path);
+/* Returns a key, which is not negative. Two watches of one file may share theirs, and their events.
+ * -ENOTSUP if the system does not watch such a step. */
+int rota__changes_add(int notifier, const char *path, enum watch_role role);
+bool rota__changes_same_file(int key, int other_key);
 /* `forked`, here and below: the kernel's objects are the parent's. */
 void rota__changes_remove(int notifier, int key, bool forked);
 /* Returns how many were stored, without waiting. */

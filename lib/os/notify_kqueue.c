@@ -3,6 +3,9 @@
 #include "os/system.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/event.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -36,7 +39,7 @@ static int subscribe(int queue, const struct kevent *change, int owned)
     return error;
 }
 
-int rota__changes_add(int notifier, const char *path)
+static int watch_file(int notifier, const char *path)
 {
     int fd = checked(open(path, WATCH_ACCESS | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (fd < 0)
@@ -45,6 +48,26 @@ int rota__changes_add(int notifier, const char *path)
     EV_SET(&change, fd, EVFILT_VNODE, EV_ADD | EV_CLEAR, CONTENT_NOTES | NOTE_ATTRIB | SELF_NOTES,
            0, 0);
     return subscribe(notifier, &change, fd);
+}
+
+/* Each watch takes a descriptor, so directories are left out. A link cannot be opened everywhere,
+ * so the directory that holds it stands in for it. */
+int rota__changes_add(int notifier, const char *path, enum watch_role role)
+{
+    if (role == WATCH_TARGET)
+        return watch_file(notifier, path);
+    if (role != WATCH_LINK_STEP)
+        return -ENOTSUP;
+    char directory[PATH_MAX];
+    snprintf(directory, sizeof directory, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
+    return watch_file(notifier, directory);
+}
+
+bool rota__changes_same_file(int key, int other_key)
+{
+    struct stat one, other;
+    return fstat(key, &one) == 0 && fstat(other_key, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
 }
 
 void rota__changes_remove(int notifier, int key, bool forked)
@@ -62,7 +85,7 @@ static struct change translate(const struct kevent *event)
     if (event->fflags & CONTENT_NOTES) {
         struct stat status;
         bool is_directory = fstat(change.key, &status) == 0 && S_ISDIR(status.st_mode);
-        change.events |= is_directory ? ROTA_FILE_ENTRIES : ROTA_FILE_CHANGED;
+        change.events |= is_directory ? ROTA_FILE_ENTRIES | CHANGE_IDENTITY : ROTA_FILE_CHANGED;
     }
     return change;
 }

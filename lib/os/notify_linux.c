@@ -20,12 +20,24 @@ int rota__changes_open(void)
     return checked(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
 }
 
-int rota__changes_add(int notifier, const char *path)
+static uint32_t events_for(enum watch_role role)
+{
+    if (role == WATCH_TARGET)
+        return CONTENT_EVENTS | ENTRY_EVENTS | SELF_EVENTS;
+    /* For a directory, IN_ATTRIB would bring the changes of all its entries. */
+    return IN_DONT_FOLLOW | SELF_EVENTS | (role == WATCH_DIRECTORY_STEP ? 0 : IN_ATTRIB);
+}
+
+int rota__changes_add(int notifier, const char *path, enum watch_role role)
 {
     /* Replacing the mask of a live watch would lose the events of that instant. */
     const uint32_t flags = IN_EXCL_UNLINK | IN_MASK_ADD;
-    return checked(
-        inotify_add_watch(notifier, path, CONTENT_EVENTS | ENTRY_EVENTS | SELF_EVENTS | flags));
+    return checked(inotify_add_watch(notifier, path, events_for(role) | flags));
+}
+
+bool rota__changes_same_file(int key, int other_key)
+{
+    return key == other_key;
 }
 
 void rota__changes_remove(int notifier, int key, bool forked)

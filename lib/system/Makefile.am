@@ -4,10 +4,14 @@ LIBRARY_FILES += \
 	lib/system/file/list.c \
 	lib/system/file/order.c \
 	lib/system/file/order.h \
+	lib/system/file/path_walk.c \
+	lib/system/file/path_walk.h \
 	lib/system/file/request.c \
 	lib/system/file/request.h \
 	lib/system/file/transfer.c \
 	lib/system/file/watch.c \
+	lib/system/file/watch_table.c \
+	lib/system/file/watch_table.h \
 	lib/system/notifier.h \
 	lib/system/process/pipes.c \
 	lib/system/process/pipes.h \

@@ -2,6 +2,7 @@ SUITES += \
 	tests/system/async_test \
 	tests/system/file_lifetime_test \
 	tests/system/file_test \
+	tests/system/file_watch_path_test \
 	tests/system/file_watch_test \
 	tests/system/portability_test \
 	tests/system/process_test \

@@ -1,28 +1,30 @@
-/* File watchers. A loop has one notifier for them all, and a hash table of the kernel's watches.
- * Each watch lists the watchers that share it. */
-#include "base/list.h"
+/* File watchers. Each subscribes to the file that its path names, and to the links and directories
+ * on the way there. When one of those changes, the path is followed again. A loop has one notifier
+ * for them all. */
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"
+#include "core/timer.h"
+#include "system/file/path_walk.h"
+#include "system/file/watch_table.h"
 #include "system/notifier.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { FIRST_BUCKET_COUNT = 16 };
-
-struct kernel_watch {
-    struct fifo_node node; /* in its bucket */
-    struct list watchers;  /* never empty */
-    int key;
-};
+/* For an editor to write the file that it has moved away, or a script to make the link that it has
+ * removed. */
+#define TIME_TO_RETURN (100 * MILLISECOND)
 
 struct file_watcher {
     struct handle handle;
-    struct kernel_watch *watch; /* NULL once closed */
-    struct list_node node;
-    struct fifo_node recipient_node; /* while a change is being announced */
+    struct subscription *target; /* NULL once closed */
+    struct lifo steps;           /* of subscriptions */
+    rota_timer absence;          /* an alarm, while the path names nothing */
+    struct fifo_node recipient_node;
+    bool is_recipient; /* of the change that is being announced */
     void (*on_change)(rota_file_watcher watcher, int events, const char *name, void *arg);
     rota_status_fn *on_close;
     void *arg;
@@ -35,108 +37,91 @@ struct notifier {
     struct operation poll;
 };
 
-struct watch_table {
+struct watchers {
     struct notifier *notifier; /* NULL until the first watch */
-    struct fifo *buckets;
-    size_t bucket_count; /* a power of two, or 0 */
-    size_t count;
+    struct watch_table table;
 };
 
 static struct kind watcher_kind;
 
-/* The table */
-
-static struct fifo *bucket_of(const struct watch_table *table, int key)
+static struct watch_table *table_of(const rota_loop *loop)
 {
-    return &table->buckets[(size_t)key & (table->bucket_count - 1)];
+    return &((struct watchers *)part_state(loop, &watcher_kind))->table;
 }
 
-static struct kernel_watch *find_watch(const struct watch_table *table, int key)
+/* Subscribing */
+
+struct walker {
+    rota_loop *loop;
+    struct file_watcher *watcher;
+};
+
+static int subscribe_to_step(const char *path, mode_t mode, void *arg)
 {
-    LIST_FOR_EACH (bucket_of(table, key), struct kernel_watch, node, watch) {
-        if (watch->key == key)
-            return watch;
-    }
-    return NULL;
+    const struct walker *walker = arg;
+    enum watch_role role = S_ISDIR(mode)   ? WATCH_DIRECTORY_STEP
+                           : S_ISLNK(mode) ? WATCH_LINK_STEP
+                                           : WATCH_FILE_STEP;
+    struct subscription *step;
+    int error = rota__watch_subscribe(walker->loop, table_of(walker->loop), path, role,
+                                      walker->watcher, &step);
+    if (!error)
+        lifo_push(&walker->watcher->steps, &step->path_node);
+    /* A step that may not be read, for one, is no reason to refuse the path. */
+    return error == -ENOMEM || error == -ENOSPC || error == -EMFILE || error == -ENFILE ? error : 0;
 }
 
-static int make_room(rota_loop *loop, struct watch_table *table)
+static void unsubscribe_from_steps(rota_loop *loop, struct lifo *steps)
 {
-    if (table->count < table->bucket_count)
-        return 0;
-    struct watch_table grown = *table;
-    grown.bucket_count = LARGER(2 * table->bucket_count, FIRST_BUCKET_COUNT);
-    grown.buckets = rota__memory_zeroed(&loop->memory, grown.bucket_count * sizeof *grown.buckets);
-    if (!grown.buckets)
-        return -ENOMEM;
-    for (size_t i = 0; i < table->bucket_count; i++) {
-        for (struct fifo_node *node; (node = fifo_take_first(&table->buckets[i])) != NULL;)
-            fifo_append(bucket_of(&grown, CONTAINER_OF(node, struct kernel_watch, node)->key),
-                        node);
-    }
-    rota__memory_free(&loop->memory, table->buckets);
-    *table = grown;
-    return 0;
+    for (struct lifo_node *node; (node = lifo_pop(steps)) != NULL;)
+        rota__watch_unsubscribe(loop, table_of(loop),
+                                CONTAINER_OF(node, struct subscription, path_node));
 }
 
-/* Finds or makes the watch of whatever the path names now. A new one needs a watcher next. */
-static int watch_path(rota_loop *loop, struct watch_table *table, const char *path,
-                      struct kernel_watch **result)
+/* Moves the subscriptions to whatever the path names now, and returns 1 if that is another file.
+ * The steps come first, so that a swap at any moment is either seen here or reported later. */
+static int follow_path(rota_loop *loop, struct file_watcher *watcher)
 {
-    int error = make_room(loop, table);
-    int key = error ? error : rota__changes_add(table->notifier->poll.fd, path);
-    if (key < 0)
-        return key;
-    if ((*result = find_watch(table, key)) != NULL)
-        return 0;
-    struct kernel_watch *watch = *result = loop_alloc(loop, sizeof *watch);
-    if (!watch) {
-        rota__changes_remove(table->notifier->poll.fd, key, false);
-        return -ENOMEM;
-    }
-    *watch = (struct kernel_watch){.key = key};
-    fifo_append(bucket_of(table, key), &watch->node);
-    table->count++;
-    return 0;
-}
-
-static void join_watch(struct file_watcher *watcher, struct kernel_watch *watch)
-{
-    ASSERT(!watcher->watch);
-    watcher->watch = watch;
-    list_append(&watch->watchers, &watcher->node);
-}
-
-/* The kernel's watch goes with the last watcher that shares it. */
-static void leave_watch(rota_loop *loop, struct watch_table *table, struct file_watcher *watcher)
-{
-    struct kernel_watch *watch = watcher->watch;
-    watcher->watch = NULL;
-    list_remove(&watch->watchers, &watcher->node);
-    if (watch->watchers.first)
-        return;
-    rota__changes_remove(table->notifier->poll.fd, watch->key, loop_is_forked(loop));
-    fifo_remove(bucket_of(table, watch->key), &watch->node);
-    table->count--;
-    loop_free(loop, watch);
-}
-
-static void close_table(rota_loop *loop, void *state)
-{
-    struct watch_table *table = state;
-    ASSERT(table->count == 0);
-    rota__memory_free(&loop->memory, table->buckets);
+    struct lifo old_steps = watcher->steps;
+    watcher->steps = (struct lifo){0};
+    int error = rota__path_walk(watcher->path, subscribe_to_step, &(struct walker){loop, watcher});
+    unsubscribe_from_steps(loop, &old_steps);
+    struct subscription *target, *old = watcher->target;
+    if (!error)
+        error = rota__watch_subscribe(loop, table_of(loop), watcher->path, WATCH_TARGET, watcher,
+                                      &target);
+    if (error)
+        return error;
+    bool is_same = old && rota__changes_same_file(old->watch->key, target->watch->key);
+    watcher->target = is_same ? old : target;
+    if (old)
+        rota__watch_unsubscribe(loop, table_of(loop), is_same ? target : old);
+    return !is_same;
 }
 
 /* Watchers */
+
+static void end_absence(struct file_watcher *watcher)
+{
+    rota_timer_cancel(watcher->absence);
+    watcher->absence = (rota_timer){0};
+}
 
 static void close_watcher(rota_loop *loop, struct file_watcher *watcher, int status)
 {
     if (handle_is_closed(&watcher->handle))
         return;
     watcher->status = status;
-    leave_watch(loop, part_state(loop, &watcher_kind), watcher);
+    end_absence(watcher);
+    unsubscribe_from_steps(loop, &watcher->steps);
+    rota__watch_unsubscribe(loop, table_of(loop), watcher->target);
+    watcher->target = NULL;
     rota__handle_close(loop, &watcher->handle);
+}
+
+static void close_watchers(rota_loop *loop, void *state)
+{
+    rota__watch_table_close(loop, &((struct watchers *)state)->table);
 }
 
 static void abort_watcher(rota_loop *loop, struct handle *handle)
@@ -161,42 +146,86 @@ static void describe_watcher(struct handle *handle, struct listing *listing)
 static struct kind watcher_kind = {
     .name = "file watcher",
     .handle_size = sizeof(struct file_watcher),
-    .state_size = sizeof(struct watch_table),
-    .close = close_table,
+    .state_size = sizeof(struct watchers),
+    .close = close_watchers,
     .abort = abort_watcher,
     .finish = finish_watcher,
     .describe = describe_watcher,
 };
 
-/* Moves the watch to whatever the path names now. Returns `events`, updated if the path
- * names another file or none. */
-static int follow_path(rota_loop *loop, struct file_watcher *watcher, int events)
+/* Announcing */
+
+static void call_back(rota_loop *loop, struct file_watcher *watcher, int events, const char *name)
 {
-    struct watch_table *table = part_state(loop, &watcher_kind);
-    struct kernel_watch *watch;
-    int error = watch_path(loop, table, watcher->path, &watch);
-    if (error) {
-        close_watcher(loop, watcher, error);
-        return error == -ENOENT || error == -ENOTDIR ? ROTA_FILE_GONE : events;
+    rota_file_watcher handle = {loop, handle_id(&watcher->handle)};
+    if (events)
+        CALL_BACK(loop, "file watcher", watcher->on_change, handle, events, name, watcher->arg);
+}
+
+static bool names_nothing(int error)
+{
+    return error == -ENOENT || error == -ENOTDIR;
+}
+
+static bool is_absent(const struct file_watcher *watcher)
+{
+    return watcher->absence.loop != NULL;
+}
+
+/* Acts on the result of follow_path(), and returns `events` with what that adds. */
+static int conclude(rota_loop *loop, struct file_watcher *watcher, int result, int events)
+{
+    if (result < 0) {
+        close_watcher(loop, watcher, result);
+        return names_nothing(result) ? ROTA_FILE_GONE : events;
     }
-    if (watch == watcher->watch)
-        return events;
-    leave_watch(loop, table, watcher);
-    join_watch(watcher, watch);
-    return events | ROTA_FILE_CHANGED;
+    bool changed = result || is_absent(watcher);
+    end_absence(watcher);
+    return changed ? events | ROTA_FILE_CHANGED : events;
+}
+
+static void look_for_return(rota_loop *loop, void *arg)
+{
+    struct file_watcher *watcher = arg;
+    call_back(loop, watcher, conclude(loop, watcher, follow_path(loop, watcher), 0), NULL);
+}
+
+/* Returns false if it cannot wait. The time is real, so no other clock can measure it. */
+static bool await_return(rota_loop *loop, struct file_watcher *watcher)
+{
+    if (is_absent(watcher))
+        return true;
+    if (loop->clock != ROTA_CLOCK_REAL ||
+        rota__alarm_new(loop, look_for_return, watcher, &watcher->absence) < 0)
+        return false;
+    rota__alarm_set(watcher->absence, time_after(loop_now(loop), TIME_TO_RETURN));
+    return true;
 }
 
 static void tell(rota_loop *loop, struct file_watcher *watcher, const struct change *change)
 {
     if (handle_is_closed(&watcher->handle) || loop_is_forked(loop))
         return;
-    int events = change->events & ~CHANGE_IDENTITY;
-    if (change->events & CHANGE_IDENTITY)
-        events = follow_path(loop, watcher, events);
-    rota_file_watcher handle = {loop, handle_id(&watcher->handle)};
-    if (events)
-        CALL_BACK(loop, "file watcher", watcher->on_change, handle, events, change->name,
-                  watcher->arg);
+    bool is_of_target = change->key == EVERY_WATCH || change->key == watcher->target->watch->key;
+    int events = is_of_target && !is_absent(watcher) ? change->events & ~CHANGE_IDENTITY : 0;
+    if (change->events & CHANGE_IDENTITY) {
+        int result = follow_path(loop, watcher);
+        if (names_nothing(result) && await_return(loop, watcher))
+            return;
+        events = conclude(loop, watcher, result, events);
+    }
+    call_back(loop, watcher, events, change->name);
+}
+
+/* A path can lead through one file twice. */
+static void add_recipients(struct fifo *recipients, const struct list *subscriptions)
+{
+    LIST_FOR_EACH (subscriptions, struct subscription, node, subscription) {
+        struct file_watcher *watcher = subscription->owner;
+        if (!watcher->is_recipient)
+            fifo_append(recipients, &watcher->recipient_node);
+        watcher->is_recipient = true;
+    }
 }
 
 static void announce(rota_loop *loop, const struct change *change)
@@ -207,15 +236,18 @@ static void announce(rota_loop *loop, const struct change *change)
             tell(loop, watcher, change);
         return;
     }
-    const struct kernel_watch *watch = find_watch(part_state(loop, &watcher_kind), change->key);
+    const struct kernel_watch *watch = rota__watch_find(table_of(loop), change->key);
     if (!watch)
         return;
-    /* Listed first, since callbacks change the watch's list, and may free the watch. */
+    /* Listed first, since callbacks change the watch's lists, and may free the watch. */
     struct fifo recipients = {0};
-    LIST_FOR_EACH (&watch->watchers, struct file_watcher, node, watcher)
-        fifo_append(&recipients, &watcher->recipient_node);
-    LIST_FOR_EACH (&recipients, struct file_watcher, recipient_node, watcher)
+    add_recipients(&recipients, &watch->targets);
+    if (change->events & CHANGE_IDENTITY)
+        add_recipients(&recipients, &watch->steps);
+    LIST_FOR_EACH (&recipients, struct file_watcher, recipient_node, watcher) {
+        watcher->is_recipient = false;
         tell(loop, watcher, change);
+    }
 }
 
 /* The notifier */
@@ -243,8 +275,8 @@ static void fail_notifier(rota_loop *loop, struct notifier *notifier, int error)
     struct file_watcher *watcher;
     SLAB_FOR_EACH (&part->handles, index, watcher)
         close_watcher(loop, watcher, error);
-    struct watch_table *table = part_state(loop, &watcher_kind);
-    table->notifier = NULL;
+    struct watchers *watchers = part_state(loop, &watcher_kind);
+    watchers->notifier = NULL;
     abort_notifier(loop, &notifier->handle);
     rota__handle_close(loop, &notifier->handle);
 }
@@ -264,7 +296,7 @@ static void notified(rota_loop *loop, const struct completion *completion)
     operation_done(loop, completion, &notifier->handle);
 }
 
-static int open_notifier(rota_loop *loop, struct watch_table *table)
+static int open_notifier(rota_loop *loop, struct watchers *watchers)
 {
     struct handle *handle;
     int error = rota__handle_new(loop, &notifier_kind, &handle);
@@ -273,11 +305,13 @@ static int open_notifier(rota_loop *loop, struct watch_table *table)
     rota__handle_set_ref(loop, &notifier_kind, handle_id(handle), false);
     struct notifier *notifier = (struct notifier *)handle;
     error = notifier_poll(loop, &notifier->poll, handle, rota__changes_open(), notified);
-    if (error)
+    if (error) {
         rota__handle_discard(loop, handle);
-    else
-        table->notifier = notifier;
-    return error;
+        return error;
+    }
+    watchers->notifier = notifier;
+    watchers->table.notifier = notifier->poll.fd;
+    return 0;
 }
 
 /* The path is looked up again later, when the working directory may be another. */
@@ -295,16 +329,16 @@ static int copy_absolute(rota_loop *loop, const char *path, char **copy)
 
 static int start_watching(rota_loop *loop, struct file_watcher *watcher, const char *path)
 {
-    struct watch_table *table = part_state(loop, &watcher_kind);
-    struct kernel_watch *watch = NULL;
-    int error = *path ? copy_absolute(loop, path, &watcher->path) : -ENOENT;
-    if (!error && !table->notifier)
-        error = open_notifier(loop, table);
-    if (!error)
-        error = watch_path(loop, table, watcher->path, &watch);
-    if (!error)
-        join_watch(watcher, watch);
-    return error;
+    struct watchers *watchers = part_state(loop, &watcher_kind);
+    int result = *path ? copy_absolute(loop, path, &watcher->path) : -ENOENT;
+    if (!result && !watchers->notifier)
+        result = open_notifier(loop, watchers);
+    if (!result)
+        result = follow_path(loop, watcher);
+    if (result >= 0)
+        return 0;
+    unsubscribe_from_steps(loop, &watcher->steps);
+    return result;
 }
 
 int rota_file_watch(rota_loop *loop, const char *path, const rota_file_watcher_options *options,
