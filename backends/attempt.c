@@ -130,6 +130,8 @@ void rota__attempt_receive(const struct operation *operation, struct receive_buf
             fd, operation->flags & OPERATION_SHARED, &(struct iovec){buffer->bytes, size}));
     else
         completion->result = io_result(recv(fd, buffer->bytes, size, MSG_DONTWAIT));
+    if (UNLIKELY(completion->result == -EAGAIN))
+        rota__discard_reports(fd);
 }
 
 int rota__gather(struct send_operation *send, struct iovec *vectors)

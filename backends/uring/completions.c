@@ -59,6 +59,13 @@ static bool polled(struct uring *self, struct completion *completion)
 static bool received(struct uring *self, struct completion *completion)
 {
     struct operation *operation = completion->operation;
+    if (UNLIKELY(self->cap_support != CAP_WORKS) && operation->state & CAPPED) {
+        self->cap_support = completion->result == -EINVAL ? CAP_REFUSED : CAP_WORKS;
+        if (self->cap_support == CAP_REFUSED) {
+            operation->state &= (uint16_t)~CAPPED;
+            return false;
+        }
+    }
     if (UNLIKELY(completion->result == -ENOBUFS)) {
         if (!self->grown)
             rota__buffer_ring_grow(&self->buffers);

@@ -79,6 +79,10 @@ static void arm(struct uring *self, struct operation *operation)
         io_uring_prep_recv_multishot(sqe, operation->fd, NULL, 0, 0);
         sqe->flags |= IOSQE_BUFFER_SELECT;
         sqe->buf_group = BUFFER_GROUP;
+        if (self->cap_support != CAP_REFUSED) {
+            sqe->file_index = RECEIVE_CAP; /* newer headers also call this word `optlen` */
+            operation->state |= CAPPED;
+        }
     } else if (operation->type == OPERATION_ACCEPT) {
         io_uring_prep_multishot_accept(sqe, operation->fd, NULL, NULL,
                                        SOCK_CLOEXEC | SOCK_NONBLOCK);

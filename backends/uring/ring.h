@@ -17,7 +17,13 @@ enum {
     /* In place of an operation's address. */
     IGNORED_TAG = 0,
     WAKE_TAG = 1,
+    /* A multishot receive goes on until its socket is empty, before its owner can stop it. So it is
+     * made to end after as much as one plain receive would take, where the kernel has that limit.
+     */
+    RECEIVE_CAP = 256 * 1024,
 };
+
+enum cap_support { CAP_UNTRIED, CAP_WORKS, CAP_REFUSED };
 
 /* An operation's state. */
 enum {
@@ -30,6 +36,7 @@ enum {
     /* A poll reports a peer's half-close even when not asked to, so waiting to write to such a peer
      * takes an edge-triggered one. */
     EDGE = 64,
+    CAPPED = 128, /* the kernel's receive was given RECEIVE_CAP */
     /* A receive that outgrows a ring buffer goes over to polling and reading into the receive
      * buffer, which is larger and stays in the cache. This many short reads in a row bring it back.
      */
@@ -43,6 +50,7 @@ struct uring {
     struct buffer_ring buffers;
     int wake_fd;
     int error; /* the ring has refused this thread */
+    enum cap_support cap_support;
     bool enabled;
     bool wake_armed;
     bool grown; /* the buffer ring has grown in this batch */

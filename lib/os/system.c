@@ -146,6 +146,19 @@ size_t rota__socket_unsent(int fd)
     return (size_t)count;
 }
 
+void rota__discard_reports(int fd)
+{
+#ifdef __linux__
+    /* Other sockets would take this for an ordinary receive. */
+    if (rota__socket_option(fd, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP)
+        return;
+    while (recv(fd, NULL, 0, MSG_ERRQUEUE | MSG_DONTWAIT) == 0)
+        continue;
+#else
+    (void)fd;
+#endif
+}
+
 size_t rota__unread_size(int fd)
 {
     int count = 0;

@@ -34,6 +34,9 @@ int rota__share_port(int fd);
 int rota__set_keepalive_idle(int fd, int seconds);
 /* How much of what the socket took its peer has yet to acknowledge; 0 if that is unknown. */
 size_t rota__socket_unsent(int fd);
+/* Options such as SO_TIMESTAMPING queue reports on a TCP socket, which polls as ready until they
+ * are read. */
+void rota__discard_reports(int fd);
 /* How much input the kernel holds; 0 if that is unknown. */
 size_t rota__unread_size(int fd);
 

@@ -3,13 +3,13 @@
 #include "base/options.h"
 #include "core/timer.h"
 #include "os/system.h"
-#include "stream/hook.h"
 #include "stream/output.h"
 
 #include <poll.h>
 
 #define DEFAULT_WRITE_TIMEOUT (60 * SECOND)
-#define DEFAULT_LINGER_TIMEOUT (5 * SECOND)
+/* After this, a peer that takes no output may be waiting for its own to be taken. */
+#define STUCK_AFTER SECOND
 /* For what no event announces: an acknowledgement, or room to pass a descriptor. */
 #define SHORTEST_RETRY MILLISECOND
 #define LONGEST_RETRY (100 * MILLISECOND)
@@ -41,16 +41,13 @@ static bool has_undelivered(const struct stream_deadlines *deadlines)
     return deadlines->undelivered != 0 && deadlines->undelivered != NOT_COUNTED;
 }
 
-/* Closing a pipe would tell its reader that the output was whole, so it has no default. */
+/* Closing a pipe would tell its reader that the output was whole, so it has no default until the
+ * stream has failed anyway. */
 static int64_t write_timeout(const struct stream *stream)
 {
+    bool has_default = stream_is_socket(stream) || stream->life == LIFE_ABORTING;
     return OR_DEFAULT(stream->config->options.write_timeout.ns,
-                      stream_is_socket(stream) ? DEFAULT_WRITE_TIMEOUT : NEVER);
-}
-
-static int64_t linger_timeout(const struct stream *stream)
-{
-    return OR_DEFAULT(stream->config->options.linger_timeout.ns, DEFAULT_LINGER_TIMEOUT);
+                      has_default ? DEFAULT_WRITE_TIMEOUT : NEVER);
 }
 
 static int64_t output_timeout(const struct stream *stream)
@@ -125,6 +122,8 @@ static int64_t look_interval(const struct stream *stream, int64_t now)
     }
     int64_t other =
         is_lingering(stream) ? linger_timeout(stream) : timeout_of(stream, WAIT_TRAFFIC);
+    if (stream->spares_socket && !stream_is_live(stream))
+        other = STUCK_AFTER;
     int64_t shortest = SMALLER(write_timeout(stream), other);
     return shortest == NEVER ? NEVER : shortest / LOOKS_PER_TIMEOUT + 1;
 }
@@ -172,13 +171,12 @@ static void look_for_progress(rota_loop *loop, struct stream *stream)
     bool receiving = operation_is_wanted(&stream->receive);
     if ((!receiving && stream->holds) || output_queued(stream) > 0)
         deadlines_start_wait(loop, deadlines, WAIT_TRAFFIC);
-    bool awaits_tokens =
-        stream_throttle(stream, WRITING) && output_queued(stream) > 0 && !output_is_blocked(stream);
-    if (!receiving || stream->holds || awaits_tokens)
+    if (!receiving || stream->holds || (stream->output && stream->output->awaits_tokens))
         deadlines_start_wait(loop, deadlines, WAIT_INPUT);
     rota__deadlines_note_reader(loop, stream);
     if (stream->output_state == OUTPUT_FAILED) {
-        if (stream->holds && !(stream->holds & HOLD_PAUSED))
+        bool awaits_program = stream->holds || (stream->kept && stream->extras->reader_is_idle);
+        if (awaits_program && !(stream->holds & HOLD_PAUSED))
             deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
     } else if (follows_kernel_count(stream) ||
                deadline_of(stream, WAIT_TRAFFIC) <= loop_now(loop)) {
@@ -248,12 +246,24 @@ static void judge(rota_loop *loop, void *arg)
     rota__handle_release(loop, &stream->handle);
 }
 
+static void notice_stuck_peer(rota_loop *loop, struct stream *stream)
+{
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    if (!stream->spares_socket || stream_is_live(stream) || deadlines->is_stuck)
+        return;
+    int64_t patience = SMALLER(write_timeout(stream) / 4, STUCK_AFTER);
+    deadlines->is_stuck = loop_now(loop) - deadlines->waits[WAIT_OUTPUT].since >= patience;
+    if (deadlines->is_stuck)
+        rota__handle_defer(loop, &stream->handle);
+}
+
 static void ring(rota_loop *loop, void *arg)
 {
     struct stream *stream = arg;
     if (stream->life == LIFE_CLOSED)
         return;
     look_for_progress(loop, stream);
+    notice_stuck_peer(loop, stream);
     if (stream->output && stream->output->awaits_retry)
         rota__output_schedule(loop, stream);
     if (awaits_delivery_only(stream) && has_delivered_all(stream))
@@ -341,9 +351,9 @@ void rota__deadlines_note_sent(rota_loop *loop, struct stream *stream)
     struct stream_deadlines *deadlines = deadlines_of(stream);
     deadlines->undelivered = NOT_COUNTED;
     deadline_restart(loop, stream, WAIT_TRAFFIC);
-    if (stream_throttle(stream, WRITING) && deadlines->awaited_tokens)
+    deadlines->is_stuck = false;
+    if (stream->output->awaits_tokens)
         deadline_restart(loop, stream, WAIT_INPUT);
-    deadlines->awaited_tokens = output_queued(stream) > 0;
     if (output_is_blocked(stream))
         deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
     /* The peer could not answer this part of a handshake before now. */

@@ -25,7 +25,7 @@ struct stream_deadlines {
     size_t undelivered;    /* by the kernel's count at the last look; SIZE_MAX after a send */
     uint8_t extended;      /* a bit for each wait that has been made longer for a stall */
     uint8_t late_receives; /* of a handshake's, since its deadline came */
-    bool awaited_tokens;   /* the last send left output behind */
+    bool is_stuck;         /* the peer of a shared socket that is closing takes no output */
 };
 
 /* These three close the stream if memory runs out. */
@@ -43,6 +43,12 @@ void rota__deadlines_note_sent(rota_loop *loop, struct stream *stream);
 void rota__deadlines_note_input(rota_loop *loop, struct stream *stream);
 void rota__deadlines_note_reader(rota_loop *loop, struct stream *stream);
 void rota__deadlines_free(rota_loop *loop, struct stream_deadlines *deadlines);
+
+static inline int64_t linger_timeout(const struct stream *stream)
+{
+    int64_t given = stream->config->options.linger_timeout.ns;
+    return given ? given : 5 * SECOND;
+}
 
 static inline struct stream_deadlines *deadlines_of(const struct stream *stream)
 {

@@ -150,6 +150,8 @@ static void leave(rota_loop *loop, struct stream *stream, enum stream_life life)
     if (!stream_keeps_input(stream) && !stream->offering)
         loop_free(loop, rota__kept_take(loop, stream));
     rota__stream_update_receiving(loop, stream);
+    if (output_is_blocked(stream) && (life == LIFE_ABORTING || stream->spares_socket))
+        rota__deadlines_await_peer(loop, stream);
     continue_leaving(loop, stream);
 }
 

@@ -11,9 +11,11 @@ static bool wants_to_receive(const struct stream *stream)
         return false;
     if (stream_awaits_filter(stream))
         return true;
-    /* Closing a socket with input unread would reset it, so that input is read and discarded. */
+    /* Closing a socket with input unread would reset it, so that input is read and discarded. That
+     * of a shared socket is left for the others, unless it is what the peer is stuck on. */
     if (!stream_is_live(stream))
-        return stream_is_socket(stream) && !stream->spares_socket;
+        return stream_is_socket(stream) &&
+               (!stream->spares_socket || (deadlines_of(stream) && deadlines_of(stream)->is_stuck));
     /* A backlog is offered before any more is added to it. */
     if (stream->kept && stream->due & DUE_OFFER && !operation_is_wanted(&stream->receive))
         return false;

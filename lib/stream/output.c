@@ -26,6 +26,8 @@ struct output *rota__output_prepare(rota_loop *loop, struct stream *stream)
         output->error = 0;
         output->owes_error = output->owes_drain = false;
         output->awaits_filter = output->awaits_retry = output->dirty = false;
+        output->awaits_tokens = false;
+        output->passed_fds = 0;
         output->stream = stream;
         output->send.base = (struct operation){.type = OPERATION_SEND};
         output->writable = (struct operation){.type = OPERATION_POLL};

@@ -18,6 +18,8 @@ struct output {
     bool owes_drain;       /* a write has returned 1 */
     bool awaits_filter;    /* which takes nothing until it has had more input */
     bool awaits_retry;     /* the kernel is out of room, and will not say when it has some */
+    bool awaits_tokens;    /* its throttle has allowed nothing since its last send */
+    uint8_t passed_fds;    /* queued since it was last empty, up to MOST_PASSED_FDS */
     bool dirty;            /* it is in the list for the next flush, which holds the stream */
     struct fifo_node dirty_node;
     struct stream *stream;

@@ -1,5 +1,7 @@
 /* Piping one stream into another. */
 #include "core/callback.h"
+#include "core/timer.h"
+#include "stream/deadline.h"
 #include "stream/ending.h"
 #include "stream/flow.h"
 #include "stream/hook.h"
@@ -11,9 +13,11 @@ struct pipe {
     struct stream_hook writing;
     struct stream *source; /* each is NULL once it has let go of its hook */
     struct stream *sink;
-    int sink_status; /* once the sink has closed with an error, and the pipe only discards */
     rota_status_fn *done;
     void *arg;
+    bool has_moved;      /* bytes, since a pipe that awaits an answer last looked */
+    int sink_status;     /* once the sink has closed with an error, and the pipe only discards */
+    rota_timer patience; /* while it awaits an answer */
 };
 
 static const struct stream_hook_calls reading_calls, writing_calls;
@@ -25,6 +29,7 @@ static void finish(rota_loop *loop, struct pipe *pipe, int status)
         rota__stream_remove_hook(loop, pipe->source, &pipe->reading);
     if (pipe->sink)
         rota__stream_remove_hook(loop, pipe->sink, &pipe->writing);
+    rota_timer_cancel(pipe->patience);
     loop_free(loop, pipe);
     if (ended.done) {
         callback_begin(loop, "pipe", (any_fn *)ended.done);
@@ -43,6 +48,7 @@ static size_t forward(rota_loop *loop, struct stream_hook *hook, struct offer *o
     struct pipe *pipe = CONTAINER_OF(hook, struct pipe, reading);
     if (sink_error(pipe))
         return offer->size; /* see awaits_answer() */
+    pipe->has_moved = true;
     int result = rota__stream_write(loop, pipe->sink, offer->data, offer->size);
     if (result != 0)
         rota__stream_hold_input(loop, pipe->source, HOLD_READER, true);
@@ -58,12 +64,48 @@ static void sink_drained(rota_loop *loop, struct stream_hook *hook)
     rota__stream_hold_input(loop, pipe->source, HOLD_READER, false);
 }
 
-/* Whoever refused the source's input may have said why. While another pipe may be bringing that
- * answer to the source, the source stays open for it, and its input is discarded. */
-static bool awaits_answer(rota_loop *loop, const struct pipe *pipe)
+static struct pipe *pipe_into(const struct stream *stream)
 {
-    if (!rota__stream_find_hook(pipe->source, &writing_calls))
+    struct stream_hook *hook = rota__stream_find_hook(stream, &writing_calls);
+    return hook ? CONTAINER_OF(hook, struct pipe, writing) : NULL;
+}
+
+static void wait_for_answer(rota_loop *loop, const struct pipe *pipe)
+{
+    rota__alarm_set(pipe->patience, time_after(loop_now(loop), linger_timeout(pipe->source)));
+}
+
+static void check_on_answer(rota_loop *loop, void *arg)
+{
+    struct pipe *pipe = arg;
+    struct pipe *answer = pipe_into(pipe->source);
+    /* A socket that is full has its own deadline. */
+    bool is_full = stream_is_socket(pipe->source) && output_is_blocked(pipe->source);
+    if (answer && (answer->has_moved || is_full)) {
+        answer->has_moved = false;
+        wait_for_answer(loop, pipe);
+        return;
+    }
+    rota__stream_abort_after_output(loop, pipe->source, -ECONNABORTED);
+    if (!pipe->sink) {
+        finish(loop, pipe, pipe->sink_status);
+        after_callback(loop);
+    }
+}
+
+/* Whoever refused the source's input may have said why. While another pipe is bringing the source
+ * what may be that answer, the source stays open for it, and its input is discarded. */
+static bool awaits_answer(rota_loop *loop, struct pipe *pipe)
+{
+    struct pipe *answer = pipe_into(pipe->source);
+    if (!answer)
         return false;
+    if (pipe->patience.loop)
+        return true;
+    if (rota__alarm_new(loop, check_on_answer, pipe, &pipe->patience) != 0)
+        return false;
+    answer->has_moved = false;
+    wait_for_answer(loop, pipe);
     rota__stream_hold_input(loop, pipe->source, HOLD_READER, false);
     return true;
 }
@@ -81,7 +123,7 @@ static void stop_awaiting_answer(rota_loop *loop, struct stream *stream)
 
 static void sink_failed(rota_loop *loop, struct stream_hook *hook)
 {
-    const struct pipe *pipe = CONTAINER_OF(hook, struct pipe, writing);
+    struct pipe *pipe = CONTAINER_OF(hook, struct pipe, writing);
     if (!awaits_answer(loop, pipe))
         rota__stream_abort_after_output(loop, pipe->source, -ECONNABORTED);
 }
@@ -148,14 +190,14 @@ int rota_stream_pipe(rota_stream source, rota_stream sink, rota_status_fn *done,
 {
     rota_loop *loop = source.loop;
     struct pipe model = {
-        {&reading_calls}, {&writing_calls}, stream_find(source), stream_find(sink), 0, done, arg};
+        {&reading_calls}, {&writing_calls}, stream_find(source), stream_find(sink), done, arg};
     if (!model.source || !model.sink)
         return stale_error(loop);
     if (sink.loop != loop)
         return -EXDEV;
     if (!stream_takes_writes(model.sink))
         return -EPIPE;
-    if (rota__stream_find_hook(model.sink, &writing_calls))
+    if (pipe_into(model.sink))
         return -EBUSY;
     struct pipe *pipe = loop_alloc(loop, sizeof *pipe);
     if (!pipe)

@@ -2,6 +2,7 @@
 
 #include "backends/attempt.h"
 #include "os/descriptor.h"
+#include "os/system.h"
 #include "stream/check.h"
 #include "stream/deadline.h"
 #include "stream/ending.h"
@@ -80,6 +81,7 @@ static void count_sent(rota_loop *loop, struct stream *stream, size_t size)
     struct stream_throttle *throttle = stream_throttle(stream, WRITING);
     if (throttle)
         throttle->moved(throttle, size);
+    output->awaits_tokens = false;
 }
 
 static bool may_send(const struct stream *stream)
@@ -156,6 +158,7 @@ static int send_front(rota_loop *loop, struct stream *stream, bool at_once)
 static void finish_sending(rota_loop *loop, struct stream *stream)
 {
     struct output *output = stream->output;
+    output->passed_fds = 0;
     if (UNLIKELY(output_is_blocked(stream)))
         stop_waiting(loop, stream);
     if (UNLIKELY(output->owes_drain) && !output->plain.first)
@@ -193,6 +196,7 @@ static void send_queued(rota_loop *loop, struct stream *stream, bool at_once)
     for (int sends = 0; fill_wire(loop, stream); sends++) {
         output->send.limit = LIKELY(!throttle) ? SIZE_MAX : throttle->allowance(loop, throttle);
         if (UNLIKELY(output->send.limit == 0)) {
+            output->awaits_tokens = true;
             stop_waiting(loop, stream);
             return;
         }
@@ -266,6 +270,8 @@ static void on_writable(rota_loop *loop, const struct completion *completion)
 {
     struct stream *stream = CONTAINER_OF(completion->operation, struct output, writable)->stream;
     bool is_wanted = operation_is_wanted(completion->operation);
+    if (UNLIKELY(is_wanted && completion->result > 0 && completion->result & ROTA_HANGUP))
+        rota__discard_reports(stream->receive.fd);
     if (completion->result < 0 && completion->result != -ECANCELED)
         rota__stream_close_now(loop, stream, completion->result);
     else if (is_wanted && completion->socket_error && stream_is_socket(stream))

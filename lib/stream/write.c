@@ -19,6 +19,9 @@ enum {
     /* Up to here a copy costs less than a segment, or than sendfile. */
     SMALL_REFERENCE = 512,
     SMALL_FILE = 16 * 1024,
+    /* Each that is queued takes one of the process's descriptors, so this is their high-water mark.
+     */
+    MOST_PASSED_FDS = 32,
 };
 
 static struct segments *queue_of(const struct stream *stream)
@@ -40,14 +43,18 @@ static int refuse(rota_loop *loop, struct stream *stream, int error)
     return error;
 }
 
-/* What a write that has been taken returns. */
-static int backpressure(rota_loop *loop, struct stream *stream)
+static int ask_for_pause(rota_loop *loop, struct stream *stream)
 {
-    if (LIKELY(output_queued(stream) <= stream->config->high_water))
-        return 0;
     stream->output->owes_drain = true;
     rota__stream_update_backpressure(loop, stream);
     return 1;
+}
+
+/* What a write that has been taken returns. */
+static int backpressure(rota_loop *loop, struct stream *stream)
+{
+    bool has_room = output_queued(stream) <= stream->config->high_water;
+    return LIKELY(has_room) ? 0 : ask_for_pause(loop, stream);
 }
 
 /* Whether so many more bytes can simply be gathered, with no send and no backpressure. */
@@ -243,7 +250,11 @@ int rota_stream_write_fd(rota_stream handle, const void *data, size_t size, int 
         close(first.fd);
         return error;
     }
-    return rota__stream_write(handle.loop, stream, (const char *)data + 1, size - 1);
+    bool has_room = stream->output->passed_fds < MOST_PASSED_FDS;
+    if (has_room)
+        stream->output->passed_fds++;
+    int result = rota__stream_write(handle.loop, stream, (const char *)data + 1, size - 1);
+    return result || has_room ? result : ask_for_pause(handle.loop, stream);
 }
 
 int rota_stream_flush(rota_stream handle)

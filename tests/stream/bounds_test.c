@@ -4,6 +4,10 @@
 #include "tests/support/recorder.h"
 
 #include <stdlib.h>
+#include <sys/utsname.h>
+#ifdef __linux__
+#include <linux/net_tstamp.h>
+#endif
 
 static rota_stats stats_now(void)
 {
@@ -78,6 +82,82 @@ START_TEST(nor_while_awaited_reads_work_through_one)
         REQUIRE(stats_now().input_bytes < 256 * KIB);
     }
     close(far);
+}
+END_TEST
+
+static size_t pause_at_once(struct record *record, const char *data, size_t size)
+{
+    (void)data, (void)size;
+    rota_stream_pause(record->stream);
+    return 0;
+}
+
+static bool kernel_is_at_least(int major, int minor)
+{
+    struct utsname names;
+    ck_ok(uname(&names));
+    char *rest;
+    long version = 1000 * strtol(names.release, &rest, 10);
+    return version + strtol(rest + 1, NULL, 10) >= 1000L * major + minor;
+}
+
+START_TEST(a_pause_leaves_a_full_socket_with_the_kernel)
+{
+    if (strcmp(rota_loop_backend(loop), "io_uring") == 0 && !kernel_is_at_least(7, 0))
+        skip_test("this kernel may have no limit for a multishot receive");
+    int fds[2], size = 4 * MIB;
+    connected_pair(OVER_UNIX, fds);
+    setsockopt(fds[1], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+#ifdef SO_SNDBUFFORCE
+    setsockopt(fds[1], SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof size);
+#endif
+    far = fds[1];
+    size_t sent = 0;
+    while (send_more(sent) > sent)
+        sent += 16 * KIB;
+    if (sent < 400 * KIB)
+        skip_test("a socket cannot hold enough here");
+    near.consume = pause_at_once;
+    adopt_reader(fds[0]);
+    RUN_UNTIL(near.count[ON_DATA]);
+    settle();
+    ck_assert_uint_lt(stats_now().input_bytes, 300 * KIB);
+    close(far);
+}
+END_TEST
+
+START_TEST(queued_descriptors_have_a_high_water_mark_of_their_own)
+{
+    adopt_stream(OVER_UNIX, recording());
+    int passed = 1;
+    for (; rota_stream_write_fd(near.stream, "x", 1, far) == 0; passed++)
+        continue;
+    ck_assert_int_eq(passed, 33);
+    peer_receive(far, (char[33]){0}, 33);
+    RUN_UNTIL(near.count[ON_DRAIN]);
+    ck_ok(rota_stream_write_fd(near.stream, "x", 1, STDIN_FILENO));
+    close(far);
+}
+END_TEST
+
+START_TEST(reports_in_the_error_queue_do_not_make_the_loop_spin)
+{
+#ifdef __linux__
+    connect_stream(OVER_IPV4, recording());
+    int reports = SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_TX_ACK |
+                  SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_OPT_TSONLY;
+    if (setsockopt(rota_stream_fd(near.stream), SOL_SOCKET, SO_TIMESTAMPING, &reports,
+                   sizeof reports) < 0)
+        skip_test("this system has no SO_TIMESTAMPING");
+    if (_i)
+        ck_ok(rota_stream_pause(near.stream));
+    ck_assert_int_ge(write_pattern(&near, _i ? 4 * MIB : 1), 0);
+    peer_expect_pattern(far, 0, _i ? 256 * KIB : 1);
+    expect_idle();
+    close(far);
+#else
+    skip_test("only Linux has an error queue");
+#endif
 }
 END_TEST
 
@@ -295,6 +375,9 @@ void add_tests(void)
 {
     add_loop_test(nothing_more_is_received_while_a_backlog_waits, RESUMPTIONS);
     add_test(nor_while_awaited_reads_work_through_one);
+    add_test(a_pause_leaves_a_full_socket_with_the_kernel);
+    add_test(queued_descriptors_have_a_high_water_mark_of_their_own);
+    add_loop_test(reports_in_the_error_queue_do_not_make_the_loop_spin, 2);
     add_loop_test(borrowed_output_counts_against_the_limit, 2);
     add_test(a_program_that_heeds_backpressure_may_lend_any_amount);
     add_test(the_largest_holders_fail_first_when_the_budget_runs_out);

@@ -444,6 +444,24 @@ START_TEST(nor_does_it_run_while_a_rate_limit_holds_the_request_back)
 }
 END_TEST
 
+START_TEST(a_rate_limit_that_holds_nothing_back_does_not_put_it_off)
+{
+    connect_stream(OVER_UNIX, silent_for_a_second());
+    rota_rate_limit limit;
+    ck_ok(rota_rate_limit_new(loop, &(rota_rate_limit_options){.write_rate = 1 << 30}, &limit));
+    ck_ok(rota_stream_set_rate_limit(near.stream, limit));
+    int file = pattern_file(MIB), passed = 0;
+    for (size_t offset = 0; passed < 2000 && write_pattern(&near, 10) == 0; offset = near.written) {
+        ck_ok(write_pattern_file(&near, file, 20 * KIB));
+        peer_expect_pattern(far, offset, near.written - offset);
+        passed += pass_ms(STEP_MS);
+    }
+    ck_assert_int_eq(passed, 1000);
+    close(file);
+    close(far);
+}
+END_TEST
+
 START_TEST(one_option_can_start_and_stop_the_read_deadline)
 {
     accept_stream(OVER_UNIX, on_manual_clock());
@@ -516,6 +534,7 @@ void add_tests(void)
     add_loop_test(the_read_deadline_does_not_run_while_the_stream_is_not_reading, 2);
     add_test(the_read_deadline_counts_only_the_time_for_which_awaited_reads_wait);
     add_test(nor_does_it_run_while_a_rate_limit_holds_the_request_back);
+    add_test(a_rate_limit_that_holds_nothing_back_does_not_put_it_off);
     add_test(one_option_can_start_and_stop_the_read_deadline);
     add_loop_test(no_deadline_blames_the_peer_for_a_loop_that_was_blocked, 2);
     add_test(nor_does_the_write_deadline);

@@ -311,6 +311,75 @@ START_TEST(a_peer_that_stops_reading_and_falls_silent_is_given_up_on)
 }
 END_TEST
 
+static void record_status(rota_loop *unused, int status, void *result)
+{
+    (void)unused;
+    *(int *)result = status;
+}
+
+/* As in `nc host | head`. */
+START_TEST(a_pipe_does_not_wait_for_ever_for_an_answer)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    int server = open_source(OVER_UNIX), keyboard[2], status = 0;
+    rota_stream input;
+    ck_ok(pipe(keyboard));
+    ck_ok(rota_stream_adopt(loop, keyboard[0], NULL, NULL, &input));
+    adopt_writer(pipe_end(1));
+    ck_ok(rota_stream_pipe(input, source.stream, NULL, NULL));
+    ck_ok(rota_stream_pipe(source.stream, near.stream, record_status, &status));
+    close(far);
+    peer_send_text(server, "download");
+    EXPECT_CLOSE(near, -EPIPE);
+    for (int i = 0; i < 3; i++) {
+        pass_seconds(4);
+        peer_send_text(keyboard[1], "x");
+        peer_expect(server, "x");
+    }
+    pass_seconds(11);
+    ck_assert_int_eq(status, -EPIPE);
+    ck_assert_int_eq(source.status, -ECONNABORTED);
+    close(server);
+    close(keyboard[1]);
+}
+END_TEST
+
+START_TEST(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    int slave = open_terminal(), client = open_source(OVER_UNIX);
+    set_nonblocking(slave);
+    adopt_writer(far);
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    ck_ok(rota_stream_pipe(near.stream, source.stream, NULL, NULL));
+    char lines[4 * KIB];
+    memset(lines, '\n', sizeof lines);
+    while (peer_send_some(client, lines, sizeof lines) ||
+           rota_stream_queued(near.stream) < 256 * 1024)
+        settle();
+    close(client);
+    peer_send_text(slave, "output");
+    run_for_ms(20);
+    pass_seconds(90);
+    ck_assert(near.count[ON_CLOSE] && source.count[ON_CLOSE]);
+    close(slave);
+}
+END_TEST
+
+START_TEST(input_that_an_awaited_read_has_left_outlasts_the_linger)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    connect_stream(OVER_UNIX, recording());
+    leave_input_to_awaited_reads(near.stream);
+    peer_send_text(far, "no line end");
+    close(far);
+    ck_result(rota_stream_read_until(near.stream, "\n", 100), -ROTA_EEOF);
+    ck_ok(write_text(&near, "too late"));
+    pass_seconds(20);
+    ck_result(rota_stream_read(near.stream, 100), 11);
+}
+END_TEST
+
 /* Gives the kernel more than the peer has room for, and leaves nothing in the stream's queue.
  * Returns how much the peer has read. */
 static size_t fill_the_kernel(void)
@@ -355,6 +424,23 @@ START_TEST(so_does_the_close_of_a_socket_that_has_a_copy)
     run_for_ms(20);
     ck_assert_int_eq(near.count[ON_CLOSE], 0);
     peer_expect_pattern(far, offset, near.written - offset);
+    EXPECT_CLOSE(near, 0);
+    close(copy);
+    close(far);
+}
+END_TEST
+
+START_TEST(it_discards_input_once_that_is_what_the_peer_is_stuck_on)
+{
+    rota_stream_options options = {.on_open = recording().on_open,
+                                   .on_close = recording().on_close};
+    options.write_timeout = rota_seconds(2);
+    adopt_stream(_i, options);
+    int copy = dup(rota_stream_fd(near.stream));
+    ck_assert_int_eq(write_pattern(&near, MIB), 1);
+    ck_ok(rota_stream_close(near.stream));
+    peer_send_pattern(far, 0, MIB);
+    peer_expect_pattern(far, 0, MIB);
     EXPECT_CLOSE(near, 0);
     close(copy);
     close(far);
@@ -527,6 +613,10 @@ void add_tests(void)
     add_loop_test(a_sink_that_is_cut_off_in_mid_pipe_is_reset, 2);
     add_test(a_peer_that_stops_reading_and_falls_silent_is_given_up_on);
     add_loop_test(so_does_the_close_of_a_socket_that_has_a_copy, TCP_FAMILY_COUNT);
+    add_test(a_pipe_does_not_wait_for_ever_for_an_answer);
+    add_test(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever);
+    add_test(input_that_an_awaited_read_has_left_outlasts_the_linger);
+    add_loop_test(it_discards_input_once_that_is_what_the_peer_is_stuck_on, FAMILY_COUNT);
     add_loop_test(and_if_its_output_is_lost_the_last_copy_resets, TCP_FAMILY_COUNT);
     add_loop_test(a_close_waits_for_what_the_kernel_has_yet_to_deliver, TCP_FAMILY_COUNT);
     add_loop_test(a_stream_is_not_idle_while_the_kernel_has_output_to_deliver, TCP_FAMILY_COUNT);

@@ -54,7 +54,7 @@ START_TEST(descriptors_that_nobody_takes_are_bounded_and_closed)
 {
     rota_stream sender = open_fd_channel();
     for (int i = 0; i < 300; i++)
-        ck_ok(rota_stream_write_fd(sender, "x", 1, STDERR_FILENO));
+        ck_assert_int_ge(rota_stream_write_fd(sender, "x", 1, STDERR_FILENO), 0);
     EXPECT_CLOSE(near, -ETOOMANYREFS);
     ck_assert_uint_eq(near.consumed, 256);
 }
