@@ -24,8 +24,12 @@ tests_libsupport_la_SOURCES = \
 	tests/support/names.h \
 	tests/support/outcome.c \
 	tests/support/outcome.h \
+	tests/support/private_etc.c \
+	tests/support/private_etc.h \
 	tests/support/recorder.c \
 	tests/support/recorder.h \
+	tests/support/resolving.c \
+	tests/support/resolving.h \
 	tests/support/sockets.c \
 	tests/support/sockets.h \
 	tests/support/threads.c \

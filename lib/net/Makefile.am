@@ -38,7 +38,21 @@ if HAVE_CARES
 LIBRARY_FILES += \
 	lib/net/names/channel.c \
 	lib/net/names/channel.h \
-	lib/net/names/resolver.c
+	lib/net/names/hosts.c \
+	lib/net/names/hosts.h \
+	lib/net/names/order.c \
+	lib/net/names/order.h \
+	lib/net/names/query.c \
+	lib/net/names/query.h \
+	lib/net/names/reply.c \
+	lib/net/names/reply.h \
+	lib/net/names/resolv_conf.c \
+	lib/net/names/resolv_conf.h \
+	lib/net/names/resolver.c \
+	lib/net/names/search.c \
+	lib/net/names/search.h \
+	lib/net/names/text_file.c \
+	lib/net/names/text_file.h
 else
 LIBRARY_FILES += lib/net/names/no_resolver.c
 endif

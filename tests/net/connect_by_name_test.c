@@ -5,11 +5,6 @@
 #include <netinet/in.h>
 #include <stdio.h>
 
-#define SILENT                    \
-    {                             \
-        .delay_ms = NEVER_ANSWERS \
-    }
-
 /* What each address does with a connection. A stalled one has a full backlog, and drops it. */
 enum conduct { REFUSES, ACCEPTS, STALLS };
 enum { V6, V4, V4_SECOND, V4_THIRD, PLACES };
@@ -208,7 +203,7 @@ START_TEST(a_stalled_address_has_a_head_start_and_then_the_other_family_is_tried
     remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
     OPEN_PLACES(STALLS, ACCEPTS, ACCEPTS);
     serve(HOSTS({"host.test", {"127.0.0.1"}, {"::1 ::ffff:127.0.0.2"}}));
-    int descriptors = open_descriptors();
+    int descriptors = descriptors_between_lookups();
     connect_to("host.test");
     RUN_UNTIL(name_server.questions == 2);
     run_for_ms(20);
@@ -259,7 +254,7 @@ START_TEST(the_timeout_covers_the_lookup_and_the_dials)
 {
     OPEN_PLACES(STALLS, STALLS);
     serve(HOSTS({"silent.test", SILENT, SILENT}, {"stalled.test", {"127.0.0.1"}, {"::1"}}));
-    int descriptors = open_descriptors();
+    int descriptors = descriptors_between_lookups();
     ck_ok(try_connect(_i ? "silent.test" : "stalled.test", rota_ms(30)));
     expect_failure(-ETIMEDOUT);
     ck_assert_int_ge(monotonic_ns() - client.started, rota_ms(30).ns);
@@ -277,7 +272,7 @@ START_TEST(the_stream_can_be_ended_at_any_stage)
     for (int steps = 0; steps < 20; steps++) {
         remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
         serve(hosts);
-        int descriptors = open_descriptors();
+        int descriptors = descriptors_between_lookups();
         connect_to("host.test");
         for (int i = 0; i < steps; i++) {
             ck_assert_int_eq(rota_loop_step(loop, rota_ms(0)), 1);

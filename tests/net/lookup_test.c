@@ -5,11 +5,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#define SILENT                    \
-    {                             \
-        .delay_ms = NEVER_ANSWERS \
-    }
-
 struct outcome {
     int calls;
     int status;
@@ -253,7 +248,7 @@ END_TEST
 START_TEST(a_cancelled_lookup_says_so_once_and_leaves_nothing)
 {
     serve(zone);
-    int descriptors = open_descriptors();
+    int descriptors = descriptors_between_lookups();
     struct outcome outcome;
     rota_lookup lookup = begin(_i == 2 ? "localhost" : "silent.test", AF_UNSPEC, &outcome);
     if (_i == 1)
@@ -425,7 +420,7 @@ START_TEST(mistakes_get_errors)
     } cases[] = {
         {{" , "}, -ROTA_EADDRESS},          {{"dns.test"}, -ROTA_EADDRESS},
         {{"127.0.0.1:0"}, -ROTA_EADDRESS},  {{"::1 ::1 ::1 ::1 ::1 ::1 ::1 ::1 ::1"}, -E2BIG},
-        {{"[::1%1]:53"}, -ENOTSUP},         {{mock, .attempts = -1}, -EINVAL},
+        {{"[::1%]:53"}, -ROTA_EADDRESS},    {{mock, .attempts = -1}, -EINVAL},
         {{mock, .timeout = {-1}}, -EINVAL}, {{mock, .reserved = {1}}, -ENOTSUP},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

@@ -13,6 +13,11 @@
 /* The hosts, then the empty one that ends them. They last for the enclosing block. */
 #define HOSTS(...) ((const struct host[]){__VA_ARGS__, {0}})
 
+#define SILENT                    \
+    {                             \
+        .delay_ms = NEVER_ANSWERS \
+    }
+
 /* Without `servers`, the options name the mock. The machine's hosts file is never read. */
 static inline void serve_with(const struct host *hosts, rota_lookup_options options)
 {
@@ -28,6 +33,25 @@ static inline void serve_with(const struct host *hosts, rota_lookup_options opti
 static inline void serve(const struct host *hosts)
 {
     serve_with(hosts, (rota_lookup_options){0});
+}
+
+static inline void ignore_lookup(rota_loop *unused, int status, const rota_address *addresses,
+                                 size_t count, void *arg)
+{
+    (void)unused, (void)status, (void)addresses, (void)count, (void)arg;
+}
+
+/* Call it after serving. Some builds of c-ares keep /dev/urandom open from their first query, so
+ * this makes one, which the mock does not count. */
+static inline int descriptors_between_lookups(void)
+{
+    rota_lookup lookup;
+    ck_ok(rota_lookup_start(loop, "first.invalid", AF_INET, ignore_lookup, NULL, &lookup));
+    RUN_UNTIL(name_server.questions);
+    rota_lookup_cancel(lookup);
+    ck_ok(rota_loop_run(loop));
+    name_server.questions = 0;
+    return open_descriptors();
 }
 
 /* Call it before serving, and unlink the path that it returns. */

@@ -3,24 +3,22 @@
 #include "base/options.h"
 #include "os/system.h"
 
-#include <limits.h>
+#include <arpa/inet.h>
+#include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Before 1.22, c-ares waits 75 s for a dead server whatever resolv.conf says. */
-#define OLD_CARES (ARES_VERSION < 0x011600)
-/* Its own writes can raise SIGPIPE, depending on how it was built. From 1.34, taking its system
- * calls over in this way would stop it sorting addresses. */
+/* Its own writes can raise SIGPIPE, depending on how it was built. From 1.34, this way of taking
+ * its system calls over would leave it unable to name a server's zone. */
 #define OWN_SOCKET_CALLS (ARES_VERSION < 0x012200)
+/* Before 1.24 it has no zones, and connect_socket() supplies them. */
+#define KNOWS_ZONES (ARES_VERSION >= 0x011800)
 
-enum {
-    DEFAULT_TIMEOUT_MS = OLD_CARES ? 2000 : 0,
-    DEFAULT_ATTEMPTS = OLD_CARES ? 3 : 0,
-    RECEIVE_BUFFER = 1 << 20,
-};
+enum { RECEIVE_BUFFER = 1 << 20, EDNS_PAYLOAD = 1200 };
 
 struct channel_socket {
     struct list_node node;
@@ -28,27 +26,6 @@ struct channel_socket {
     rota_watcher watcher;
     int fd;
 };
-
-int rota__channel_error(const struct channel *channel, int status)
-{
-    switch (status) {
-    case ARES_SUCCESS:
-        return 0;
-    case ARES_ENOTFOUND:
-    case ARES_ENODATA:
-        return -ROTA_ENOHOST;
-    case ARES_EBADNAME:
-        return -ROTA_EADDRESS;
-    case ARES_ENOMEM:
-        return -ENOMEM;
-    case ARES_ECANCELLED:
-        return OR_DEFAULT(channel->watch_error, -ECANCELED);
-    case ARES_ECONNREFUSED:
-        return OR_DEFAULT(channel->socket_error, -ROTA_EDNS);
-    default:
-        return -ROTA_EDNS;
-    }
-}
 
 /* Watching. */
 
@@ -140,8 +117,9 @@ static int close_socket(ares_socket_t fd, void *channel)
 static int connect_socket(ares_socket_t fd, const struct sockaddr *address, ares_socklen_t length,
                           void *channel)
 {
-    (void)channel;
-    return connect(fd, address, length);
+    (void)address, (void)length; /* they may lack the zone */
+    const rota_address *server = &((struct channel *)channel)->options.server;
+    return connect(fd, address_raw(server), server->length);
 }
 
 static ares_ssize_t receive(ares_socket_t fd, void *buffer, size_t size, int flags,
@@ -156,7 +134,12 @@ static ares_ssize_t send_vectors(ares_socket_t fd, const struct iovec *vectors, 
 {
     (void)channel;
     struct msghdr message = {.msg_iov = (struct iovec *)vectors, .msg_iovlen = count};
-    return sendmsg(fd, &message, MSG_NOSIGNAL);
+    ssize_t sent = sendmsg(fd, &message, MSG_NOSIGNAL);
+    /* That refusal was of an earlier datagram, whose query would now wait out its timeout. Sending
+     * again draws another, which c-ares reads and applies to every query. */
+    if (sent < 0 && errno == ECONNREFUSED)
+        sent = sendmsg(fd, &message, MSG_NOSIGNAL);
+    return sent;
 }
 
 static const struct ares_socket_functions socket_calls = {open_socket, close_socket, connect_socket,
@@ -164,61 +147,58 @@ static const struct ares_socket_functions socket_calls = {open_socket, close_soc
 
 /* Opening. */
 
-static int set_servers(ares_channel ares, const struct name_settings *settings)
+/* Only c-ares's text form has a zone, and it takes the interface's name. */
+static int set_server_with_zone(ares_channel ares, const struct sockaddr_in6 *server)
 {
-    struct ares_addr_port_node nodes[MOST_NAME_SERVERS] = {0};
-    for (size_t i = 0; i < settings->server_count; i++) {
-        const struct sockaddr_storage *server = &settings->servers[i].storage;
-        struct ares_addr_port_node *node = &nodes[i];
-        node->next = i + 1 < settings->server_count ? node + 1 : NULL;
-        node->family = server->ss_family;
-        node->udp_port = node->tcp_port = rota_address_port(&settings->servers[i]);
-        if (node->family == AF_INET)
-            memcpy(&node->addr, &((const struct sockaddr_in *)server)->sin_addr,
-                   sizeof node->addr.addr4);
-        else
-            memcpy(&node->addr, &((const struct sockaddr_in6 *)server)->sin6_addr,
-                   sizeof node->addr.addr6);
-    }
-    return ares_set_servers_ports(ares, nodes);
+    char ip[INET6_ADDRSTRLEN];
+    char zone[IF_NAMESIZE] = "";
+    char text[sizeof ip + sizeof "[]:65535%" + sizeof zone];
+    inet_ntop(AF_INET6, &server->sin6_addr, ip, sizeof ip);
+    if_indextoname(server->sin6_scope_id, zone);
+    snprintf(text, sizeof text, "[%s]:%d%s%s", ip, ntohs(server->sin6_port), zone[0] ? "%" : "",
+             zone);
+    return ares_set_servers_ports_csv(ares, text);
 }
 
-/* Cuts `list` up, and returns how many domains it had. */
-static int split_domains(char *list, char **domains)
+static int set_server(ares_channel ares, const rota_address *server)
 {
-    int count = 0;
-    for (char *rest, *domain; (domain = strtok_r(count ? NULL : list, LIST_SEPARATORS, &rest));)
-        domains[count++] = domain;
-    return count;
+    union any_address any = {server->storage};
+    struct ares_addr_port_node node = {.family = any.storage.ss_family};
+    node.udp_port = node.tcp_port = rota_address_port(server);
+    if (node.family == AF_INET)
+        memcpy(&node.addr, &any.v4.sin_addr, sizeof node.addr.addr4);
+    else if (!KNOWS_ZONES || !any.v6.sin6_scope_id)
+        memcpy(&node.addr, &any.v6.sin6_addr, sizeof node.addr.addr6);
+    else
+        return set_server_with_zone(ares, &any.v6);
+    return ares_set_servers_ports(ares, &node);
 }
 
-static int create(struct channel *channel, const struct name_settings *settings,
-                  enum channel_source source)
+static int create(struct channel *channel)
 {
-    char search[SEARCH_LIST_SIZE];
-    char *domains[SEARCH_LIST_SIZE / 2];
-    memcpy(search, settings->search, sizeof search);
     struct ares_options options = {
-        .flags = ARES_FLAG_NOSEARCH,
-        .timeout = OR_DEFAULT(settings->timeout_ms, DEFAULT_TIMEOUT_MS),
-        .tries = OR_DEFAULT(settings->attempts, DEFAULT_ATTEMPTS),
-        .domains = domains,
-        .ndomains = split_domains(search, domains),
-        .lookups = (char *)(source == FROM_SERVERS ? "b" : "f"),
+        .flags = ARES_FLAG_NOCHECKRESP | (channel->options.edns ? ARES_FLAG_EDNS : 0) |
+                 (channel->options.tcp_only ? ARES_FLAG_USEVC : 0),
+        .timeout = channel->options.timeout_ms,
+        .tries = 1,
+        .ednspsz = EDNS_PAYLOAD,
+        .lookups = (char *)"b",
         .sock_state_cb = on_socket_state,
         .sock_state_cb_data = channel,
         .socket_receive_buffer_size = RECEIVE_BUFFER,
         .resolvconf_path = (char *)"/dev/null",
     };
-    int mask = ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB | ARES_OPT_SOCK_RCVBUF |
-               (options.timeout ? ARES_OPT_TIMEOUTMS : 0) | (options.tries ? ARES_OPT_TRIES : 0) |
-               (options.ndomains ? ARES_OPT_DOMAINS : 0);
-    if (settings->server_count || source == FROM_HOSTS_FILE)
-        mask |= ARES_OPT_RESOLVCONF | ARES_OPT_DOMAINS | (options.ndomains ? 0 : ARES_OPT_FLAGS);
+    int mask = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_EDNSPSZ |
+               ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB | ARES_OPT_SOCK_RCVBUF |
+               ARES_OPT_RESOLVCONF;
 #ifdef ARES_OPT_MAXTIMEOUTMS
-    /* From 1.32, a timeout is otherwise cut to 5 s. */
-    options.maxtimeout = INT_MAX;
-    mask |= settings->timeout_ms ? ARES_OPT_MAXTIMEOUTMS : 0;
+    /* From 1.32, a timeout is otherwise cut to 5 s, or stretched for a slow server. */
+    options.maxtimeout = options.timeout;
+    mask |= ARES_OPT_MAXTIMEOUTMS;
+#endif
+#ifdef ARES_OPT_QUERY_CACHE
+    /* A lifetime of 0 turns off its cache, which can keep an empty answer for an hour. */
+    mask |= ARES_OPT_QUERY_CACHE;
 #endif
     return ares_init_options(&channel->ares, &options, mask);
 }
@@ -228,26 +208,32 @@ static void start_library(void)
     ares_library_init(ARES_LIB_INIT_ALL);
 }
 
-int rota__channel_open(rota_loop *loop, struct kind *owner, struct channel *channel,
-                       const struct name_settings *settings, enum channel_source source)
+int rota__channel_open(rota_loop *loop, struct kind *owner, const struct channel_options *options,
+                       struct channel **result)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_library);
-    *channel = (struct channel){.loop = loop, .owner = owner};
-    int status = create(channel, settings, source);
-    if (status == ARES_SUCCESS && settings->server_count)
-        status = set_servers(channel->ares, settings);
-    if (status != ARES_SUCCESS)
+    struct channel *channel = loop_alloc(loop, sizeof *channel);
+    if (!channel)
+        return -ENOMEM;
+    *channel = (struct channel){.loop = loop, .owner = owner, .options = *options};
+    int status = create(channel);
+    if (status == ARES_SUCCESS)
+        status = set_server(channel->ares, &options->server);
+    if (status != ARES_SUCCESS) {
         rota__channel_close(channel);
-    else if (OWN_SOCKET_CALLS)
+        return status == ARES_ENOMEM ? -ENOMEM : -ROTA_EDNS;
+    }
+    if (OWN_SOCKET_CALLS)
         ares_set_socket_functions(channel->ares, &socket_calls, channel);
-    return rota__channel_error(channel, status);
+    *result = channel;
+    return 0;
 }
 
 void rota__channel_close(struct channel *channel)
 {
     if (channel->ares)
         ares_destroy(channel->ares);
-    channel->ares = NULL;
-    ASSERT(!channel->sockets.first);
+    ASSERT(!channel->sockets.first && !channel->sent);
+    loop_free(channel->loop, channel);
 }

@@ -171,6 +171,15 @@ int rota_lookup_cancel(rota_lookup handle)
     return 0;
 }
 
+int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options)
+{
+    struct name_settings settings = {0};
+    int error = loop_check(loop);
+    if (!error && options)
+        error = rota__read_name_settings(options, &settings);
+    return error ? error : rota__resolver_configure(loop, &settings);
+}
+
 /* As a promise. */
 
 static void keep_promise(rota_loop *loop, int status, const rota_address *addresses, size_t count,

@@ -5,9 +5,9 @@
 #include "core/handle.h"
 #include "net/address.h"
 
-enum { MOST_NAME_SERVERS = 8, SEARCH_LIST_SIZE = 1024 };
+enum { DNS_PORT = 53, MOST_NAME_SERVERS = 8, SEARCH_LIST_SIZE = 1024 };
 
-#define LIST_SEPARATORS ", \t\n"
+#define LIST_SEPARATORS ", \t\r\n"
 
 /* A member that is zero takes the system's setting. */
 struct name_settings {
@@ -19,16 +19,14 @@ struct name_settings {
     bool no_hosts_file;
 };
 
-/* A look-up asks one question, or one for each family. */
-enum question { FIRST_QUESTION, IPV6_QUESTION, QUESTIONS };
-
 struct lookup {
     struct handle handle;
-    struct query *queries[QUESTIONS]; /* the resolver's, until each is answered */
-    rota_address *addresses;          /* so far, in order of arrival */
+    struct search *search;   /* the resolver's, while an answer is awaited */
+    rota_address *addresses; /* so far */
     size_t count;
     int status;    /* why there are none */
     bool is_local; /* no server was asked, so the order holds across families */
+    bool awaits_ipv6;
     /* Runs in the pending phase after each answer; NULL once nobody listens. */
     void (*tell)(rota_loop *loop, struct lookup *lookup);
     rota_lookup_fn *fn;
@@ -40,7 +38,8 @@ extern HIDDEN struct kind rota__lookup_kind;
 
 /* lookup.c */
 
-/* Asks for each family separately. The look-up keeps no loop alive, and lasts until dropped. */
+/* Tells of each family's addresses as they come. The look-up keeps no loop alive, and lasts until
+ * dropped. */
 int rota__lookup_each_family(rota_loop *loop, const struct host_and_port *name,
                              void (*tell)(rota_loop *loop, struct lookup *lookup), void *arg,
                              uint64_t *id);
@@ -51,10 +50,12 @@ void rota__lookup_drop(rota_loop *loop, struct lookup *lookup);
 /* As rota__address_parse(), but the port may be left out. */
 int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
                      struct host_and_port *parts);
+/* Fills in zeroed settings. */
+int rota__read_name_settings(const rota_lookup_options *options, struct name_settings *settings);
 
 /* The resolver: resolver.c, or no_resolver.c. */
 
-/* Fills in the look-up, at once or later, and defers it each time. On failure, queries may remain
+/* Fills in the look-up, at once or later, and defers it each time. On failure, a search may remain
  * to be forgotten. */
 int rota__resolver_ask(rota_loop *loop, struct lookup *lookup, int family, bool separately);
 void rota__resolver_forget(rota_loop *loop, struct lookup *lookup);
@@ -63,7 +64,7 @@ int rota__resolver_configure(rota_loop *loop, const struct name_settings *settin
 
 static inline bool lookup_is_complete(const struct lookup *lookup)
 {
-    return !lookup->queries[FIRST_QUESTION] && !lookup->queries[IPV6_QUESTION];
+    return !lookup->search;
 }
 
 /* Adds `count` addresses for the caller to fill in; NULL when out of memory. */

@@ -1,4 +1,4 @@
-/* Each family is looked up separately, and dialling begins with the first useful answer. Addresses
+/* Each family is answered separately, and dialling begins with the first useful answer. Addresses
  * are tried in alternating families, each as soon as the one before has failed or has had its head
  * start, and earlier dials go on meanwhile. */
 #include "net/names/race.h"
@@ -112,7 +112,7 @@ static void answered(rota_loop *loop, struct lookup *lookup)
     struct race *race = lookup->arg;
     if (!race->begun) {
         race->ipv6_next = !lookup->is_local || (lookup->count && is_ipv6(lookup->addresses));
-        bool awaits_ipv6 = lookup->count && lookup->queries[IPV6_QUESTION];
+        bool awaits_ipv6 = lookup->count && lookup->awaits_ipv6;
         race->next_dial = awaits_ipv6 ? loop_now(loop) + RESOLUTION_DELAY : 0;
     }
     advance(loop, race);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { DNS_PORT = 53, LONGEST_TEXT = 300, MOST_ATTEMPTS = 10, LONGEST_TIMEOUT_S = 600 };
+enum { LONGEST_TEXT = 300, MOST_ATTEMPTS = 10, LONGEST_TIMEOUT_S = 600 };
 
 int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
                      struct host_and_port *parts)
@@ -26,8 +26,6 @@ static int read_server(const char *start, size_t length, rota_address *server)
     if (length >= sizeof text)
         return -ROTA_EADDRESS;
     snprintf(text, sizeof text, "%.*s", (int)length, start);
-    if (strchr(text, '%'))
-        return -ENOTSUP; /* c-ares would drop the zone */
     bool valid =
         rota__parse_name(text, DNS_PORT, server, &parts) == 0 && parts.host[0] && parts.port;
     return valid ? 0 : -ROTA_EADDRESS;
@@ -48,7 +46,7 @@ static int read_servers(const char *list, struct name_settings *settings)
     return settings->server_count ? 0 : -ROTA_EADDRESS;
 }
 
-static int read_options(const rota_lookup_options *options, struct name_settings *settings)
+int rota__read_name_settings(const rota_lookup_options *options, struct name_settings *settings)
 {
     if (HAS_UNKNOWN_OPTION(options))
         return -ENOTSUP;
@@ -62,13 +60,4 @@ static int read_options(const rota_lookup_options *options, struct name_settings
         snprintf(settings->search, SEARCH_LIST_SIZE, "%s", options->search) >= SEARCH_LIST_SIZE)
         return -E2BIG;
     return options->servers ? read_servers(options->servers, settings) : 0;
-}
-
-int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options)
-{
-    struct name_settings settings = {0};
-    int error = loop_check(loop);
-    if (!error && options)
-        error = read_options(options, &settings);
-    return error ? error : rota__resolver_configure(loop, &settings);
 }
