@@ -1,6 +1,7 @@
 # The suites that use c-ares, which CI also runs with its newest version.
 NAME_SUITES = \
 	tests/net/connect_by_name_test \
+	tests/net/glibc_test \
 	tests/net/hosts_file_test \
 	tests/net/lookup_test \
 	tests/net/resolv_conf_test \
