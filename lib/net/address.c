@@ -162,7 +162,7 @@ int rota__address_parse(const char *text, rota_address *address, struct host_and
         return parse_path(text + 5, address);
     if (is_blank_name(text))
         return -ROTA_EADDRESS;
-    char trimmed[LONGEST_TEXT];
+    char trimmed[LONGEST_TEXT] = "";
     bool fits = copy_trimmed(trimmed, sizeof trimmed, text, length);
     if (has_unix_prefix(trimmed))
         return parse_path(trimmed + 5, address);
