@@ -18,10 +18,24 @@ enum { SQ_ENTRIES = 256, CQ_ENTRIES = 2048, MORE_CALLS_PER_WAIT = 8 };
  * like the same memory. This shows it the order that the kernel imposes. */
 static atomic_uint rings_closed;
 
+/* Linux 6.1 ends a request that outlives its ring by interrupting the thread that made it. Newer
+ * kernels use a thread of their own, so they are spared this call's 2 microseconds. */
+static void cancel_wake(struct uring *self)
+{
+    bool is_new_kernel = self->wait_flags & ENTER_NO_IOWAIT;
+    if (is_new_kernel || !self->wake_armed || self->error || io_uring_sq_ready(&self->ring))
+        return;
+    struct io_uring_sqe *sqe = io_uring_get_sqe(&self->ring);
+    io_uring_prep_cancel64(sqe, WAKE_TAG, 0);
+    io_uring_sqe_set_data64(sqe, IGNORED_TAG);
+    rota__uring_enter(self, self->wait_flags, 0);
+}
+
 static void uring_close(struct backend *backend, bool forked)
 {
     struct uring *self = uring_of(backend);
     if (!forked) {
+        cancel_wake(self);
         unsigned head;
         struct io_uring_cqe *cqe;
         io_uring_for_each_cqe (&self->ring, head, cqe) {
