@@ -72,6 +72,22 @@ static void mark_end_told(struct stream *stream)
         rota__stream_set_input(stream, INPUT_TOLD);
 }
 
+static void run_on_end(rota_loop *loop, struct stream *stream)
+{
+    /* Taken first, so that a reader attached in the meantime does not see it again. */
+    struct kept_input *kept = rota__kept_take(loop, stream);
+    struct span rest = kept_bytes(kept);
+    callback_begin(loop, "stream end", (any_fn *)stream->config->options.on_end);
+    stream->config->options.on_end(stream_handle(loop, stream), rest.data, rest.size, stream->arg);
+    callback_end(loop);
+    /* Only on_end's own detach takes the rest along. By the drain, the program has had it. */
+    if (stream->extras && stream->extras->on_detach && !stream->kept)
+        stream->kept = kept;
+    else
+        loop_free(loop, kept);
+    after_callback(loop);
+}
+
 static void tell_end(rota_loop *loop, struct stream *stream)
 {
     struct stream_hook *reader = stream_reader(stream);
@@ -82,15 +98,7 @@ static void tell_end(rota_loop *loop, struct stream *stream)
         reader->calls->end(loop, reader);
         after_callback(loop);
     } else if (stream->config->options.on_end) {
-        /* Taken first, so that a reader attached in the meantime does not see it again. */
-        struct kept_input *kept = rota__kept_take(loop, stream);
-        struct span rest = kept_bytes(kept);
-        CALL_BACK(loop, "stream end", stream->config->options.on_end, stream_handle(loop, stream),
-                  rest.data, rest.size, stream->arg);
-        if (stream->extras && stream->extras->on_detach && !stream->kept)
-            stream->kept = kept;
-        else
-            loop_free(loop, kept);
+        run_on_end(loop, stream);
     } else {
         rota__stream_close(loop, stream);
     }

@@ -112,6 +112,33 @@ START_TEST(so_may_on_end)
 }
 END_TEST
 
+static void detach_now(rota_loop *unused, void *arg)
+{
+    (void)unused, (void)arg;
+    start_detaching();
+}
+
+static void detach_after_end(struct record *record, enum event event)
+{
+    (void)record;
+    if (event == ON_END)
+        ck_ok(rota_microtask(loop, detach_now, NULL));
+}
+
+START_TEST(what_on_end_has_had_is_not_given_back_later)
+{
+    near.consume = consume_nothing;
+    near.react = detach_after_end;
+    accept_stream(OVER_UNIX, recording());
+    peer_send_text(far, "body");
+    ck_ok(shutdown(far, SHUT_WR));
+    finish_detaching();
+    ck_assert_str_eq(near.offer, "body");
+    ck_assert_str_eq(detached.input, "");
+    clean_up();
+}
+END_TEST
+
 START_TEST(a_connection_that_is_adopted_as_accepted_has_backpressure)
 {
     int fds[2];
@@ -326,6 +353,7 @@ void add_tests(void)
     add_loop_test(the_connection_comes_back_untouched_with_what_was_not_consumed, KIND_COUNT);
     add_loop_test(on_data_may_detach_and_what_it_leaves_goes_with_the_descriptor, KIND_COUNT);
     add_loop_test(so_may_on_end, FAMILY_COUNT);
+    add_test(what_on_end_has_had_is_not_given_back_later);
     add_test(a_connection_that_is_adopted_as_accepted_has_backpressure);
     add_loop_test(no_byte_is_lost_from_a_flood_that_moves_to_another_loop, KIND_COUNT);
     add_loop_test(a_connection_that_has_gone_to_another_process_outlives_this_ones_copy,

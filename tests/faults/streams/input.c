@@ -83,9 +83,17 @@ void on_end(rota_stream stream, const char *rest, size_t size, void *arg)
 {
     struct end *end = told(stream, arg);
     EXPECT(wants_input(end) && !end->now.overflowed);
-    end->consumed += check_input(end, rest, size);
+    size_t ours = check_input(end, rest, size);
+    end->consumed += ours;
     end->ended = true;
+    if (size > 0 && one_in(4))
+        start_detach(end);
     react();
+    /* A detach from here gives the rest back. */
+    if (end->now.detaching) {
+        end->consumed -= ours;
+        end->ended = false;
+    }
 }
 
 void unread_some(struct end *end)
