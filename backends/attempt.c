@@ -52,7 +52,8 @@ static int io_result(ssize_t result)
     }
 }
 
-bool rota__accept_may_retry(int error)
+/* Whether an accept failed only for the sake of one connection. */
+static bool accept_may_retry(int error)
 {
     switch (-error) {
     case EINTR:
@@ -75,7 +76,7 @@ int rota__attempt_accept(const struct operation *operation)
     if (UNLIKELY(operation->flags & OPERATION_SHARED))
         rota__descriptor_unblock(operation->fd);
     int fd = rota__accept(operation->fd);
-    return fd < 0 && rota__accept_may_retry(fd) ? -EAGAIN : fd;
+    return fd < 0 && accept_may_retry(fd) ? -EAGAIN : fd;
 }
 
 /* Returns false if some did not fit, and have been closed. */

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BATCH = 2 * POLLER_BATCH, ACCEPTS_PER_WAIT = 256, TABLE_STEP = 512 };
+enum { BATCH = 2 * POLLER_BATCH, TABLE_STEP = 512 };
 
 /* An operation's state: the events it waits for, which list it is in, and its place in the batch.
  */

@@ -8,7 +8,9 @@ examples_proxy_LDADD = lib/librota.la
 SERVE_FILES = examples/serve.c examples/serve.h
 examples_chat_SOURCES = examples/chat.c $(SERVE_FILES)
 examples_echo_await_SOURCES = examples/echo-await.c $(SERVE_FILES)
-examples_http_SOURCES = examples/http.c examples/http-request.c examples/http-request.h
+examples_http_SOURCES = examples/http.c examples/handover.c examples/handover.h \
+	examples/http-request.c examples/http-request.h examples/http-respond.c \
+	examples/http-respond.h
 examples_proxy_SOURCES = examples/proxy.c $(SERVE_FILES)
 examples_http_CPPFLAGS = $(AM_CPPFLAGS)
 examples_http_LDADD = lib/librota.la

@@ -37,10 +37,14 @@ lib_LTLIBRARIES += lib/librota-tls.la
 include_HEADERS += lib/rota-tls.h
 lib_librota_tls_la_SOURCES = \
 	lib/tls/bio.c \
-	lib/tls/context.c \
+	lib/tls/certificates.c \
+	lib/tls/client_tickets.c \
+	lib/tls/filter.c \
+	lib/tls/peer_name.c \
 	lib/tls/query.c \
+	lib/tls/server_tickets.c \
 	lib/tls/session.c \
-	lib/tls/tickets.c \
+	lib/tls/settings.c \
 	lib/tls/tls.h
 lib_librota_tls_la_CFLAGS = $(LIBRARY_CFLAGS) $(OPENSSL_CFLAGS)
 lib_librota_tls_la_LDFLAGS = $(TLS_LINK_FLAGS)

@@ -234,6 +234,9 @@ typedef struct rota_filter rota_filter;
 
 typedef void rota_stream_fn(rota_stream stream, void *arg);
 
+/* Sets options on a new socket. Returns 0; or a negative error, or -1 with errno set. */
+typedef int rota_socket_fn(int fd, void *arg);
+
 typedef struct {
     /* The stream was accepted, has connected or was adopted, and its filter is ready. */
     rota_stream_fn *on_open;
@@ -266,7 +269,11 @@ typedef struct {
 
     rota_filter *filter;
     rota_duration read_timeout; /* for no input, whatever is sent meanwhile; default none */
-    uint64_t reserved[7];
+
+    /* These two are for rota_connect() only. */
+    const char *local_address;        /* to connect from, with or without a port */
+    rota_socket_fn *configure_socket; /* before each attempt to connect */
+    uint64_t reserved[7 - 2 * sizeof(void *) / sizeof(uint64_t)];
 } rota_stream_options;
 
 /* The stream can be written to at once. A failure to connect arrives at on_close. */
@@ -330,6 +337,10 @@ typedef struct {
     uint64_t id;
 } rota_listener;
 
+/* `peer` and `reason` are lent for the call. */
+typedef void rota_handshake_error_fn(rota_loop *loop, const rota_address *peer, int error,
+                                     const char *reason, void *arg);
+
 typedef struct {
     rota_stream_options stream; /* for each accepted stream, whose arg starts as the listener's */
     /* Accepting failed, for example with -EMFILE. The listener tries again shortly. */
@@ -339,7 +350,11 @@ typedef struct {
     int backlog;            /* default: the most that the system allows */
     bool reuse_port;        /* share the port with other listeners that set this */
     bool ipv6_only;         /* an IPv6 wildcard does not take IPv4 too */
-    uint64_t reserved[8];
+    /* A client failed its handshake. None of the stream's callbacks runs for it. */
+    rota_handshake_error_fn *on_handshake_error;
+    rota_socket_fn *configure_socket; /* before the bind */
+    uint64_t file_mode;               /* of a Unix socket's file; default: as the umask has it */
+    uint64_t reserved[7 - 2 * sizeof(void *) / sizeof(uint64_t)];
 } rota_listener_options;
 
 int rota_listen(rota_loop *loop, const char *address, const rota_listener_options *options,
@@ -349,10 +364,14 @@ int rota_listener_adopt(rota_loop *loop, int fd, const rota_listener_options *op
                         rota_listener *listener);
 /* Streams that it accepted stay open. */
 int rota_listener_close(rota_listener listener);
-/* Closes it and tells its streams, which have `timeout` to end. Its on_close follows theirs. */
+/* Stops listening, serves the clients that have connected, and tells its streams, which have
+ * `timeout` to end. Its on_close follows theirs. */
 int rota_listener_shutdown(rota_listener listener, rota_duration timeout);
 int rota_listener_address(rota_listener listener, rota_address *address);
 int rota_listener_fd(rota_listener listener);
+/* Lends the descriptor for passing to a successor, to which a shutdown then leaves the backlog and
+ * the socket's file. */
+int rota_listener_share(rota_listener listener);
 int rota_listener_unref(rota_listener listener);
 int rota_listener_ref(rota_listener listener);
 
@@ -732,6 +751,15 @@ int rota_group_listen(rota_group group, const char *address, const rota_listener
                       rota_address *bound);
 /* The same for a listening socket, which on success is the group's. */
 int rota_group_adopt(rota_group group, int fd, const rota_listener_options *options);
+/* The same for all the sockets of one address, as rota_group_share() gives them. Each that the
+ * group has taken becomes -1. */
+int rota_group_adopt_all(rota_group group, int *fds, size_t count,
+                         const rota_listener_options *options);
+/* Lends the sockets at `address` for passing to a successor, and returns how many there are. With
+ * NULL for `fds`, it only counts them. */
+int rota_group_share(rota_group group, const char *address, int *fds, size_t capacity);
+/* Stops listening at `address`. The clients that have connected are still served. */
+int rota_group_close_port(rota_group group, const char *address);
 /* Stops listening, and lets each loop run until nothing keeps it alive. */
 int rota_group_shutdown(rota_group group);
 int rota_group_abort(rota_group group);

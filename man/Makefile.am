@@ -4,6 +4,8 @@ dist_man_MANS = \
 	man/rota-backends.7 \
 	man/rota-handles.7 \
 	man/rota-order.7 \
+	man/rota-restart.7 \
+	man/rota-tls.7 \
 	man/rota.7 \
 	man/rota_activation_take.3 \
 	man/rota_address_parse.3 \

@@ -46,6 +46,7 @@ EXTRA_tests_stream_echo_test_DEPENDENCIES = examples/echo examples/echo-await
 
 # The suites that start threads or switch stacks, which CI also runs under ThreadSanitizer.
 THREADED_TESTS = \
+	tests/api/draining_test \
 	tests/async/awaitable_test \
 	tests/async/context_test \
 	tests/core/ownership_test \
@@ -73,14 +74,7 @@ tests_libtlspair_la_SOURCES = \
 	tests/support/certificates.h \
 	tests/support/tls_pair.c \
 	tests/support/tls_pair.h
-SUITES += tests/tls/delivery_test tests/tls/handshake_test tests/tls/starttls_test \
-	tests/tls/stream_test tests/tls/ticket_test
-TLS_TEST_LIBS = tests/libtlspair.la lib/librota-tls.la $(LDADD) $(OPENSSL_LIBS)
-tests_tls_delivery_test_LDADD = $(TLS_TEST_LIBS)
-tests_tls_handshake_test_LDADD = $(TLS_TEST_LIBS)
-tests_tls_starttls_test_LDADD = $(TLS_TEST_LIBS)
-tests_tls_stream_test_LDADD = $(TLS_TEST_LIBS)
-tests_tls_ticket_test_LDADD = $(TLS_TEST_LIBS)
+include tests/tls/Makefile.am
 endif
 
 if ON_LINUX
@@ -101,8 +95,9 @@ endif
 
 # The examples, against real clients, and the environment of a set-id program.
 
-TESTS += tests/api/chat.sh tests/examples.sh tests/core/set-id.sh
-EXTRA_DIST += tests/api/chat.sh tests/examples.sh tests/core/set-id.sh
+TESTS += tests/api/chat.sh tests/examples.sh tests/restart.sh tests/core/set-id.sh
+EXTRA_DIST += tests/servers.sh tests/tls/peers.js tests/tls/peers.sh
+EXTRA_DIST += tests/api/chat.sh tests/examples.sh tests/restart.sh tests/core/set-id.sh
 
 # Callback order, against Node's.
 

@@ -1,44 +1,7 @@
 #!/bin/bash
 # The examples, on each backend, against the clients that people really use.
-# shellcheck source=tests/tree/report.sh
-. "${srcdir:?run this with make check}/tests/tree/report.sh"
-export no_proxy='*'
-servers=()
-started=0
-trap 'kill "${servers[@]}" 2>/dev/null; rm -rf "$scratch"' EXIT
-
-# start EXAMPLE ARGUMENT...: runs it on a free port. Sets $port and $pid.
-start() {
-    local example=$1 errors=$scratch/$((++started)).errors line
-    shift
-    for _ in 1 2 3 4 5 6 7 8; do
-        port=$((10000 + RANDOM % 20000))
-        mkfifo "$scratch/ready"
-        "examples/$example" "$port" "$@" >"$scratch/ready" 2>"$errors" &
-        pid=$!
-        read -r -t 60 line <"$scratch/ready"
-        rm "$scratch/ready"
-        [ "$line" = ready ] && servers+=("$pid") && return
-        grep -q 'in use' "$errors" || break
-    done
-    cat "$errors"
-    exit 1
-}
-
-# needs PROGRAM...: skips, saying why, unless they are all there.
-needs() {
-    for program; do
-        command -v "$program" >/dev/null || { skip "there is no $program"; return 1; }
-    done
-}
-
-# prints EXPECTED COMMAND...
-prints() {
-    local expected=$1 actual
-    shift
-    actual=$("$@" 2>&1)
-    [ "$actual" = "$expected" ] || printf 'expected: %s\nactual: %s\n' "$expected" "$actual"
-}
+# shellcheck source=tests/servers.sh
+. "${srcdir:?run this with make check}/tests/servers.sh"
 
 # gives FILE COMMAND...
 gives() {
@@ -46,8 +9,6 @@ gives() {
     shift
     "$@" | cmp - "$file"
 }
-
-get() { curl -sS --max-time 60 "$@"; }
 
 # raw TEXT...: sends each with a pause between, and prints all until the server closes.
 raw() {
@@ -100,15 +61,10 @@ test_shutdown() {
     check "http exits 0 after SIGTERM" test $status -eq 0
 }
 
-s_client() { printf 'HEAD / HTTP/1.0\r\n\r\n' | timeout 60 openssl s_client -connect "127.0.0.1:$port" -CAfile "$scratch/cert" -verify_return_error -ign_eof "$@" 2>&1; }
-resumes() { s_client -sess_out "$scratch/session" | grep -q '200 OK' && s_client -sess_in "$scratch/session" | grep -q '^Reused'; }
-
 test_tls() {
-    [ -f "$scratch/cert" ] || openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test \
-        -addext subjectAltName=IP:127.0.0.1 -out "$scratch/cert" -keyout "$scratch/key" 2>/dev/null
-    start http --file "$scratch/large" --cert "$scratch/cert" --key "$scratch/key"
-    check "http sends a file over TLS" gives "$scratch/large" get --cacert "$scratch/cert" "https://127.0.0.1:$port"
-    check "openssl resumes a session" resumes
+    make_certificate a
+    start http --file "$scratch/large" --cert "$scratch/a.cert" --key "$scratch/a.key"
+    check "http sends a file over TLS" gives "$scratch/large" get --cacert "$scratch/a.cert" "https://127.0.0.1:$port"
 }
 
 # A crash is not a report.
@@ -278,27 +234,18 @@ test_other_bounds() {
 puzzle='script start,async start,script end,tick,then 1,async end,microtask,then 2,late tick,timer,immediate,second timer'
 printed_order() { examples/order | cut -c 1-13 | sed 's/ *$//' | paste -s -d , -; }
 
-head -c 12000000 /dev/urandom >"$scratch/large"
-zeros 64 >"$scratch/zeros"
-for backend in ${ROTA_BACKEND:-io_uring epoll kqueue}; do
-    export ROTA_BACKEND=$backend
-    case $(examples/echo no-port 2>&1) in
-    *'Not an address'*) ;;
-    *'No backend'*) continue ;;
-    'echo: 127.0.0.1:no-port: '*) skip "$backend does not work here" && continue ;;
-    *) check "echo explains a bad port on $backend" false; continue ;;
-    esac
+test_backend() {
     check "order prints the answer to its puzzle" prints "$puzzle" printed_order
     test_shutdown
     needs curl && test_http
     needs curl && test_proxy_and_fetch
-    if [ -f lib/librota-tls.la ]; then needs curl openssl && test_tls; else skip "built without OpenSSL"; fi
+    needs_tls && needs curl && test_tls
     needs examples/kv redis-cli redis-benchmark && test_kv
     needs examples/kv redis-cli && test_kv_bounds
     test_other_bounds
-    check "the servers reported nothing" cat "$scratch"/*.errors
-    check "the servers are still running" kill "${servers[@]}"
-    wait
-    servers=()
-done
+}
+
+head -c 12000000 /dev/urandom >"$scratch/large"
+zeros 64 >"$scratch/zeros"
+on_each_backend test_backend
 finish

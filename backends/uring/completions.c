@@ -42,6 +42,11 @@ static bool polled(struct uring *self, struct completion *completion)
         return end_with(operation);
     if (operation->type == OPERATION_RECEIVE)
         return read_after_poll(self, completion);
+    if (operation->type == OPERATION_ACCEPT) {
+        self->accepting = operation;
+        self->accepts_left = ACCEPTS_PER_WAIT;
+        return false;
+    }
     if (events & (POLLERR | POLLHUP))
         events = POLLIN | POLLOUT | POLLRDHUP;
     completion->result = (events & POLLIN ? ROTA_READABLE : 0) |
@@ -92,13 +97,7 @@ static bool interpret(struct uring *self, struct completion *completion, bool wa
     if (completion->result == -ECANCELED || completion->result == -EAGAIN ||
         completion->result == -EINTR)
         return false;
-    if (was_poll)
-        return polled(self, completion);
-    if (operation->type == OPERATION_RECEIVE)
-        return received(self, completion);
-    if (completion->result >= 0)
-        return true;
-    return !rota__accept_may_retry(completion->result) && end_with(operation);
+    return was_poll ? polled(self, completion) : received(self, completion);
 }
 
 static bool take_cqe(struct uring *self, struct completion *completion)
@@ -130,6 +129,19 @@ static bool take_cqe(struct uring *self, struct completion *completion)
     return has_result || completion->last;
 }
 
+/* The operation is listed, to be polled again, so none of these completions is its last. */
+static bool accept_next(struct uring *self, struct completion *completion)
+{
+    struct operation *operation = self->accepting;
+    self->base.system_calls++;
+    *completion = (struct completion){operation, rota__attempt_accept(operation)};
+    if (completion->result < 0 || --self->accepts_left == 0)
+        self->accepting = NULL;
+    if (completion->result == -EAGAIN)
+        return false;
+    return completion->result >= 0 || end_with(operation);
+}
+
 bool rota__uring_next(struct backend *backend, struct completion *completion)
 {
     struct uring *self = uring_of(backend);
@@ -137,6 +149,8 @@ bool rota__uring_next(struct backend *backend, struct completion *completion)
         if (self->lent >= 0)
             rota__buffer_ring_give_back(&self->buffers, self->lent);
         self->lent = -1;
+        if (UNLIKELY(self->accepting) && accept_next(self, completion))
+            return true;
         if (self->batch_left == 0)
             break;
         self->batch_left--;

@@ -83,9 +83,6 @@ static void arm(struct uring *self, struct operation *operation)
             sqe->file_index = RECEIVE_CAP; /* newer headers also call this word `optlen` */
             operation->state |= CAPPED;
         }
-    } else if (operation->type == OPERATION_ACCEPT) {
-        io_uring_prep_multishot_accept(sqe, operation->fd, NULL, NULL,
-                                       SOCK_CLOEXEC | SOCK_NONBLOCK);
     } else {
         rota__uring_prepare_file(sqe, operation);
     }
@@ -159,7 +156,10 @@ int rota__uring_submit(struct backend *backend, struct operation *operation)
 
 bool rota__uring_cancel(struct backend *backend, struct operation *operation)
 {
+    struct uring *self = uring_of(backend);
+    if (self->accepting == operation)
+        self->accepting = NULL;
     operation->state &= (uint16_t)~WANTED;
-    outdate(uring_of(backend), operation);
+    outdate(self, operation);
     return false;
 }

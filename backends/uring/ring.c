@@ -34,16 +34,8 @@ static void cancel_wake(struct uring *self)
 static void uring_close(struct backend *backend, bool forked)
 {
     struct uring *self = uring_of(backend);
-    if (!forked) {
+    if (!forked)
         cancel_wake(self);
-        unsigned head;
-        struct io_uring_cqe *cqe;
-        io_uring_for_each_cqe (&self->ring, head, cqe) {
-            const struct operation *operation = operation_of(cqe);
-            if (operation && operation->type == OPERATION_ACCEPT && cqe->res >= 0)
-                close(cqe->res);
-        }
-    }
     rings_closed++;
     /* After an RCU grace period, the kernel interrupts each thread that made or used the ring. Only
      * exit and exec detach a thread sooner, and waiting here would take milliseconds. */

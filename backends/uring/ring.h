@@ -56,6 +56,10 @@ struct uring {
     bool grown; /* the buffer ring has grown in this batch */
     int lent;   /* the id of the buffer that the last completion points to, or -1 */
     unsigned batch_left;
+    /* The kernel's own accept would take a whole backlog at once, whatever room there is for it,
+     * and whoever else has the socket. So a listener is polled, and accepted from one at a time. */
+    struct operation *accepting;
+    unsigned accepts_left;
     unsigned wait_flags;
     struct fifo changes;
     struct fifo polls; /* armed only by a wait, so that they report the present */
@@ -112,7 +116,7 @@ static inline struct operation *operation_of(const struct io_uring_cqe *cqe)
 static inline bool uses_poll(const struct operation *operation)
 {
     if (operation->type != OPERATION_RECEIVE)
-        return operation->type == OPERATION_POLL;
+        return operation->type == OPERATION_POLL || operation->type == OPERATION_ACCEPT;
     return operation->state >> BULK_SHIFT ||
            operation->flags & (OPERATION_ANY_DESCRIPTOR | OPERATION_PASSES_FDS);
 }

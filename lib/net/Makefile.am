@@ -8,14 +8,17 @@ LIBRARY_FILES += \
 	lib/net/group/group.c \
 	lib/net/group/group.h \
 	lib/net/group/hand_off.c \
+	lib/net/group/member_port.c \
 	lib/net/group/port.c \
 	lib/net/group/port.h \
 	lib/net/group/port_message.c \
 	lib/net/listener/activation.c \
+	lib/net/listener/admit.c \
 	lib/net/listener/await_accept.c \
 	lib/net/listener/listen.c \
 	lib/net/listener/listener.c \
 	lib/net/listener/listener.h \
+	lib/net/listener/retire.c \
 	lib/net/listener/socket.c \
 	lib/net/listener/socket.h
 

@@ -1,10 +1,12 @@
 #include "net/address.h"
 
+#include "base/compiler.h"
 #include "base/text.h"
 #include "os/system.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -192,4 +194,27 @@ int rota__address_socket(rota_address *address, int type, bool ipv6_only)
     if (error)
         close(fd);
     return error ? error : fd;
+}
+
+int rota__configure_socket(rota_socket_fn *configure, int fd, void *arg)
+{
+    errno = 0;
+    int result = configure ? configure(fd, arg) : 0;
+    /* So that the function can simply return the result of setsockopt(2). */
+    return result == -1 && errno ? -errno : SMALLER(result, 0);
+}
+
+int rota__address_parse_local(const char *text, rota_address *address)
+{
+    char host[LONGEST_TEXT], with_port[LONGEST_TEXT + sizeof "[]:0"];
+    if (!copy_trimmed(host, sizeof host, text, strlen(text)))
+        return -ROTA_EADDRESS;
+    int error = rota_address_parse(host, address);
+    /* Without brackets, what follows an IPv6 address's last colon is not a port. */
+    bool is_bare_ipv6 = host[0] != '[' && strchr(host, ':') != strrchr(host, ':');
+    if (error || is_bare_ipv6) {
+        snprintf(with_port, sizeof with_port, is_bare_ipv6 ? "[%s]:0" : "%s:0", host);
+        error = rota_address_parse(with_port, address);
+    }
+    return !error && address->storage.ss_family == AF_UNIX ? -EAFNOSUPPORT : error;
 }

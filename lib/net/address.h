@@ -21,6 +21,11 @@ void rota__address_from_ip(rota_address *address, int family, const void *bytes,
  * system has no IPv6. A socket for the IPv6 wildcard takes IPv4 too, unless `ipv6_only`. */
 int rota__address_socket(rota_address *address, int type, bool ipv6_only);
 
+/* Runs the program's `configure`, unless that is NULL. Returns 0 or its error. */
+int rota__configure_socket(rota_socket_fn *configure, int fd, void *arg);
+/* Parses the local address of a connection: an IP address, with or without a port. */
+int rota__address_parse_local(const char *text, rota_address *address);
+
 static inline const struct sockaddr *address_raw(const rota_address *address)
 {
     return (const struct sockaddr *)&address->storage;

@@ -11,12 +11,16 @@
 int rota_connect(rota_loop *loop, const char *text, const rota_stream_options *options, void *arg,
                  rota_stream *result)
 {
-    rota_address address;
+    rota_address address, local = {0};
     struct host_and_port parts;
     struct stream_config *config;
     int error = rota__address_parse(text, &address, &parts);
     bool by_name = error == -ROTA_ENOHOST || (!error && rota__is_localhost(parts.host));
-    if (!error || by_name)
+    if (by_name)
+        error = 0;
+    if (!error && options && options->local_address)
+        error = rota__address_parse_local(options->local_address, &local);
+    if (!error)
         error = rota__stream_config(loop, options, (struct stream_origin){0}, &config);
     if (error)
         return error;
@@ -25,8 +29,8 @@ int rota_connect(rota_loop *loop, const char *text, const rota_stream_options *o
     rota__stream_config_release(loop, config);
     if (error)
         return error;
-    error =
-        by_name ? rota__race_start(loop, stream, &parts) : rota__dial(loop, stream, &address, NULL);
+    error = by_name ? rota__race_start(loop, stream, &parts, &local)
+                    : rota__dial(loop, stream, &address, &local, NULL);
     if (error) {
         rota__stream_discard(loop, stream);
         return error;

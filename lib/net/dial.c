@@ -8,6 +8,7 @@
 #include "stream/stream.h"
 
 #include <netinet/tcp.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Nothing reports that a Unix socket's full backlog has room again, so it is tried this often. */
@@ -79,6 +80,23 @@ static void settle(rota_loop *loop, struct dial *dial, int error)
     rota__stream_run_due(loop, stream);
 }
 
+/* If nothing listens on a local port, the kernel may choose that very port for the socket's own.
+ * TCP then connects the socket to itself. */
+static int refuse_self_connection(const struct dial *dial)
+{
+    int fd = dial->writable.fd;
+    rota_address local, peer;
+    if (dial->address.storage.ss_family == AF_UNIX ||
+        rota__address_of_socket(fd, false, &local) != 0 ||
+        rota_address_port(&local) != rota_address_port(&dial->address) ||
+        rota__address_of_socket(fd, true, &peer) != 0 ||
+        memcmp(&local.storage, &peer.storage, local.length) != 0)
+        return 0;
+    /* A reset leaves nothing behind that would keep a server from the port. */
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    return -ECONNREFUSED;
+}
+
 static int outcome(const struct completion *completion)
 {
     if (completion->result < 0 || completion->socket_error)
@@ -92,8 +110,10 @@ static int outcome(const struct completion *completion)
 static void on_writable(rota_loop *loop, const struct completion *completion)
 {
     struct dial *dial = CONTAINER_OF(completion->operation, struct dial, writable);
-    if (dial->stream)
-        settle(loop, dial, outcome(completion));
+    if (dial->stream) {
+        int error = outcome(completion);
+        settle(loop, dial, error ? error : refuse_self_connection(dial));
+    }
     operation_done(loop, completion, &dial->handle);
 }
 
@@ -156,13 +176,40 @@ static void try_connecting(rota_loop *loop, void *arg)
     }
 }
 
-int rota__dial(rota_loop *loop, struct stream *stream, rota_address *address, dial_fn *ended)
+static int bind_to(int fd, int family, rota_address local)
+{
+    union any_address any = {local.storage};
+    if (family == AF_INET && any.storage.ss_family == AF_INET6 &&
+        IN6_IS_ADDR_UNSPECIFIED(&any.v6.sin6_addr))
+        rota__address_from_ip(&local, AF_INET, &(struct in_addr){0}, ntohs(any.v6.sin6_port));
+    if (local.storage.ss_family != family)
+        return -EAFNOSUPPORT;
+    if (rota_address_port(&local) == 0)
+        rota__choose_port_at_connect(fd);
+    else
+        rota__set_socket_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    return checked(bind(fd, address_raw(&local), local.length));
+}
+
+static int prepare_socket(int fd, const struct stream *stream, int family,
+                          const rota_address *local)
+{
+    if (family != AF_UNIX)
+        rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    int error = rota__configure_socket(stream->config->options.configure_socket, fd, stream->arg);
+    return error || local->length == 0 ? error : bind_to(fd, family, *local);
+}
+
+int rota__dial(rota_loop *loop, struct stream *stream, rota_address *address,
+               const rota_address *local, dial_fn *ended)
 {
     int fd = rota__address_socket(address, SOCK_STREAM, false);
     if (fd < 0)
         return fd;
     struct dial *dial;
-    int error = new_dial(loop, stream, &dial);
+    int error = prepare_socket(fd, stream, address->storage.ss_family, local);
+    if (!error)
+        error = new_dial(loop, stream, &dial);
     if (error) {
         close(fd);
         return error;
@@ -173,9 +220,6 @@ int rota__dial(rota_loop *loop, struct stream *stream, rota_address *address, di
     dial->ended = ended;
     if (!ended)
         stream->receive.fd = fd;
-
-    if (address->storage.ss_family != AF_UNIX)
-        rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     try_connecting(loop, dial);
     return 0;
 }

@@ -10,8 +10,9 @@ typedef void dial_fn(rota_loop *loop, struct stream *stream, int error);
 
 /* An error here is of this process's making; the peer's or the network's goes to `ended`. Without
  * that, this is the stream's only dial: it lends its descriptor, and its failure is the stream's.
- */
-int rota__dial(rota_loop *loop, struct stream *stream, rota_address *address, dial_fn *ended);
+ * `local` is the address to connect from, or is all zero. */
+int rota__dial(rota_loop *loop, struct stream *stream, rota_address *address,
+               const rota_address *local, dial_fn *ended);
 bool rota__is_dialling(const struct stream *stream);
 
 #endif

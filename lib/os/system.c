@@ -3,10 +3,14 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <linux/filter.h>
+#endif
 
 const char *rota__getenv(const char *name)
 {
@@ -119,6 +123,15 @@ int rota__share_port(int fd)
     return error ? error : balances;
 }
 
+void rota__choose_port_at_connect(int fd)
+{
+#ifdef IP_BIND_ADDRESS_NO_PORT
+    rota__set_socket_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+#else
+    (void)fd;
+#endif
+}
+
 int rota__set_keepalive_idle(int fd, int seconds)
 {
 #ifdef TCP_KEEPIDLE
@@ -126,6 +139,54 @@ int rota__set_keepalive_idle(int fd, int seconds)
 #else
     return rota__set_socket_option(fd, IPPROTO_TCP, TCP_KEEPALIVE, seconds);
 #endif
+}
+
+#ifdef __linux__
+
+int rota__ignore_new_connections(int fd)
+{
+    enum { FLAGS_OFFSET = 13, SYN = 0x02, ACK = 0x10 };
+    /* The filter sees each segment from its TCP header on, and returns how much of it to keep. */
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, FLAGS_OFFSET),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, SYN | ACK),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYN, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    };
+    struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
+    if (rota__socket_option(fd, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP)
+        return -ENOTSUP;
+    return checked(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program));
+}
+
+int64_t rota__socket_round_trip(int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_rtt * INT64_C(1000);
+}
+
+#else
+
+int rota__ignore_new_connections(int fd)
+{
+    (void)fd;
+    return -ENOTSUP;
+}
+
+int64_t rota__socket_round_trip(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
+#endif
+
+bool rota__is_readable(int fd)
+{
+    struct pollfd entry = {fd, POLLIN, 0};
+    return poll(&entry, 1, 0) > 0 && entry.revents & POLLIN;
 }
 
 size_t rota__socket_unsent(int fd)

@@ -31,7 +31,16 @@ int rota__set_socket_option(int fd, int level, int name, int value);
 int rota__socket_option(int fd, int level, int name);
 /* Lets sockets share a port. Returns 1 if the kernel spreads connections among them. */
 int rota__share_port(int fd);
+/* Where the system allows, a bind to port 0 then leaves the choice to the connect, which can use
+ * one port for many peers. */
+void rota__choose_port_at_connect(int fd);
 int rota__set_keepalive_idle(int fd, int seconds);
+/* Makes a listening TCP socket ignore new attempts, and finish those that are under way. */
+int rota__ignore_new_connections(int fd);
+/* Of a TCP connection, in nanoseconds; 0 if that is unknown. */
+int64_t rota__socket_round_trip(int fd);
+/* Whether a read or an accept would return at once. */
+bool rota__is_readable(int fd);
 /* How much of what the socket took its peer has yet to acknowledge; 0 if that is unknown. */
 size_t rota__socket_unsent(int fd);
 /* Options such as SO_TIMESTAMPING queue reports on a TCP socket, which polls as ready until they

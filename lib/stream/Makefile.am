@@ -17,6 +17,7 @@ LIBRARY_FILES += \
 	lib/stream/deadline.h \
 	lib/stream/describe.c \
 	lib/stream/dismiss.c \
+	lib/stream/dismiss.h \
 	lib/stream/ending.c \
 	lib/stream/ending.h \
 	lib/stream/fds.c \

@@ -21,17 +21,15 @@ static int check_descriptor(int fd, struct stat *status, const rota_stream_optio
     return rota__socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN) > 0 ? -ENOTCONN : 0;
 }
 
-static void ignore_close(rota_loop *loop, uint64_t id)
-{
-    (void)loop, (void)id;
-}
+/* A stream that was accepted elsewhere has nobody here to tell. */
+static const struct origin_calls accepted_elsewhere;
 
 static int new_stream(rota_loop *loop, const rota_stream_options *options, bool accepted, void *arg,
                       struct stream **stream)
 {
     struct stream_config *config;
     int error = rota__stream_config(
-        loop, options, (struct stream_origin){accepted ? ignore_close : NULL}, &config);
+        loop, options, (struct stream_origin){accepted ? &accepted_elsewhere : NULL}, &config);
     if (error)
         return error;
     error = rota__stream_new(loop, config, NULL, arg, stream);
@@ -88,6 +86,8 @@ int rota__stream_adopt(rota_loop *loop, int fd, enum adoption adoption,
             fd = avoid_sharing(loop, stream, fd);
     }
     rota__stream_connected(loop, stream, fd);
+    if (adoption == ADOPT_ACCEPTED && stream_part_of(loop)->dismisses_all)
+        rota__stream_dismiss(loop, stream);
     rota__handle_defer(loop, &stream->handle);
     if (result)
         *result = stream_handle(loop, stream);

@@ -12,5 +12,6 @@ rota_value rota__stream_value(rota_loop *loop, struct stream *stream)
         return rota_result(-ENOMEM);
     }
     stream->extras->is_awaited = true;
+    stream->extras->is_unannounced = false;
     return (rota_value){.stream = stream_handle(loop, stream), .destroy = close_stream};
 }

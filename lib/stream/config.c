@@ -31,6 +31,7 @@ static void fill_in(struct stream_config *config, const rota_stream_options *giv
     memset(config, 0, sizeof *config);
     memcpy(&config->options, given, sizeof *given);
     memset((char *)&config->options + gap, 0, rest - gap);
+    config->options.local_address = NULL; /* it is only lent to rota_connect() */
     config->origin = origin;
     config->output_limit =
         OR_DEFAULT(given->output_limit, LARGER(DEFAULT_OUTPUT_LIMIT, given->high_water));

@@ -4,9 +4,23 @@
 
 #include "core/loop.h"
 
-/* Who accepted a stream, and is to be told when it is gone. All zero for any other stream. */
-struct stream_origin {
+/* Why a stream that was accepted never opened. */
+struct failed_open {
+    rota_address peer; /* all zero if the system no longer knows it */
+    int error;
+    const char *reason;
+};
+
+/* These run in the stream's close phase. Both are NULL for a stream that was adopted. */
+struct origin_calls {
+    /* In place of on_close, for a stream that the program has never heard of. */
+    void (*never_opened)(rota_loop *loop, uint64_t id, const struct failed_open *failure);
     void (*gone)(rota_loop *loop, uint64_t id);
+};
+
+/* Who accepted a stream. All zero for any other stream. */
+struct stream_origin {
+    const struct origin_calls *calls;
     uint64_t id;
 };
 

@@ -1,17 +1,23 @@
 /* Ending accepted streams, all together, when their server shuts down. */
+#include "stream/dismiss.h"
+
 #include "core/callback.h"
+#include "os/system.h"
 #include "stream/ending.h"
-#include "stream/stream.h"
+
+/* Enough to find a distant client, and few enough not to stall the loop. */
+enum { ROUND_TRIPS_SAMPLED = 256 };
 
 static bool comes_from(const struct stream *stream, const struct stream_origin *origin)
 {
     const struct stream_origin *own = &stream->config->origin;
     return stream_is_accepted(stream) &&
-           (!origin || (own->gone == origin->gone && own->id == origin->id));
+           (!origin || (own->calls == origin->calls && own->id == origin->id));
 }
 
 static void for_each_accepted(rota_loop *loop, const struct stream_origin *origin,
-                              void (*visit)(rota_loop *loop, struct stream *stream))
+                              void (*visit)(rota_loop *loop, struct stream *stream, void *arg),
+                              void *arg)
 {
     struct part *streams = part_find(loop, &rota__stream_kind);
     if (!streams)
@@ -19,34 +25,94 @@ static void for_each_accepted(rota_loop *loop, const struct stream_origin *origi
     struct stream *stream;
     SLAB_FOR_EACH (&streams->handles, index, stream) {
         if (comes_from(stream, origin))
-            visit(loop, stream);
+            visit(loop, stream, arg);
     }
 }
 
-static void dismiss(rota_loop *loop, struct stream *stream)
+static void tell(rota_loop *loop, struct stream *stream)
 {
     rota_stream_fn *callback = stream->config->options.on_server_shutdown;
     if (!callback || !stream_is_live(stream) || stream->dismissed)
         return;
     stream->dismissed = true;
-    /* The program has yet to hear of one that is still opening. */
-    if (stream->holds & HOLD_OPENING)
-        rota__stream_close(loop, stream);
-    else
-        CALL_BACK(loop, "server shutdown", callback, stream_handle(loop, stream), stream->arg);
+    CALL_BACK(loop, "server shutdown", callback, stream_handle(loop, stream), stream->arg);
 }
 
-static void time_out(rota_loop *loop, struct stream *stream)
+void rota__stream_dismiss(rota_loop *loop, struct stream *stream)
 {
-    rota__stream_close_now(loop, stream, -ETIMEDOUT);
+    if (!(stream->holds & HOLD_OPENING))
+        tell(loop, stream);
+    else if (rota__stream_extras(loop, stream))
+        stream->extras->owes_dismissal = true;
+    else
+        rota__stream_close(loop, stream);
+}
+
+static void dismiss_and_release(rota_loop *loop, void *arg)
+{
+    struct stream *stream = arg;
+    rota__stream_dismiss(loop, stream);
+    rota__handle_release(loop, &stream->handle);
+}
+
+/* An immediate that is started from another runs in the next turn, after its poll. */
+static void wait_one_more_turn(rota_loop *loop, void *stream)
+{
+    if (rota_immediate_start(loop, dismiss_and_release, stream, NULL) != 0)
+        dismiss_and_release(loop, stream);
+}
+
+void rota__stream_dismiss_after_poll(rota_loop *loop, struct stream *stream)
+{
+    stream->extras->owes_dismissal = false;
+    handle_hold(&stream->handle);
+    if (rota_immediate_start(loop, wait_one_more_turn, stream, NULL) != 0)
+        dismiss_and_release(loop, stream);
+}
+
+static void dismiss(rota_loop *loop, struct stream *stream, void *arg)
+{
+    (void)arg;
+    rota__stream_dismiss(loop, stream);
 }
 
 void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)
 {
-    for_each_accepted(loop, origin, dismiss);
+    if (!origin && part_find(loop, &rota__stream_kind))
+        stream_part_of(loop)->dismisses_all = true;
+    for_each_accepted(loop, origin, dismiss, NULL);
+}
+
+static void time_out(rota_loop *loop, struct stream *stream, void *arg)
+{
+    (void)arg;
+    rota__stream_close_now(loop, stream, -ETIMEDOUT);
 }
 
 void rota__streams_time_out(rota_loop *loop, const struct stream_origin *origin)
 {
-    for_each_accepted(loop, origin, time_out);
+    for_each_accepted(loop, origin, time_out, NULL);
+}
+
+struct round_trips {
+    int sampled;
+    int64_t longest;
+};
+
+static void sample_round_trip(rota_loop *loop, struct stream *stream, void *arg)
+{
+    (void)loop;
+    struct round_trips *round_trips = arg;
+    if (round_trips->sampled == ROUND_TRIPS_SAMPLED)
+        return;
+    int64_t round_trip = rota__socket_round_trip(stream->receive.fd);
+    round_trips->sampled++;
+    round_trips->longest = LARGER(round_trips->longest, round_trip);
+}
+
+int64_t rota__streams_longest_round_trip(rota_loop *loop, const struct stream_origin *origin)
+{
+    struct round_trips round_trips = {0};
+    for_each_accepted(loop, origin, sample_round_trip, &round_trips);
+    return round_trips.longest;
 }

@@ -17,7 +17,6 @@ struct filter_link {
 /* What a rota_filter pointer points to: the start of the filter's own configuration. */
 struct rota_filter {
     const struct filter_calls *calls;
-    rota_duration handshake_timeout;
 };
 
 /* An error from any of these closes the stream with it. */
@@ -29,6 +28,7 @@ struct filter_calls {
     /* Makes one stream's state, and calls nothing but the memory functions. `host` is the name or
      * numeric address that was connected to, or NULL. */
     int (*open)(rota_filter *filter, struct filter_link link, const char *host, void **session);
+    rota_duration (*handshake_timeout)(const void *session);
     /* The socket is connected. */
     int (*start)(void *session);
     /* Takes all of these bytes from the socket; a size of 0 is its end. */
@@ -38,6 +38,8 @@ struct filter_calls {
      * the stream waits for rota__filter_resume(). The same goes for `shutdown`. */
     int (*send)(void *session, const char *data, size_t size);
     int (*shutdown)(void *session);
+    /* Why the session failed, in words; NULL if it cannot say. */
+    const char *(*explain)(const void *session);
     /* After the stream's close callback. */
     void (*close)(void *session);
 };

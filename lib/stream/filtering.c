@@ -17,7 +17,8 @@ static const struct filter_calls *calls_of(const struct stream *stream)
 
 static void start_deadline(rota_loop *loop, struct stream *stream)
 {
-    rota__deadlines_await_open(loop, stream, stream->config->options.filter->handshake_timeout.ns);
+    rota_duration timeout = calls_of(stream)->handshake_timeout(stream->extras->filter_session);
+    rota__deadlines_await_open(loop, stream, timeout.ns);
 }
 
 int rota__filtering_add(rota_loop *loop, struct stream *stream, rota_filter *filter,
@@ -99,6 +100,12 @@ void rota__filtering_fill_wire(rota_loop *loop, struct stream *stream)
     if (!plain->first && stream->output_state == OUTPUT_ENDING &&
         was_taken(loop, stream, calls_of(stream)->shutdown(session)))
         rota__stream_set_output(stream, OUTPUT_SEALED);
+}
+
+const char *rota__filtering_explain(const struct stream *stream)
+{
+    const char *reason = calls_of(stream)->explain(stream->extras->filter_session);
+    return reason ? reason : rota_strerror(stream->status);
 }
 
 void rota__filtering_free(struct stream *stream)

@@ -14,6 +14,8 @@ int rota__filtering_start(rota_loop *loop, struct stream *stream);
 int rota__filtering_receive(struct stream *stream, const char *data, size_t size);
 /* Moves enough output through the filter for one send. */
 void rota__filtering_fill_wire(rota_loop *loop, struct stream *stream);
+/* Why a stream that has a filter has failed, in words. */
+const char *rota__filtering_explain(const struct stream *stream);
 void rota__filtering_free(struct stream *stream);
 
 #endif

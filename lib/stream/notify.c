@@ -2,6 +2,7 @@
 
 #include "core/callback.h"
 #include "stream/deadline.h"
+#include "stream/dismiss.h"
 #include "stream/ending.h"
 #include "stream/flow.h"
 #include "stream/hook.h"
@@ -57,13 +58,19 @@ static void tell_open(rota_loop *loop, struct stream *stream)
         stream->due |= DUE_OFFER;
     deadline_restart(loop, stream, WAIT_TRAFFIC);
     deadline_restart(loop, stream, WAIT_INPUT);
-    rota__deadlines_update(loop, stream);
-    if (stream_is_live(stream))
+    if (stream_is_live(stream)) {
+        if (UNLIKELY(stream->extras))
+            stream->extras->is_unannounced = false;
         CALL_BACK(loop, "stream open", stream->config->options.on_open, stream_handle(loop, stream),
                   stream->arg);
+    }
+    /* Only now, since it may fail, and on_close must not come without on_open. */
+    rota__deadlines_update(loop, stream);
     tell_hooks(loop, stream, HOOK_OPENED);
     if (stream->config->options.on_open_async && stream_is_live(stream))
         start_async_once(loop, stream);
+    if (UNLIKELY(stream->extras) && stream->extras->owes_dismissal && stream_is_live(stream))
+        rota__stream_dismiss_after_poll(loop, stream);
 }
 
 static void tell_of_output(rota_loop *loop, struct stream *stream)

@@ -95,6 +95,8 @@ struct stream_extras {
     bool reader_is_idle;    /* no awaited read is waiting, so the read deadline stands still */
     bool output_is_partial; /* a pipe feeds it, and has yet to pass on a clean end */
     bool async_started;     /* on_open_async */
+    bool is_unannounced;    /* it was accepted, and the program hears of it after its handshake */
+    bool owes_dismissal;    /* its server shut down before it had opened */
 };
 
 /* What the streams of a loop share. */
@@ -104,6 +106,7 @@ struct stream_part {
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */
     size_t largest_limit;    /* that any stream has been given */
+    bool dismisses_all;      /* the loop is a group's, and is shutting down */
     uint64_t machine_memory; /* 0 until it is needed */
 };
 
@@ -161,7 +164,7 @@ static inline bool stream_has_filter(const struct stream *stream)
 
 static inline bool stream_is_accepted(const struct stream *stream)
 {
-    return stream->config->origin.gone != NULL;
+    return stream->config->origin.calls != NULL;
 }
 
 static inline bool stream_is_socket(const struct stream *stream)

@@ -3,6 +3,7 @@
 
 #include "core/callback.h"
 #include "os/descriptor.h"
+#include "os/sockaddr.h"
 #include "stream/check.h"
 #include "stream/deadline.h"
 #include "stream/ending.h"
@@ -76,13 +77,18 @@ void rota__stream_connected(rota_loop *loop, struct stream *stream, int fd)
 int rota__stream_accept(rota_loop *loop, struct stream_config *config, int fd, void *arg,
                         struct stream **stream)
 {
-    ASSERT(config->origin.gone);
+    ASSERT(config->origin.calls);
     int error = rota__stream_new(loop, config, NULL, arg, stream);
-    if (error)
+    if (error) {
         close(fd);
-    else
-        rota__stream_connected(loop, *stream, fd);
-    return error;
+        return error;
+    }
+    rota__stream_connected(loop, *stream, fd);
+    if (stream_has_filter(*stream))
+        (*stream)->extras->is_unannounced = true;
+    if (UNLIKELY(stream_part_of(loop)->dismisses_all))
+        rota__stream_dismiss(loop, *stream);
+    return 0;
 }
 
 void rota__stream_run_due(rota_loop *loop, struct stream *stream)
@@ -121,10 +127,8 @@ static void tell_hooks_of_close(rota_loop *loop, struct stream *stream)
     }
 }
 
-static void finish_stream(rota_loop *loop, struct handle *handle)
+static void close_announced(rota_loop *loop, struct stream *stream)
 {
-    struct stream *stream = (struct stream *)handle;
-    ASSERT(stream->life == LIFE_CLOSED);
     int status = stream->status;
     int fd = let_go_of_descriptor(loop, stream);
     if (stream->output)
@@ -137,11 +141,35 @@ static void finish_stream(rota_loop *loop, struct handle *handle)
     }
     CALL_BACK(loop, "stream close", stream->config->options.on_close, stream_handle(loop, stream),
               status, output_unsent(stream), stream->arg);
+}
 
+/* Its `arg` is still the listener's, which on_close would take for the stream's own. */
+static COLD void close_unannounced(rota_loop *loop, struct stream *stream)
+{
+    struct failed_open failure = {.error = stream->status,
+                                  .reason = rota__filtering_explain(stream)};
+    if (rota__address_of_socket(stream->receive.fd, true, &failure.peer) != 0)
+        failure.peer = (rota_address){0};
+    let_go_of_descriptor(loop, stream);
+    if (stream->output)
+        rota__output_drop(loop, stream, -ECANCELED);
+    const struct stream_origin *origin = &stream->config->origin;
+    if (failure.error && failure.error != -ECANCELED)
+        origin->calls->never_opened(loop, origin->id, &failure);
+}
+
+static void finish_stream(rota_loop *loop, struct handle *handle)
+{
+    struct stream *stream = (struct stream *)handle;
+    ASSERT(stream->life == LIFE_CLOSED);
+    if (UNLIKELY(stream->extras) && stream->extras->is_unannounced)
+        close_unannounced(loop, stream);
+    else
+        close_announced(loop, stream);
     struct stream_origin origin = stream->config->origin;
     free_members(loop, stream);
-    if (origin.gone)
-        origin.gone(loop, origin.id);
+    if (origin.calls && origin.calls->gone)
+        origin.calls->gone(loop, origin.id);
 }
 
 static void run_pending(rota_loop *loop, struct handle *handle)

@@ -7,7 +7,7 @@
 #ifndef ROTA_STREAM_STREAM_H
 #define ROTA_STREAM_STREAM_H
 
-#include "stream/state.h"
+#include "stream/dismiss.h"
 
 /* A stream that is connecting, with no descriptor. `host` is the name by which a filter should know
  * the peer, or NULL. Until it has a descriptor or has been handed out, it can be discarded. */
@@ -32,13 +32,6 @@ enum adoption {
 
 int rota__stream_adopt(rota_loop *loop, int fd, enum adoption adoption,
                        const rota_stream_options *options, void *arg, rota_stream *stream);
-
-/* dismiss.c. Both act on the streams that were accepted from `origin`, or from any if it is NULL.
- */
-
-/* Runs on_server_shutdown. */
-void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin);
-void rota__streams_time_out(rota_loop *loop, const struct stream_origin *origin);
 
 /* describe.c */
 

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+static const char method_name[] = "rota stream";
+
 static int read_input(BIO *bio, char *buffer, size_t size, size_t *done)
 {
     struct session *session = BIO_get_data(bio);
@@ -39,7 +41,7 @@ static long control(BIO *bio, int command, long number, void *pointer)
 
 BIO_METHOD *rota__tls_bio_method(void)
 {
-    BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "rota stream");
+    BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, method_name);
     if (method) {
         BIO_meth_set_read_ex(method, read_input);
         BIO_meth_set_write_ex(method, write_output);
@@ -50,5 +52,6 @@ BIO_METHOD *rota__tls_bio_method(void)
 
 struct session *rota__tls_session_of(const SSL *ssl)
 {
-    return BIO_get_data(SSL_get_rbio(ssl));
+    BIO *bio = SSL_get_rbio(ssl);
+    return bio && strcmp(BIO_method_name(bio), method_name) == 0 ? BIO_get_data(bio) : NULL;
 }

@@ -1,8 +1,7 @@
 /* TLS on one stream. */
-#include "base/compiler.h"
+#include "base/options.h"
 #include "tls/tls.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
@@ -10,6 +9,9 @@
 
 /* Delivered at a time. */
 enum { PLAIN_BYTES = 4 * SSL3_RT_MAX_PLAIN_LENGTH };
+enum { DEFAULT_MAX_HANDSHAKES = 65536 };
+/* A third of what RFC 8446, section 5.5, allows AES-GCM. */
+enum { RECORDS_PER_KEY = 1 << 23 };
 
 /* OpenSSL judges a call by the thread's error queue. Looking is cheaper than clearing. */
 static void forget_errors(void)
@@ -37,6 +39,7 @@ static int failure(struct session *session)
     unsigned long first = ERR_peek_error();
     unsigned long last = ERR_peek_last_error();
     ERR_clear_error();
+    rota__client_tickets_drop(session);
     if (session->emit_error)
         return session->emit_error;
     if (ERR_GET_REASON(last) == SSL_R_CERTIFICATE_VERIFY_FAILED) {
@@ -57,42 +60,35 @@ static void end_handshake(struct session *session)
     session->handshaking = false;
 }
 
-static void close_session(void *state)
+void rota__session_close(void *state)
 {
     struct session *session = state;
+    /* A server that stalls or hangs up at the sight of a ticket would do so every time. */
+    if (session->handshaking && session->resumable_until)
+        rota__client_tickets_drop(session);
     end_handshake(session);
     SSL_free(session->ssl);
+    rota__settings_release(session->settings);
     rota__filter_free(session->link.loop, session);
 }
 
-static bool set_up_client(struct session *session)
+static int set_up_client(struct session *session)
 {
     SSL *ssl = session->ssl;
-    const struct tls *tls = session->tls;
-    struct in6_addr ip;
-    bool numeric =
-        inet_pton(AF_INET, session->name, &ip) == 1 || inet_pton(AF_INET6, session->name, &ip) == 1;
+    const struct settings *settings = session->settings;
     SSL_set_connect_state(ssl);
-    SSL_set_verify(ssl, tls->insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
-    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    if (tls->alpn_size && SSL_set_alpn_protos(ssl, tls->alpn, tls->alpn_size) != 0)
-        return false;
-    if (!session->name[0])
-        return true;
-    rota__tickets_offer(session);
-    /* An address may not be sent as a server name. */
-    if (numeric)
-        return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), session->name) == 1;
-    return X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), session->name, 0) == 1 &&
-           SSL_set_tlsext_host_name(ssl, session->name) == 1;
+    SSL_set_verify(ssl, settings->options.insecure ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
+    if (settings->alpn_size && SSL_set_alpn_protos(ssl, settings->alpn, settings->alpn_size) != 0)
+        return -ENOMEM;
+    return session->name[0] ? rota__peer_name_require(ssl, session->name) : 0;
 }
 
-static bool set_up(struct session *session)
+static int set_up(struct session *session)
 {
-    SSL *ssl = session->ssl = SSL_new(session->tls->contexts[0]);
+    SSL *ssl = session->ssl = SSL_new(session->settings->context);
     BIO *bio = ssl ? BIO_new(session->tls->bio_method) : NULL;
     if (!bio)
-        return false;
+        return -ENOMEM;
     BIO_set_data(bio, session);
     BIO_set_init(bio, 1);
     SSL_set_bio(ssl, bio, bio);
@@ -100,41 +96,51 @@ static bool set_up(struct session *session)
     SSL_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
     SSL_clear_mode(ssl, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ASYNC);
     SSL_set_mode(ssl, SSL_MODE_AUTO_RETRY | SSL_MODE_RELEASE_BUFFERS);
-    if (!session->tls->is_server)
+    if (!session->settings->is_server)
         return set_up_client(session);
+    rota__certificates_choose_by_name(ssl, session->settings);
     SSL_set_accept_state(ssl);
-    return true;
+    return 0;
 }
 
-static int open_session(rota_filter *filter, struct filter_link link, const char *host,
-                        void **state)
+/* The name is left empty for a server, and for a client that needs none. */
+static int find_peer_name(const struct settings *settings, const char *host, char name[MAX_NAME])
 {
-    struct tls *tls = CONTAINER_OF(filter, struct tls, base);
-    const char *name = tls->server_name[0] || tls->is_server || !host ? tls->server_name : host;
-    size_t length = strlen(name);
-    length -= length > 0 && name[length - 1] == '.'; /* certificates leave the root out */
-    if (length == 0 && !tls->is_server && !tls->insecure)
-        return -EDESTADDRREQ;
+    memcpy(name, settings->server_name, MAX_NAME);
+    if (name[0] || settings->is_server)
+        return 0;
+    if (!host)
+        return settings->options.insecure ? 0 : -EDESTADDRREQ;
+    return rota__peer_name_parse(host, name);
+}
 
-    struct session *session = rota__filter_alloc(link.loop, sizeof *session + length + 1);
-    if (!session)
-        return -ENOMEM;
-    *session = (struct session){.tls = tls, .link = link, .handshaking = true};
-    memcpy(session->name, name, length);
-    session->name[length] = '\0';
-    int error = ++tls->handshakes > tls->max_handshakes ? -EBUSY : set_up(session) ? 0 : -ENOMEM;
+int rota__session_open(struct tls *tls, struct settings *settings, struct filter_link link,
+                       const char *host, void **state)
+{
+    char name[MAX_NAME];
+    int error = find_peer_name(settings, host, name);
+    size_t size = error ? 0 : strlen(name) + 1;
+    struct session *session = error ? NULL : rota__filter_alloc(link.loop, sizeof *session + size);
+    if (!session) {
+        rota__settings_release(settings);
+        return error ? error : -ENOMEM;
+    }
+    *session =
+        (struct session){.tls = tls, .settings = settings, .link = link, .handshaking = true};
+    memcpy(session->name, name, size);
+    size_t most = OR_DEFAULT(settings->options.max_handshakes, DEFAULT_MAX_HANDSHAKES);
+    error = ++tls->handshakes > most ? -EBUSY : set_up(session);
     if (error) {
         ERR_clear_error();
-        close_session(session);
+        rota__session_close(session);
     } else {
         *state = session;
     }
     return error;
 }
 
-static int shake_hands(void *state)
+static int shake_hands(struct session *session)
 {
-    struct session *session = state;
     forget_errors();
     int result = SSL_do_handshake(session->ssl);
     if (result != 1)
@@ -147,6 +153,14 @@ static int shake_hands(void *state)
     end_handshake(session);
     rota__filter_ready(session->link);
     return 0;
+}
+
+int rota__session_start(void *state)
+{
+    struct session *session = state;
+    if (session->name[0])
+        rota__client_tickets_offer(session);
+    return shake_hands(session);
 }
 
 /* Fills `plain` as far as the input allows. Returns OpenSSL's reason for stopping. */
@@ -186,7 +200,7 @@ static int deliver_records(struct session *session)
     return 0;
 }
 
-static int receive(void *state, const char *data, size_t size)
+int rota__session_receive(void *state, const char *data, size_t size)
 {
     struct session *session = state;
     if (size == 0) {
@@ -203,30 +217,29 @@ static int receive(void *state, const char *data, size_t size)
     return error;
 }
 
-static int send_records(void *state, const char *data, size_t size)
+/* The new key takes over with the next write. TLS 1.2 has no way to change one. */
+static void count_records(struct session *session, size_t size)
+{
+    session->records_sent += size / SSL3_RT_MAX_PLAIN_LENGTH + 1;
+    if (session->records_sent >= RECORDS_PER_KEY && SSL_version(session->ssl) >= TLS1_3_VERSION &&
+        SSL_key_update(session->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+        session->records_sent = 0;
+}
+
+int rota__session_send(void *state, const char *data, size_t size)
 {
     struct session *session = state;
     size_t written;
     if (session->mid_message)
         return -EAGAIN;
+    count_records(session, size);
     return SSL_write_ex(session->ssl, data, size, &written) ? 0 : failure(session);
 }
 
-static int say_goodbye(void *state)
+int rota__session_shutdown(void *state)
 {
     struct session *session = state;
     if (session->mid_message)
         return -EAGAIN;
     return SSL_shutdown(session->ssl) < 0 ? failure(session) : 0;
 }
-
-const struct filter_calls rota__tls_calls = {
-    .retain = rota__tls_retain,
-    .release = rota_tls_free,
-    .open = open_session,
-    .start = shake_hands,
-    .receive = receive,
-    .send = send_records,
-    .shutdown = say_goodbye,
-    .close = close_session,
-};

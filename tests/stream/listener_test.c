@@ -147,7 +147,7 @@ START_TEST(bad_requests_are_refused_without_a_callback)
     options.stream.idle_timeout = rota_ms(-1);
     ck_assert_int_eq(rota_listen(loop, "127.0.0.1:0", &options, NULL, NULL), -EINVAL);
     options = counting();
-    options.reserved[7] = 1;
+    options.reserved[4] = 1;
     ck_assert_int_eq(rota_listen(loop, "127.0.0.1:0", &options, NULL, NULL), -ENOTSUP);
     ck_ok(rota_loop_run(loop));
     ck_assert_int_eq(listener_closes + errors, 0);

@@ -54,6 +54,23 @@ static void on_close(rota_stream stream, int status, size_t unsent, void *arg)
     copy_text(side->cause, sizeof side->cause, rota_tls_error(stream));
 }
 
+static void on_handshake_error(rota_loop *unused, const rota_address *peer, int error,
+                               const char *reason, void *arg)
+{
+    (void)unused;
+    struct side *side = arg;
+    side->closed = side->refused = true;
+    side->status = error;
+    side->peer_port = rota_address_port(peer);
+    copy_text(side->cause, sizeof side->cause, reason);
+}
+
+rota_listener_options serving_options(rota_filter *filter)
+{
+    return (rota_listener_options){.stream = side_options(filter),
+                                   .on_handshake_error = on_handshake_error};
+}
+
 rota_stream_options side_options(rota_filter *filter)
 {
     return (rota_stream_options){on_open, on_data, on_end, on_drain, on_close, .filter = filter};
@@ -63,7 +80,7 @@ const struct certificate *authority(void)
 {
     static const struct certificate *made;
     if (!made)
-        made = new_certificate(NULL, NULL, 0);
+        made = issue_certificate((struct certificate_request){.days_left = 365});
     return made;
 }
 
@@ -96,7 +113,7 @@ rota_filter *new_server_filter(rota_tls_options options)
 rota_address_text serve(rota_filter *filter)
 {
     rota_listener listener;
-    rota_listener_options options = {.stream = side_options(filter)};
+    rota_listener_options options = serving_options(filter);
     ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &server, &listener));
     rota_tls_free(filter);
     return address_of(listener);

@@ -10,6 +10,8 @@
 struct side {
     rota_stream stream;
     bool opened, ended, closed, resumed;
+    bool refused; /* by its listener's on_handshake_error, which also counts as closing */
+    int peer_port;
     int drains;
     int status;
     size_t unsent;
@@ -22,6 +24,7 @@ extern struct side client, server;
 
 /* Callbacks that record into the `struct side` that is their arg. */
 rota_stream_options side_options(rota_filter *filter);
+rota_listener_options serving_options(rota_filter *filter);
 
 /* An authority that nothing trusts unless told to, and a certificate from it for the loopback
  * address and a.test. */

@@ -47,9 +47,8 @@ static void shut_down(rota_loop *loop, struct group *group, int status)
     if (group->shutting)
         return;
     group->shutting = true;
-    rota__group_close_ports(group);
-    for (unsigned i = 0; i < group->size; i++)
-        rota_worker_shutdown(group->members[i].worker);
+    rota__group_close_ports(loop, group, !loop->freeing);
+    rota__group_tell_members(group);
     int64_t timeout = OR_DEFAULT(group->options.shutdown_timeout.ns, DEFAULT_SHUTDOWN_TIMEOUT);
     rota__alarm_set(group->deadline, time_after(loop_now(loop), timeout));
 }
@@ -58,6 +57,7 @@ static void cut_short(rota_loop *loop, struct group *group, int status)
 {
     for (unsigned i = 0; i < group->size; i++)
         rota_worker_abort(group->members[i].worker);
+    rota__group_close_ports(loop, group, false);
     shut_down(loop, group, status);
     rota__handle_close(loop, &group->handle);
 }
@@ -94,7 +94,9 @@ static void finish_group(rota_loop *loop, struct handle *handle)
 {
     struct group *group = (struct group *)handle;
     rota_timer_cancel(group->deadline);
-    rota__group_free_ports(loop, group);
+    ASSERT(!group->ports.first);
+    for (unsigned i = 0; i < group->size; i++)
+        rota__group_forget_ports(&group->members[i]);
     rota__memory_free(&loop->memory, group->members);
     if (group->launch == LAUNCH_DONE)
         CALL_BACK(loop, "group close", group->options.on_close, loop, group->status, group->arg);

@@ -14,7 +14,7 @@ struct member {
     rota_worker self;
     void *arg;
     bool started;
-    struct fifo listening; /* its member_ports at which it accepts for itself */
+    struct fifo listening; /* the ports at which it accepts for itself */
 };
 
 /* Each member and port holds the handle, so whatever their threads read here outlasts them. */
@@ -26,6 +26,7 @@ struct group {
     unsigned size;
     unsigned running;
     struct fifo ports;
+    unsigned acceptors; /* the parent's listeners that may yet hand a connection off */
     rota_timer deadline;
     atomic_int launch;
     bool shutting;
@@ -42,9 +43,12 @@ void rota__group_take_reply(rota_worker worker, void *message, void *member);
 void rota__group_drop_message(void *message, void *member);
 /* On the member's thread. */
 void rota__group_leave_ports(struct member *member);
-/* On the parent's. Ports are freed only once every member has ended. */
-void rota__group_close_ports(struct group *group);
-void rota__group_free_ports(rota_loop *loop, struct group *group);
+/* The rest are on the parent's. This is for a member whose thread has ended. */
+void rota__group_forget_ports(struct member *member);
+/* `gracefully` serves the clients that have connected. */
+void rota__group_close_ports(rota_loop *loop, struct group *group, bool gracefully);
+/* Shuts the members down, if the group is shutting down and has no more connections for them. */
+void rota__group_tell_members(struct group *group);
 
 static inline struct group *group_find(rota_group handle)
 {

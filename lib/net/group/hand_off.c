@@ -3,6 +3,7 @@
 #include "core/callback.h"
 #include "net/group/port.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 static size_t connection_limit(const struct port *port)
@@ -12,25 +13,23 @@ static size_t connection_limit(const struct port *port)
 
 /* On a member's thread. */
 
-/* `error` is 0 unless the connection never became a stream. */
+static const struct origin_calls origin_calls;
+
+/* `error` is 0 unless the connection never became a stream. The caller has its own reference. */
 static void forget_connection(struct member_port *member_port, int error)
 {
-    bool was_full = member_port->connections-- == connection_limit(member_port->port);
-    if (was_full || error) {
-        struct port_message reply = {member_port, -1, error};
-        rota__port_message_send(member_port->member->self, rota__port_message_new(reply));
-    }
+    struct port *port = member_port->port;
+    bool was_full = member_port->connections-- == connection_limit(port);
+    if (was_full || error)
+        rota__port_send(member_port->member->self,
+                        (struct port_message){PORT_REPORT, port, -1, error});
+    port->references--;
 }
 
-static void stream_gone(rota_loop *loop, uint64_t member_port)
+/* NULL if that failed. */
+static struct stream *make_stream(rota_loop *loop, struct member_port *member_port, int fd)
 {
-    (void)loop;
-    forget_connection((struct member_port *)(uintptr_t)member_port, 0);
-}
-
-void rota__hand_off_admit(rota_loop *loop, struct member_port *member_port, int fd)
-{
-    struct stream_origin origin = {stream_gone, (uintptr_t)member_port};
+    struct stream_origin origin = {&origin_calls, (uintptr_t)member_port};
     struct stream_config *config;
     struct stream *stream = NULL;
     int error = rota__stream_config(loop, &member_port->port->options.stream, origin, &config);
@@ -43,7 +42,54 @@ void rota__hand_off_admit(rota_loop *loop, struct member_port *member_port, int 
     if (error)
         forget_connection(member_port, error);
     else
-        rota__stream_run_due(loop, stream);
+        member_port->streams++;
+    return error ? NULL : stream;
+}
+
+/* A message's reference passes to its connection. The caller has one of its own. */
+static void admit_waiting(rota_loop *loop, struct member_port *member_port, bool may_call_back)
+{
+    while (member_port->waiting.first &&
+           member_port->streams < connection_limit(member_port->port)) {
+        struct port_message *message =
+            CONTAINER_OF(fifo_take_first(&member_port->waiting), struct port_message, node);
+        int fd = message->fd;
+        free(message);
+        struct stream *stream = make_stream(loop, member_port, fd);
+        if (stream && may_call_back)
+            rota__stream_run_due(loop, stream);
+        else if (stream)
+            rota__handle_defer(loop, &stream->handle);
+    }
+}
+
+static void report_handshake(rota_loop *loop, uint64_t id, const struct failed_open *failure)
+{
+    const struct member_port *member_port = (struct member_port *)(uintptr_t)id;
+    CALL_BACK(loop, "handshake error", member_port->port->options.on_handshake_error, loop,
+              &failure->peer, failure->error, failure->reason, member_port->member->arg);
+}
+
+static void stream_gone(rota_loop *loop, uint64_t id)
+{
+    struct member_port *member_port = (struct member_port *)(uintptr_t)id;
+    struct port *port = member_port->port;
+    port->references++;
+    member_port->streams--;
+    forget_connection(member_port, 0);
+    admit_waiting(loop, member_port, false);
+    rota__port_release(port);
+}
+
+static const struct origin_calls origin_calls = {report_handshake, stream_gone};
+
+void rota__hand_off_admit(rota_loop *loop, struct member *member, struct port_message *message)
+{
+    struct port *port = message->port;
+    port->references++;
+    fifo_append(&port->members[member->index].waiting, &message->node);
+    admit_waiting(loop, &port->members[member->index], true);
+    rota__port_release(port);
 }
 
 /* On the parent's thread. */
@@ -61,11 +107,12 @@ static struct member_port *least_loaded(struct port *port)
     return best;
 }
 
-/* Reports an error as any listener does, and accepts only while some loop has room. */
+/* Reports an error as any listener does, and accepts only while some loop has room. Once the port
+ * is closing, its backlog is dealt out all the same, and waits with the loops. */
 static void update_acceptor(struct port *port, int error)
 {
-    rota_loop *loop = port->acceptor.loop;
-    struct listener *acceptor = listener_find(port->acceptor);
+    rota_loop *loop = port->listener.loop;
+    struct listener *acceptor = listener_find(port->listener);
     if (!acceptor)
         return;
     bool full = least_loaded(port)->connections >= connection_limit(port);
@@ -82,25 +129,30 @@ static void hand_off(rota_loop *loop, struct listener_hook *hook, int fd)
     struct member_port *chosen = least_loaded(port);
     port->next_member = (chosen->member->index + 1) % port->group->size;
     chosen->connections++;
-    struct port_message *message = rota__port_message_new((struct port_message){chosen, fd});
-    int error = rota__port_message_send(chosen->member->worker, message);
+    int error =
+        rota__port_send(chosen->member->worker, (struct port_message){PORT_SERVE, port, fd});
     if (error)
         chosen->connections--;
     update_acceptor(port, error);
 }
 
-void rota__group_take_reply(rota_worker worker, void *message, void *member)
+void rota__group_take_reply(rota_worker worker, void *reply, void *member)
 {
     (void)worker;
-    (void)member;
-    struct port_message reply = rota__port_message_open(message);
-    update_acceptor(reply.member_port->port, reply.error);
+    const struct port_message *message = reply;
+    update_acceptor(message->port, message->error);
+    rota__group_drop_message(reply, member);
 }
 
 static void acceptor_closed(rota_loop *loop, struct listener_hook *hook, int status)
 {
     (void)status;
-    rota__handle_release(loop, &CONTAINER_OF(hook, struct port, hook)->group->handle);
+    struct port *port = CONTAINER_OF(hook, struct port, hook);
+    struct group *group = port->group;
+    rota__port_release(port);
+    group->acceptors--;
+    rota__group_tell_members(group);
+    rota__handle_release(loop, &group->handle);
 }
 
 rota_listener_options rota__hand_off_options(const struct port *port)
@@ -113,7 +165,10 @@ rota_listener_options rota__hand_off_options(const struct port *port)
 void rota__hand_off_start(rota_loop *loop, struct port *port)
 {
     port->hook = (struct listener_hook){hand_off, acceptor_closed};
+    port->references++;
+    port->group->acceptors++;
     handle_hold(&port->group->handle);
-    rota_listener_unref(port->acceptor);
-    rota__listener_attach(loop, listener_find(port->acceptor), &port->hook);
+    rota_listener_address(port->listener, &port->address);
+    rota_listener_unref(port->listener);
+    rota__listener_attach(loop, listener_find(port->listener), &port->hook);
 }

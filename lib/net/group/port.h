@@ -1,55 +1,77 @@
-/* How a group's loops share a port. Where the kernel spreads connections over sockets, each loop
- * listens on one of its own. Elsewhere the parent accepts, and hands each connection to the loop
- * that has the fewest. */
+/* How a group's loops share an address. Where the kernel spreads connections over sockets, each
+ * loop accepts from one of its own. Elsewhere the parent accepts, and hands each connection to the
+ * loop that has the fewest. Either way, a port is one listening socket. */
 #ifndef ROTA_NET_GROUP_PORT_H
 #define ROTA_NET_GROUP_PORT_H
 
 #include "net/group/group.h"
 #include "net/listener/listener.h"
 
-/* One member's part in one port. */
+/* One member's part in a port whose connections are handed off. */
 struct member_port {
     struct port *port;
     struct member *member;
-    struct port_message *socket; /* its listening socket, until every member has one */
-    rota_listener listener;      /* on the member's loop */
-    struct fifo_node node;       /* in the member's list, once it listens */
-    atomic_size_t connections;   /* that were handed to it and are still open */
+    atomic_size_t connections; /* that were handed to it and are not yet gone */
+    /* Its thread's. */
+    size_t streams;
+    struct fifo waiting; /* messages with connections that it has no room for yet */
 };
 
+/* It is freed on whichever thread lets go of it last, so it comes from malloc. References are held
+ * by the two lists, the acceptor, each message, and each connection that was handed off. */
 struct port {
-    struct fifo_node node;
+    atomic_size_t references;
     struct group *group;
     rota_listener_options options;
-    rota_listener acceptor; /* the parent's, if it hands connections off */
+    rota_address address;
+    bool adopted;
+    atomic_bool shared;
+    struct fifo_node node; /* in the group's list, while it is open */
+    /* On the parent's loop if it hands connections off, and else on that of `member`. */
+    rota_listener listener;
+
+    /* If one member accepts from it. */
+    struct member *member;
+    struct fifo_node member_node;
+    int fd; /* the parent's copy, which stays good whatever becomes of the member */
+
+    /* If the parent does. */
     struct listener_hook hook;
     unsigned next_member;
     struct member_port members[];
 };
 
-/* To a member, a listening socket or a connection. From a member, word that it has room again, or
- * that it could not take a connection. It changes threads, so it comes from malloc. */
+enum port_request {
+    PORT_LISTEN, /* to a member, on `fd` */
+    PORT_CLOSE,
+    PORT_SERVE,  /* the connection `fd` */
+    PORT_REPORT, /* to the parent: the member has room again, or has met `error` */
+};
+
+/* It changes threads, so it comes from malloc. */
 struct port_message {
-    struct member_port *member_port;
+    enum port_request request;
+    struct port *port;
     int fd; /* or -1 */
     int error;
+    struct fifo_node node;
 };
 
 /* port_message.c */
 
-/* Returns NULL, having closed the descriptor, when out of memory. */
-struct port_message *rota__port_message_new(struct port_message contents);
-/* Frees the message. */
-struct port_message rota__port_message_open(struct port_message *message);
-/* Consumes the message, which may be NULL for want of memory. */
-int rota__port_message_send(rota_worker to, struct port_message *message);
+/* NULL when out of memory. The group's list has the one reference. */
+struct port *rota__port_new(struct group *group, const rota_listener_options *options,
+                            bool hands_off);
+void rota__port_release(struct port *port);
+/* Takes the descriptor, and closes it on failure. */
+int rota__port_send(rota_worker to, struct port_message contents);
 
 /* hand_off.c */
 
-/* With these, the port's acceptor takes no connection before rota__hand_off_start(). */
+/* With these, the port's listener takes no connection before rota__hand_off_start(). */
 rota_listener_options rota__hand_off_options(const struct port *port);
 void rota__hand_off_start(rota_loop *loop, struct port *port);
-/* On a member's thread. */
-void rota__hand_off_admit(rota_loop *loop, struct member_port *member_port, int fd);
+/* On a member's thread. Consumes the message. */
+void rota__hand_off_admit(rota_loop *loop, struct member *member, struct port_message *message);
 
 #endif

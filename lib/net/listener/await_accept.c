@@ -70,7 +70,11 @@ static int attach_acceptor(rota_loop *loop, struct listener *listener)
 rota_promise rota_accept(rota_listener handle)
 {
     rota_loop *loop = handle.loop;
-    struct listener *listener = listener_find(handle);
+    /* Through a shutdown, an accepting loop goes on to serve the clients that had connected. */
+    struct listener *listener = listener_find_any(handle);
+    if (listener && listener->stage != LISTENER_OPEN &&
+        !(listener->stage == LISTENER_DRAINING && listener->hook))
+        listener = NULL;
     int error = listener ? attach_acceptor(loop, listener) : stale_error(loop);
     if (error)
         return rota__rejected(loop, error);

@@ -11,12 +11,24 @@ enum { DEFAULT_MAX_CONNECTIONS = 1 << 20 };
 struct listener_hook {
     /* `fd` is the hook's now. This runs where a callback would, and a drain follows. */
     void (*accepted)(rota_loop *loop, struct listener_hook *hook, int fd);
-    /* The listener has closed its socket, and has let go of the hook. */
+    /* The listener has no more connections to give, and has let go of the hook. */
     void (*closed)(rota_loop *loop, struct listener_hook *hook, int status);
 };
 
-/* From the call until its last stream has gone, a shutdown holds the closed handle. */
-enum shutdown_stage { SHUTDOWN_NONE, SHUTDOWN_ASKED, SHUTDOWN_WAITING };
+/* It only moves forward. After the first, the program's handle is stale. */
+enum listener_stage {
+    LISTENER_OPEN,
+    LISTENER_RETIRING, /* it has been asked to, and starts in the pending phase */
+    LISTENER_DRAINING, /* it serves the clients that had connected, and may wait for its streams */
+    LISTENER_CLOSED,
+};
+
+/* Who else may have the socket. */
+enum socket_sharing {
+    SOCKET_PRIVATE,
+    SOCKET_LENT,   /* the program has had the descriptor, perhaps only for its options */
+    SOCKET_SHARED, /* whoever has a copy will serve the backlog */
+};
 
 struct listener {
     struct handle handle;
@@ -24,17 +36,20 @@ struct listener {
     struct stream_config *config;
     struct listener_hook *hook;
     void (*on_error)(rota_listener listener, int error, void *arg);
+    rota_handshake_error_fn *on_handshake_error;
     rota_status_fn *on_close;
     void *arg;
     int status;
     size_t connections;
     size_t max_connections;
-    struct queue waiting; /* descriptors that arrived while it could not admit them, as args */
+    struct queue waiting; /* descriptors that it has accepted and cannot yet admit, as args */
     rota_timer retry;
     int64_t shutdown_ends;
-    rota_timer shutdown_deadline;
-    enum shutdown_stage shutdown;
-    bool backing_off;
+    rota_timer shutdown_deadline; /* set by a shutdown, which also tells and awaits its streams */
+    enum listener_stage stage;
+    enum socket_sharing sharing;
+    bool reuse_port;
+    bool backing_off;        /* until `retry` rings */
     bool held;               /* by its hook */
     bool has_old_backlog;    /* connections from before it was adopted may still be queued */
     struct socket_file file; /* that it made, and removes */
@@ -42,31 +57,77 @@ struct listener {
 
 extern HIDDEN struct kind rota__listener_kind;
 
+/* listener.c */
+
 /* Checks the loop, and the options other than the streams'. */
 int rota__listener_check(const rota_loop *loop, const rota_listener_options *options);
-/* Makes a listener that owns `fd` on success. Unless it is `shared`, `fd` is non-blocking and has
- * no copy. */
-int rota__listener_new(rota_loop *loop, int fd, bool shared, const rota_listener_options *options,
+/* Makes a listener that owns `fd` on success. Unless it is `adopted`, `fd` is non-blocking and is
+ * rota's alone. */
+int rota__listener_new(rota_loop *loop, int fd, bool adopted, const rota_listener_options *options,
                        void *arg, struct listener **listener);
 /* -EBUSY if it has one. A listener with no stream callbacks accepts nothing until then. */
 int rota__listener_attach(rota_loop *loop, struct listener *listener, struct listener_hook *hook);
-/* Runs on_error, and stops accepting for a moment. */
-void rota__listener_report(rota_loop *loop, struct listener *listener, int error);
 /* While held, it leaves connections waiting. */
 void rota__listener_hold(rota_loop *loop, struct listener *listener, bool hold);
+/* From now on the backlog and the socket's file are left for whoever has a copy. */
+void rota__listener_share(struct listener *listener);
+
+/* admit.c */
+
+extern HIDDEN const struct origin_calls rota__listener_origin;
+/* The `complete` function of its accept, and the function of its `retry`. */
+void rota__listener_accepted(rota_loop *loop, const struct completion *completion);
+void rota__listener_retry(rota_loop *loop, void *listener);
+/* Starts or stops accepting, as its state now asks. */
+void rota__listener_update(rota_loop *loop, struct listener *listener);
+/* Admits the connections that are waiting, as far as there is room. */
+void rota__listener_admit_waiting(rota_loop *loop, struct listener *listener);
+void rota__listener_drop_waiting(struct listener *listener);
+/* Moves the kernel's backlog to those that are waiting. Returns 0 once none is left. */
+int rota__listener_take_backlog(rota_loop *loop, struct listener *listener);
+/* Runs on_error, and stops accepting for a moment. */
+void rota__listener_report(rota_loop *loop, struct listener *listener, int error);
 /* Makes a connection into an accepted stream with the listener's options, or closes it. Follow with
  * rota__stream_run_due() or rota__handle_defer(). */
 int rota__listener_admit(rota_loop *loop, struct listener *listener, int fd,
                          struct stream **stream);
+
+/* retire.c */
+
+/* Stops listening, serves the clients that have connected, and then closes. */
+void rota__listener_retire(rota_loop *loop, struct listener *listener);
+void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener);
+/* Closes it at once, at any stage. */
+void rota__listener_close(rota_loop *loop, struct listener *listener, int status);
+/* For a loop that is being freed. */
+void rota__listener_abort(rota_loop *loop, struct handle *handle);
+/* Closes its socket, drops what is waiting, and lets go of its hook. */
+void rota__listener_stop_serving(rota_loop *loop, struct listener *listener);
 
 static inline struct listener *listener_find(rota_listener handle)
 {
     return handle_find(handle.loop, &rota__listener_kind, handle.id);
 }
 
+/* Finds a listener whose handle is stale too, until it is freed. */
+static inline struct listener *listener_find_any(rota_listener handle)
+{
+    return (struct listener *)handle_find_any(handle.loop, &rota__listener_kind, handle.id);
+}
+
 static inline rota_listener listener_handle(rota_loop *loop, const struct listener *listener)
 {
     return (rota_listener){loop, handle_id(&listener->handle)};
+}
+
+/* Whether anything would become of a connection that it accepted. */
+static inline bool listener_has_taker(const struct listener *listener)
+{
+    const rota_stream_options *options = &listener->config->options;
+    if (listener->hook)
+        return !listener->held;
+    return options->on_open || options->on_open_async || options->on_data || options->on_end ||
+           options->on_close;
 }
 
 #endif

@@ -2,10 +2,13 @@
 
 #include "base/options.h"
 #include "net/address.h"
+#include "os/descriptor.h"
 #include "os/system.h"
 
 #include <limits.h>
 #include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,7 +25,8 @@ static bool is_abandoned(const rota_address *address)
     struct stat status;
     if (lstat(path_of(address), &status) < 0 || !S_ISSOCK(status.st_mode))
         return false;
-    int probe = rota__socket(AF_UNIX, SOCK_STREAM);
+    /* A live server refuses a probe of the wrong type with another error, and never sees it. */
+    int probe = rota__socket(AF_UNIX, SOCK_DGRAM);
     if (probe < 0)
         return false;
     int error = checked(connect(probe, address_raw(address), address->length));
@@ -30,7 +34,8 @@ static bool is_abandoned(const rota_address *address)
     return error == -ECONNREFUSED;
 }
 
-static int bind_socket(int fd, const rota_address *address, bool share_port)
+static int configure(int fd, const rota_address *address, const rota_listener_options *options,
+                     void *arg, bool share_port)
 {
     int error = 0;
     if (address->storage.ss_family != AF_UNIX) {
@@ -39,8 +44,12 @@ static int bind_socket(int fd, const rota_address *address, bool share_port)
         rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
         error = share_port ? rota__share_port(fd) : 0;
     }
-    if (error >= 0)
-        error = checked(bind(fd, address_raw(address), address->length));
+    return error < 0 ? error : rota__configure_socket(options->configure_socket, fd, arg);
+}
+
+static int bind_socket(int fd, const rota_address *address)
+{
+    int error = checked(bind(fd, address_raw(address), address->length));
     if (error == -EADDRINUSE && path_of(address) && is_abandoned(address)) {
         unlink(path_of(address));
         error = checked(bind(fd, address_raw(address), address->length));
@@ -48,12 +57,18 @@ static int bind_socket(int fd, const rota_address *address, bool share_port)
     return error;
 }
 
-int rota__bound_socket(rota_address *address, const rota_listener_options *options, bool share_port)
+int rota__bound_socket(rota_address *address, const rota_listener_options *options, void *arg,
+                       bool share_port)
 {
+    /* Without a file, nothing would keep others out. */
+    if (options->file_mode && !path_of(address))
+        return -EINVAL;
     int fd = rota__address_socket(address, SOCK_STREAM, options->ipv6_only);
     if (fd < 0)
         return fd;
-    int error = bind_socket(fd, address, share_port);
+    int error = configure(fd, address, options, arg, share_port);
+    if (!error)
+        error = bind_socket(fd, address);
     if (!error)
         error = rota__address_of_socket(fd, false, address);
     if (error)
@@ -61,36 +76,59 @@ int rota__bound_socket(rota_address *address, const rota_listener_options *optio
     return error ? error : fd;
 }
 
-static struct socket_file file_at(const rota_address *address)
+/* Nobody can connect until the socket listens, so the mode is set in time. */
+static int take_file(const char *path, mode_t mode, struct socket_file *file)
 {
     struct stat status;
-    if (!path_of(address) || lstat(path_of(address), &status) < 0)
-        return (struct socket_file){0};
-    return (struct socket_file){status.st_dev, status.st_ino};
+    if (lstat(path, &status) < 0)
+        return -errno;
+    /* A process may be able to use a directory whose name it cannot find. */
+    char *lasting = realpath(path, NULL);
+    *file = (struct socket_file){lasting ? lasting : strdup(path), status.st_dev, status.st_ino};
+    if (!file->path)
+        return -ENOMEM;
+    return mode ? checked(chmod(path, mode)) : 0;
 }
 
-int rota__listening_socket(rota_address *address, const rota_listener_options *options,
+int rota__listening_socket(rota_address *address, const rota_listener_options *options, void *arg,
                            bool share_port, struct socket_file *file)
 {
-    int fd = rota__bound_socket(address, options, share_port);
+    *file = (struct socket_file){0};
+    int fd = rota__bound_socket(address, options, arg, share_port);
     if (fd < 0)
         return fd;
-    *file = file_at(address);
+    int error =
+        path_of(address) ? take_file(path_of(address), (mode_t)options->file_mode, file) : 0;
     /* The kernel cuts a backlog down to its own limit. */
-    int error = checked(listen(fd, OR_DEFAULT(options->backlog, INT_MAX)));
+    if (!error)
+        error = checked(listen(fd, OR_DEFAULT(options->backlog, INT_MAX)));
     if (!error)
         return fd;
-    rota__socket_file_remove(fd, *file);
+    rota__socket_file_remove(file);
     close(fd);
     return error;
 }
 
-void rota__socket_file_remove(int fd, struct socket_file file)
+int rota__listening_socket_claim(int fd)
 {
-    rota_address address;
-    if (!file.inode || rota__address_of_socket(fd, false, &address) != 0)
-        return;
-    struct socket_file present = file_at(&address);
-    if (present.device == file.device && present.inode == file.inode)
-        unlink(path_of(&address));
+    int listening = rota__socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN);
+    /* macOS will not say. */
+    if (listening <= 0 && listening != -ENOPROTOOPT)
+        return listening ? listening : -EINVAL;
+    return rota__descriptor_claim(fd);
+}
+
+void rota__socket_file_remove(struct socket_file *file)
+{
+    struct stat status;
+    if (file->path && lstat(file->path, &status) == 0 && status.st_dev == file->device &&
+        status.st_ino == file->inode)
+        unlink(file->path);
+    rota__socket_file_forget(file);
+}
+
+void rota__socket_file_forget(struct socket_file *file)
+{
+    free(file->path);
+    *file = (struct socket_file){0};
 }

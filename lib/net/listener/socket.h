@@ -6,20 +6,24 @@
 
 #include <sys/types.h>
 
-/* Identifies the file that a socket was bound to. All zero if it made none. */
+/* The file that a socket was bound to. All zero if it made none. */
 struct socket_file {
+    char *path; /* absolute, since the program may change directory; from malloc */
     dev_t device;
     ino_t inode;
 };
 
-/* Returns a socket that is bound, and stores the address that it took. With `share_port` it does
- * what the reuse_port option does. */
-int rota__bound_socket(rota_address *address, const rota_listener_options *options,
+/* Returns a socket that is bound, and stores the address that it took. `arg` is for the options'
+ * configure_socket. With `share_port` it does what the reuse_port option does. */
+int rota__bound_socket(rota_address *address, const rota_listener_options *options, void *arg,
                        bool share_port);
 /* The same for one that is listening too. */
-int rota__listening_socket(rota_address *address, const rota_listener_options *options,
+int rota__listening_socket(rota_address *address, const rota_listener_options *options, void *arg,
                            bool share_port, struct socket_file *file);
-/* Removes the socket's file, if that is still the same one. */
-void rota__socket_file_remove(int fd, struct socket_file file);
+/* Checks that a socket from elsewhere is listening, and claims it. */
+int rota__listening_socket_claim(int fd);
+/* Removes the file, if that is still the same one, and forgets it. */
+void rota__socket_file_remove(struct socket_file *file);
+void rota__socket_file_forget(struct socket_file *file);
 
 #endif

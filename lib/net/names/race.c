@@ -14,6 +14,7 @@
 struct race {
     struct stream_hook hook;
     struct stream *stream;
+    rota_address local;
     uint64_t lookup;
     rota_timer alarm;
     int64_t next_dial; /* not before this */
@@ -81,7 +82,7 @@ static void advance(rota_loop *loop, void *arg)
     int64_t now = loop_now(loop);
     for (rota_address *address; now >= race->next_dial && (address = take_address(race, lookup));) {
         race->begun = true;
-        int error = rota__dial(loop, race->stream, address, dial_ended);
+        int error = rota__dial(loop, race->stream, address, &race->local, dial_ended);
         if (error)
             note_error(race, error);
         else
@@ -118,12 +119,13 @@ static void answered(rota_loop *loop, struct lookup *lookup)
     advance(loop, race);
 }
 
-int rota__race_start(rota_loop *loop, struct stream *stream, const struct host_and_port *name)
+int rota__race_start(rota_loop *loop, struct stream *stream, const struct host_and_port *name,
+                     const rota_address *local)
 {
     struct race *race = loop_alloc(loop, sizeof *race);
     if (!race)
         return -ENOMEM;
-    *race = (struct race){.hook.calls = &race_calls, .stream = stream};
+    *race = (struct race){.hook.calls = &race_calls, .stream = stream, .local = *local};
     int error = rota__alarm_new(loop, advance, race, &race->alarm);
     if (!error)
         error = rota__lookup_each_family(loop, name, answered, race, &race->lookup);

@@ -6,6 +6,7 @@
 #include "stream/stream.h"
 
 /* Opens or fails the stream later. After an error here, nothing is attached to it. */
-int rota__race_start(rota_loop *loop, struct stream *stream, const struct host_and_port *name);
+int rota__race_start(rota_loop *loop, struct stream *stream, const struct host_and_port *name,
+                     const rota_address *local);
 
 #endif

@@ -1,0 +1,165 @@
+/* How a listener ends: at once, or after serving the clients that have already connected. */
+#include "core/callback.h"
+#include "core/timer.h"
+#include "net/listener/listener.h"
+#include "os/descriptor.h"
+#include "os/system.h"
+
+/* Bounds on the wait for TCP handshakes that are under way. */
+#define SHORTEST_GRACE (5 * MILLISECOND)
+#define LONGEST_GRACE SECOND
+enum { ROUND_TRIPS_OF_GRACE = 3 };
+
+static void stop_listening(rota_loop *loop, struct listener *listener, enum listener_stage stage)
+{
+    ASSERT(stage > listener->stage);
+    if (listener->stage == LISTENER_OPEN) {
+        if (!loop_is_forked(loop))
+            rota__socket_file_remove(&listener->file);
+        /* Until it is closed it holds its own handle, which puts off the close phase. */
+        handle_hold(&listener->handle);
+        rota__handle_close(loop, &listener->handle);
+    }
+    listener->stage = stage;
+    rota__operation_stop(loop, &listener->accept, &listener->handle);
+}
+
+void rota__listener_close(rota_loop *loop, struct listener *listener, int status)
+{
+    if (listener->stage == LISTENER_CLOSED)
+        return;
+    listener->status = status;
+    stop_listening(loop, listener, LISTENER_CLOSED);
+    rota_timer_cancel(listener->retry);
+    rota_timer_cancel(listener->shutdown_deadline);
+    rota__handle_release(loop, &listener->handle);
+}
+
+static void close_socket(struct listener *listener)
+{
+    if (listener->accept.fd >= 0)
+        rota__descriptor_close(listener->accept.fd);
+    listener->accept.fd = -1;
+}
+
+void rota__listener_stop_serving(rota_loop *loop, struct listener *listener)
+{
+    struct listener_hook *hook = listener->hook;
+    rota__listener_drop_waiting(listener);
+    close_socket(listener);
+    listener->hook = NULL;
+    if (hook) {
+        hook->closed(loop, hook, listener->status);
+        after_callback(loop);
+    }
+}
+
+/* Linux resets a connection that is still being set up when its socket closes, even if another
+ * shares the port. So new attempts are ignored, to be made again at that other socket, while those
+ * that are under way get time to arrive. */
+static void let_handshakes_finish(rota_loop *loop, struct listener *listener)
+{
+    if (!listener->reuse_port || listener->sharing != SOCKET_PRIVATE ||
+        loop->clock != ROTA_CLOCK_REAL || rota__ignore_new_connections(listener->accept.fd) != 0)
+        return;
+    int64_t round_trip = rota__streams_longest_round_trip(loop, &listener->config->origin);
+    int64_t grace = LARGER(ROUND_TRIPS_OF_GRACE * round_trip, SHORTEST_GRACE);
+    listener->backing_off = true;
+    rota__alarm_set(listener->retry, loop_now(loop) + SMALLER(grace, LONGEST_GRACE));
+}
+
+void rota__listener_retire(rota_loop *loop, struct listener *listener)
+{
+    stop_listening(loop, listener, LISTENER_RETIRING);
+    if (listener->sharing == SOCKET_LENT && rota__socket_has_copy(listener->accept.fd))
+        listener->sharing = SOCKET_SHARED;
+    listener->backing_off = false;
+    let_handshakes_finish(loop, listener);
+    rota__handle_defer(loop, &listener->handle);
+}
+
+static void empty_socket(rota_loop *loop, struct listener *listener)
+{
+    if (listener->accept.fd < 0 || operation_is_active(&listener->accept))
+        return;
+    bool serves_backlog = listener->sharing != SOCKET_SHARED && listener_has_taker(listener);
+    int error = serves_backlog ? rota__listener_take_backlog(loop, listener) : 0;
+    /* Only streams of its own are sure to give descriptors back. */
+    bool is_stuck = error && listener->hook && listener->connections == 0;
+    if (!serves_backlog || !listener->backing_off || is_stuck)
+        close_socket(listener);
+}
+
+void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener)
+{
+    bool is_shutdown = listener->shutdown_deadline.loop != NULL;
+    empty_socket(loop, listener);
+    if (listener->stage == LISTENER_RETIRING) {
+        listener->stage = LISTENER_DRAINING;
+        /* Only now, so that however short the timeout, the streams are told first. */
+        rota__alarm_set(listener->shutdown_deadline, listener->shutdown_ends);
+        if (is_shutdown)
+            rota__streams_dismiss(loop, &listener->config->origin);
+    }
+    rota__listener_admit_waiting(loop, listener);
+    if (!listener_has_taker(listener))
+        rota__listener_drop_waiting(listener);
+    if (listener->accept.fd >= 0 || !queue_is_empty(&listener->waiting))
+        return;
+    rota__listener_stop_serving(loop, listener);
+    if (!is_shutdown || listener->connections == 0)
+        rota__listener_close(loop, listener, listener->status);
+}
+
+/* Serves nobody more. A shutdown still waits for its streams, which are about to close. */
+static void give_up(rota_loop *loop, struct listener *listener)
+{
+    listener->sharing = SOCKET_SHARED; /* the backlog is no longer its business */
+    rota__listener_drop_waiting(listener);
+    rota__handle_defer(loop, &listener->handle);
+}
+
+static void cut_shutdown_short(rota_loop *loop, void *arg)
+{
+    struct listener *listener = arg;
+    if (listener->connections > 0 || !queue_is_empty(&listener->waiting))
+        listener->status = -ETIMEDOUT;
+    rota__streams_time_out(loop, &listener->config->origin);
+    give_up(loop, listener);
+}
+
+void rota__listener_abort(rota_loop *loop, struct handle *handle)
+{
+    struct listener *listener = (struct listener *)handle;
+    if (listener->shutdown_deadline.loop && listener->stage != LISTENER_CLOSED) {
+        listener->status = -ECANCELED;
+        give_up(loop, listener);
+    } else {
+        rota__listener_close(loop, listener, -ECANCELED);
+    }
+}
+
+int rota_listener_close(rota_listener handle)
+{
+    struct listener *listener = listener_find(handle);
+    if (!listener)
+        return stale_error(handle.loop);
+    rota__listener_close(handle.loop, listener, 0);
+    return 0;
+}
+
+int rota_listener_shutdown(rota_listener handle, rota_duration timeout)
+{
+    rota_loop *loop = handle.loop;
+    struct listener *listener = listener_find(handle);
+    if (!listener)
+        return stale_error(loop);
+    if (timeout.ns < 0)
+        return -EINVAL;
+    int error = rota__alarm_new(loop, cut_shutdown_short, listener, &listener->shutdown_deadline);
+    if (error)
+        return error;
+    listener->shutdown_ends = time_after(loop_now(loop), timeout.ns);
+    rota__listener_retire(loop, listener);
+    return 0;
+}

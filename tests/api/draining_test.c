@@ -1,0 +1,419 @@
+/* No client is lost to a restart or a limit, and its fate is the same on every backend. */
+#include "tests/support/core.h"
+#include "tests/support/recorder.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+
+enum { CLIENTS = 10 };
+
+/* A server answers one request with its name, and closes. */
+struct server {
+    char name;
+    atomic_int open, most_open, errors;
+    int closes, status;
+};
+
+static struct server old = {'o'}, successor = {'s'};
+static int clients[CLIENTS];
+
+static void count_open(rota_stream stream, void *arg)
+{
+    (void)stream;
+    struct server *server = arg;
+    int open = ++server->open;
+    if (open > server->most_open)
+        server->most_open = open;
+}
+
+static size_t answer(rota_stream stream, const char *data, size_t size, void *server)
+{
+    (void)data;
+    rota_stream_write(stream, &((struct server *)server)->name, 1);
+    rota_stream_close(stream);
+    return size;
+}
+
+static void hang_up(rota_stream stream, void *arg)
+{
+    (void)arg;
+    rota_stream_close(stream);
+}
+
+static void count_close(rota_stream stream, int status, size_t unsent, void *server)
+{
+    (void)stream, (void)status, (void)unsent;
+    ((struct server *)server)->open--;
+}
+
+static void count_error(rota_listener listener, int error, void *server)
+{
+    (void)listener, (void)error;
+    ((struct server *)server)->errors++;
+}
+
+static void record_close(rota_loop *unused, int status, void *arg)
+{
+    (void)unused;
+    struct server *server = arg;
+    server->closes++;
+    server->status = status;
+}
+
+static rota_listener_options serving(size_t max_connections)
+{
+    return (rota_listener_options){
+        .stream = {count_open, answer, .on_close = count_close, .on_server_shutdown = hang_up},
+        .on_error = count_error,
+        .on_close = record_close,
+        .max_connections = max_connections};
+}
+
+/* The loop does not run meanwhile. */
+static void queue_clients(rota_address_text address, bool with_requests)
+{
+    for (int i = 0; i < CLIENTS; i++) {
+        clients[i] = peer_connect(address.text);
+        if (with_requests)
+            ck_assert_uint_eq(peer_send_some(clients[i], "?", 1), 1);
+    }
+}
+
+/* Returns how many the old server answered. Fails unless one or the other answered each. */
+static int collect_answers(void)
+{
+    int by_old = 0;
+    for (int left = CLIENTS; left > 0;) {
+        for (int i = 0; i < CLIENTS; i++) {
+            char name;
+            if (clients[i] < 0 || !peer_can_read(clients[i]))
+                continue;
+            ck_assert_int_eq(read(clients[i], &name, 1), 1);
+            by_old += name == old.name;
+            close(clients[i]);
+            clients[i] = -1;
+            left--;
+        }
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(1)), 0);
+    }
+    return by_old;
+}
+
+static void expect_old_to_close(void)
+{
+    RUN_UNTIL(old.closes);
+    ck_assert_int_eq(old.status, 0);
+    ck_assert_int_eq(old.open, 0);
+}
+
+START_TEST(a_shutdown_serves_the_backlog_within_its_limit)
+{
+    size_t limit = _i / FAMILY_COUNT ? 2 : 0;
+    rota_listener_options options = serving(limit);
+    rota_listener listener;
+    ck_ok(rota_listen(loop, listening_address(_i % FAMILY_COUNT).text, &options, &old, &listener));
+    queue_clients(address_of(listener), true);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    ck_assert_int_eq(old.most_open, limit ? 2 : CLIENTS);
+}
+END_TEST
+
+START_TEST(so_it_does_beside_a_successor_that_shares_the_port)
+{
+    rota_listener_options options = serving(0);
+    options.reuse_port = true;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    rota_address_text address = address_of(listener);
+    queue_clients(address, true);
+    ck_ok(rota_listen(loop, address.text, &options, &successor, NULL));
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    queue_clients(address, true);
+    ck_assert_int_eq(collect_answers(), 0);
+}
+END_TEST
+
+static rota_value accept_all(rota_loop *unused, void *listener)
+{
+    (void)unused;
+    rota_value client;
+    int64_t result;
+    while ((result = rota_await(rota_accept(*(rota_listener *)listener), &client)) == 0)
+        continue;
+    note(result == -ECANCELED ? "cancelled" : "failed");
+    return rota_result(0);
+}
+
+START_TEST(an_accepting_loop_is_given_the_backlog_before_it_is_cancelled)
+{
+    rota_listener_options options = serving(_i ? 2 : 0);
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    ck_ok(rota_async_start(loop, accept_all, &listener));
+    settle();
+    queue_clients(address_of(listener), true);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    ck_assert_str_eq(notes(), "cancelled");
+}
+END_TEST
+
+START_TEST(a_backlog_that_finds_no_room_in_time_is_dropped)
+{
+    rota_listener_options options = serving(1);
+    options.stream.on_server_shutdown = NULL;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    queue_clients(address_of(listener), false);
+    ck_ok(rota_listener_shutdown(listener, rota_ms(20)));
+    ck_ok(rota_loop_run(loop));
+    ck_assert_int_eq(old.status, -ETIMEDOUT);
+    for (int i = 0; i < CLIENTS; i++) {
+        peer_drain(clients[i], NULL);
+        close(clients[i]);
+    }
+}
+END_TEST
+
+enum { ADOPTED, SHARED, COPIED, WAYS_TO_SHARE };
+
+START_TEST(the_backlog_of_a_shared_socket_is_left_for_the_successor)
+{
+    int family = _i % FAMILY_COUNT, way = _i / FAMILY_COUNT, copy;
+    if (way == COPIED && family == OVER_UNIX)
+        family = OVER_IPV4; /* only rota_listener_share() spares the file */
+    rota_listener_options options = serving(2);
+    options.stream.on_server_shutdown = NULL;
+    rota_listener listener;
+    rota_address_text address = listening_address(family);
+    if (way == ADOPTED) {
+        copy = peer_listen(family, &address);
+        ck_ok(rota_listener_adopt(loop, dup(copy), &options, &old, &listener));
+    } else {
+        ck_ok(rota_listen(loop, address.text, &options, &old, &listener));
+        copy = dup((way == SHARED ? rota_listener_share : rota_listener_fd)(listener));
+    }
+    address = address_of(listener);
+    queue_clients(address, false);
+    settle();
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    settle();
+    ck_ok(rota_listener_adopt(loop, copy, &options, &successor, NULL));
+    for (int i = 0; i < CLIENTS; i++)
+        peer_send_text(clients[i], "?");
+    ck_assert_int_eq(collect_answers(), 2);
+    expect_old_to_close();
+    queue_clients(address, true);
+    ck_assert_int_eq(collect_answers(), 0);
+}
+END_TEST
+
+START_TEST(clients_past_the_limit_take_no_descriptor)
+{
+    rota_listener_options options = serving(2);
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    settle();
+    int before = open_descriptors();
+    queue_clients(address_of(listener), false);
+    settle();
+    ck_assert_int_eq(open_descriptors(), before + CLIENTS + 2);
+    for (int i = 0; i < CLIENTS; i++)
+        peer_send_text(clients[i], "?");
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+}
+END_TEST
+
+/* Leaves room for this many more descriptors, and returns the limit as it was. */
+static struct rlimit allow_descriptors(int more)
+{
+    struct rlimit before, limit;
+    ck_ok(getrlimit(RLIMIT_NOFILE, &before));
+    limit = before;
+    for (limit.rlim_cur = 0; more > 0; limit.rlim_cur++)
+        more -= fcntl((int)limit.rlim_cur, F_GETFD) < 0;
+    ck_ok(setrlimit(RLIMIT_NOFILE, &limit));
+    return before;
+}
+
+START_TEST(a_limit_on_descriptors_that_is_raised_after_listening_is_the_one_that_counts)
+{
+    rota_listener_options options = serving(0);
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    struct rlimit ample = allow_descriptors(2);
+    settle();
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    queue_clients(address_of(listener), true);
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    ck_assert_int_eq(old.errors, 0);
+}
+END_TEST
+
+START_TEST(a_shutdown_that_is_short_of_descriptors_still_serves_everyone)
+{
+    rota_listener_options options = serving(0);
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    settle();
+    queue_clients(address_of(listener), true);
+    struct rlimit ample = allow_descriptors(3);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+}
+END_TEST
+
+/* Groups. */
+
+enum { LOOPS = 2 };
+enum { OWN_SOCKETS, HANDED_OFF, OVER_A_PATH, WAYS_TO_SPREAD };
+
+static rota_group start_group(struct server *server, unsigned loops, int way)
+{
+    rota_group group;
+    rota_group_options options = {
+        .on_close = record_close, .loops = loops, .hand_off = way == HANDED_OFF};
+    ck_ok(rota_group_start(loop, &options, server, &group));
+    return group;
+}
+
+/* One connection at a time for each loop, and each waits for its request. */
+static rota_listener_options patient(void)
+{
+    rota_listener_options options = serving(1);
+    options.on_close = NULL;
+    options.stream.on_server_shutdown = NULL;
+    return options;
+}
+
+static rota_address_text open_port(rota_group group, int way)
+{
+    rota_listener_options options = patient();
+    rota_address bound;
+    ck_ok(rota_group_listen(group,
+                            listening_address(way == OVER_A_PATH ? OVER_UNIX : OVER_IPV4).text,
+                            &options, &bound));
+    return rota_address_format(&bound);
+}
+
+static void send_requests(void)
+{
+    for (int i = 0; i < CLIENTS; i++)
+        peer_send_text(clients[i], "?");
+}
+
+static bool is_refused(rota_address_text address)
+{
+    rota_address target;
+    ck_ok(rota_address_parse(address.text, &target));
+    int fd = socket(target.storage.ss_family, SOCK_STREAM, 0);
+    bool refused = connect(fd, (struct sockaddr *)&target.storage, target.length) < 0;
+    close(fd);
+    return refused;
+}
+
+START_TEST(a_groups_shutdown_serves_the_backlog_within_its_limit)
+{
+    rota_group group = start_group(&old, LOOPS, _i);
+    queue_clients(open_port(group, _i), false);
+    ck_ok(rota_group_shutdown(group));
+    run_for_ms(20);
+    send_requests();
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    ck_assert_int_le(old.most_open, LOOPS);
+}
+END_TEST
+
+START_TEST(each_of_those_clients_is_told_of_the_shutdown)
+{
+    rota_group group = start_group(&old, LOOPS, _i);
+    rota_listener_options options = patient();
+    options.stream.on_server_shutdown = hang_up;
+    rota_address bound;
+    ck_ok(rota_group_listen(group, "127.0.0.1:0", &options, &bound));
+    queue_clients(rota_address_format(&bound), false);
+    ck_ok(rota_group_shutdown(group));
+    for (int i = 0; i < CLIENTS; i++) {
+        peer_expect_end(clients[i]);
+        close(clients[i]);
+    }
+    expect_old_to_close();
+}
+END_TEST
+
+START_TEST(one_port_of_a_group_can_close_while_the_others_serve)
+{
+    rota_group group = start_group(&old, LOOPS, _i);
+    rota_address_text first = open_port(group, _i), second = open_port(group, _i);
+    queue_clients(first, false);
+    ck_ok(rota_group_close_port(group, first.text));
+    ck_assert_int_eq(rota_group_close_port(group, first.text), -ENOENT);
+    ck_assert_int_eq(rota_group_close_port(group, "nonsense"), -ROTA_EADDRESS);
+    RUN_UNTIL(is_refused(first));
+    send_requests();
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    queue_clients(second, true);
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+
+    rota_listener_options options = patient();
+    RUN_UNTIL(rota_group_listen(group, first.text, &options, NULL) == 0);
+    queue_clients(first, true);
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    ck_assert_int_eq(old.closes, 0);
+}
+END_TEST
+
+START_TEST(a_group_hands_its_sockets_to_a_successor_of_any_size)
+{
+    int way = _i % WAYS_TO_SPREAD;
+    rota_group group = start_group(&old, LOOPS, way);
+    rota_address_text address = open_port(group, way);
+    queue_clients(address, false);
+
+    int sockets[LOOPS];
+    int count = rota_group_share(group, address.text, NULL, 0);
+    ck_assert_int_eq(rota_group_share(group, address.text, sockets, (size_t)count - 1), -ERANGE);
+    ck_assert_int_eq(rota_group_share(group, address.text, sockets, LOOPS), count);
+    rota_listener_options options = patient();
+    rota_group next = start_group(&successor, 1 + (unsigned)_i / WAYS_TO_SPREAD, way);
+    ck_assert_int_eq(rota_group_adopt_all(next, sockets, (size_t)count, &options), -EEXIST);
+    for (int i = 0; i < count; i++)
+        sockets[i] = dup(sockets[i]);
+    ck_ok(rota_group_shutdown(group));
+    run_for_ms(20);
+    ck_ok(rota_group_adopt_all(next, sockets, (size_t)count, &options));
+    ck_assert_int_eq(sockets[count - 1], -1);
+
+    send_requests();
+    ck_assert_int_lt(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    queue_clients(address, true);
+    ck_assert_int_eq(collect_answers(), 0);
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_loop_test(a_shutdown_serves_the_backlog_within_its_limit, 2 * FAMILY_COUNT);
+    add_test(so_it_does_beside_a_successor_that_shares_the_port);
+    add_loop_test(an_accepting_loop_is_given_the_backlog_before_it_is_cancelled, 2);
+    add_test(a_backlog_that_finds_no_room_in_time_is_dropped);
+    add_loop_test(the_backlog_of_a_shared_socket_is_left_for_the_successor,
+                  WAYS_TO_SHARE * FAMILY_COUNT);
+    add_test(clients_past_the_limit_take_no_descriptor);
+    add_test(a_limit_on_descriptors_that_is_raised_after_listening_is_the_one_that_counts);
+    add_test(a_shutdown_that_is_short_of_descriptors_still_serves_everyone);
+    add_loop_test(a_groups_shutdown_serves_the_backlog_within_its_limit, WAYS_TO_SPREAD);
+    add_loop_test(each_of_those_clients_is_told_of_the_shutdown, HANDED_OFF + 1);
+    add_loop_test(one_port_of_a_group_can_close_while_the_others_serve, WAYS_TO_SPREAD);
+    add_loop_test(a_group_hands_its_sockets_to_a_successor_of_any_size, 3 * WAYS_TO_SPREAD);
+}
