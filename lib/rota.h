@@ -819,7 +819,12 @@ typedef struct {
     bool no_multicast_loop;          /* this host does not hear what it sends to a group */
     uint8_t multicast_hops;          /* default 1 */
     const char *multicast_interface; /* by name, for sending; default: the system's choice */
-    uint64_t reserved[8];
+
+    union {
+        rota_socket_fn *configure_socket; /* before the bind or connect */
+        uint64_t reserved_word;           /* keeps the layout where pointers are smaller */
+    };
+    uint64_t reserved[7];
 } rota_udp_options;
 
 int rota_udp_bind(rota_loop *loop, const char *address, const rota_udp_options *options, void *arg,

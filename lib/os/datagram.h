@@ -57,6 +57,8 @@ struct datagram_socket {
  * `shared` are set. With `wildcard`, arrivals say which local address they were for. */
 int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
                              bool wildcard);
+/* Fills in the rest of `socket`, once all of its options are set. */
+void rota__datagram_learn_segmenting(struct datagram_socket *socket);
 int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
                                   bool member);
 /* As connect(2), but a socket that has no port is never given its peer's own address. */

@@ -129,13 +129,18 @@ int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_opti
         set_for_ip(socket, IP_RECVDSTADDR, IPV6_RECVPKTINFO, 1);
     if (!socket->shared)
         configure_input(socket);
+    return apply_options(socket, options);
+}
+
+void rota__datagram_learn_segmenting(struct datagram_socket *socket)
+{
 #ifdef UDP_SEGMENT
     /* A kernel that cannot segment a run would send it as one datagram, so it is asked first. */
     int segment = rota__socket_option(socket->fd, IPPROTO_UDP, UDP_SEGMENT);
     socket->largest_segment = segment >= 0 ? LARGEST_IPV4_DATAGRAM / 2 : 0;
     socket->always_segments = segment > 0;
 #endif
-    return apply_options(socket, options);
+    (void)socket;
 }
 
 static int set_ipv4_membership(int fd, const struct endpoint *group, int index, bool member)

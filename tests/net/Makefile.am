@@ -12,6 +12,7 @@ SUITES += \
 	$(NAME_SUITES) \
 	tests/net/address_test \
 	tests/net/padded_address_test \
+	tests/net/udp_configure_test \
 	tests/net/udp_errors_test \
 	tests/net/udp_offload_test \
 	tests/net/udp_options_test \

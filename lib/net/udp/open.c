@@ -86,6 +86,20 @@ struct target {
     const char *name;
 };
 
+/* The program's function comes last, so that what it sets stands. */
+static int configure(struct udp *udp, bool wildcard, bool binds)
+{
+    int error = rota__datagram_configure(&udp->socket, &udp->options, wildcard);
+    if (!error && binds && udp->options.reuse_port)
+        error = rota__share_port(udp->socket.fd);
+    if (error < 0)
+        return error;
+    rota_socket_fn *configure_socket = udp->socket.shared ? NULL : udp->options.configure_socket;
+    error = rota__configure_socket(configure_socket, udp->socket.fd, udp->arg);
+    rota__datagram_learn_segmenting(&udp->socket);
+    return error;
+}
+
 static int attach(struct udp *udp, const struct target *target)
 {
     const rota_address *address = &target->address;
@@ -98,15 +112,14 @@ static int attach(struct udp *udp, const struct target *target)
         return -EINVAL;
     udp->socket.family = address->storage.ss_family;
     udp->socket.shared = target->how == ADOPT;
-    int error = rota__datagram_configure(&udp->socket, &udp->options,
-                                         !connects && endpoint_is_wildcard(&endpoint));
-    /* Left unbound, a socket that awaits its peer can hear no stranger. */
-    if (error || target->how == CONNECT_BY_NAME || (target->how == ADOPT && endpoint.port))
+    bool binds = target->how == BIND || (target->how == ADOPT && !endpoint.port);
+    int error = configure(udp, !connects && endpoint_is_wildcard(&endpoint), binds);
+    if (error)
         return error;
-    if (connects)
+    if (target->how == CONNECT)
         return rota__datagram_connect(fd, address_raw(address), address->length);
-    error = udp->options.reuse_port ? rota__share_port(fd) : 0;
-    return error < 0 ? error : checked(bind(fd, address_raw(address), address->length));
+    /* Left unbound, a socket that awaits its peer can hear no stranger. */
+    return binds ? checked(bind(fd, address_raw(address), address->length)) : 0;
 }
 
 /* The socket is not polled until the answer has come. */
