@@ -820,7 +820,10 @@ typedef struct {
     uint8_t multicast_hops;          /* default 1 */
     const char *multicast_interface; /* by name, for sending; default: the system's choice */
 
-    union {
+#ifdef __GNUC__
+    __extension__ /* for C99 */
+#endif
+        union {
         rota_socket_fn *configure_socket; /* before the bind or connect */
         uint64_t reserved_word;           /* keeps the layout where pointers are smaller */
     };
