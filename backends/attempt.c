@@ -52,8 +52,7 @@ static int io_result(ssize_t result)
     }
 }
 
-/* Whether an accept failed only for the sake of one connection. */
-static bool accept_may_retry(int error)
+bool rota__accept_may_retry(int error)
 {
     switch (-error) {
     case EINTR:
@@ -71,12 +70,22 @@ static bool accept_may_retry(int error)
     }
 }
 
+/* Linux makes and frees a whole socket for an accept that finds nobody, so asking first is cheaper.
+ */
+unsigned rota__accepts_to_attempt(struct backend *backend, const struct operation *operation)
+{
+    enum { MOST_PER_WAIT = 256 };
+    backend->system_calls++;
+    unsigned ready = rota__backlog_size(operation->fd);
+    return ready > 0 && ready < MOST_PER_WAIT ? ready : MOST_PER_WAIT;
+}
+
 int rota__attempt_accept(const struct operation *operation)
 {
     if (UNLIKELY(operation->flags & OPERATION_SHARED))
         rota__descriptor_unblock(operation->fd);
     int fd = rota__accept(operation->fd);
-    return fd < 0 && accept_may_retry(fd) ? -EAGAIN : fd;
+    return fd < 0 && rota__accept_may_retry(fd) ? -EAGAIN : fd;
 }
 
 /* Returns false if some did not fit, and have been closed. */

@@ -7,7 +7,7 @@
 
 #include <sys/uio.h>
 
-enum { MAX_SPANS_PER_SEND = 128, ACCEPTS_PER_WAIT = 256 };
+enum { MAX_SPANS_PER_SEND = 128 };
 
 /* Where plain receives land. There is one, so that it stays in the cache. */
 struct receive_buffer {
@@ -21,6 +21,10 @@ static inline struct receive_buffer *receive_buffer_to_use(const struct backend 
     return backend->offered_buffer ? backend->offered_buffer : own;
 }
 
+/* Whether an accept failed only for the sake of one connection. */
+bool rota__accept_may_retry(int error);
+/* How many times to accept from a listener that has polled as ready, before the next wait. */
+unsigned rota__accepts_to_attempt(struct backend *backend, const struct operation *operation);
 int rota__attempt_accept(const struct operation *operation);
 /* Takes up to `limit` bytes, and fills in the result and what was received. */
 void rota__attempt_receive(const struct operation *operation, struct receive_buffer *buffer,

@@ -27,7 +27,7 @@ struct ready {
     struct operation *operation; /* NULL once cancelled */
     uint8_t events;
     uint8_t socket_error;
-    uint16_t accepted;
+    uint16_t accepts_left;
 };
 
 struct readiness {
@@ -270,9 +270,11 @@ static bool attempt(struct readiness *self, struct ready *ready, struct completi
         completion->last = completion->result <= 0;
         return true;
     case OPERATION_ACCEPT:
+        if (ready->accepts_left == 0)
+            ready->accepts_left = (uint16_t)rota__accepts_to_attempt(&self->base, operation);
         completion->result = rota__attempt_accept(operation);
         completion->last = completion->result < 0;
-        return completion->last || ++ready->accepted == ACCEPTS_PER_WAIT;
+        return completion->last || --ready->accepts_left == 0;
     default:
         completion->result = ready->events;
         completion->socket_error = ready->socket_error;

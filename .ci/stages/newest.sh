@@ -9,7 +9,7 @@ micromamba create --quiet --yes --root-prefix "$cache/micromamba" --prefix "$pre
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 say "c-ares $(pkg-config --modversion libcares), OpenSSL $(pkg-config --modversion openssl)"
 
-configure_in newest "${lean[@]}" --enable-assertions --disable-static \
+configure_in newest "${lean[@]}" --enable-assertions --enable-werror --disable-static \
     --with-{cares,openssl,check} 'CC=ccache gcc' CFLAGS=-O1 "LDFLAGS=-Wl,-rpath,$prefix/lib"
 # shellcheck disable=SC2016 # make's syntax
 read -ra chosen <<<"$(variable NAME_SUITES) $(variable 'filter tests/tls/%,$(SUITES)')"

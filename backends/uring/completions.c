@@ -44,7 +44,7 @@ static bool polled(struct uring *self, struct completion *completion)
         return read_after_poll(self, completion);
     if (operation->type == OPERATION_ACCEPT) {
         self->accepting = operation;
-        self->accepts_left = ACCEPTS_PER_WAIT;
+        self->accepts_left = rota__accepts_to_attempt(&self->base, operation);
         return false;
     }
     if (events & (POLLERR | POLLHUP))
@@ -97,7 +97,13 @@ static bool interpret(struct uring *self, struct completion *completion, bool wa
     if (completion->result == -ECANCELED || completion->result == -EAGAIN ||
         completion->result == -EINTR)
         return false;
-    return was_poll ? polled(self, completion) : received(self, completion);
+    if (was_poll)
+        return polled(self, completion);
+    if (operation->type == OPERATION_RECEIVE)
+        return received(self, completion);
+    if (completion->result >= 0)
+        return true;
+    return !rota__accept_may_retry(completion->result) && end_with(operation);
 }
 
 static bool take_cqe(struct uring *self, struct completion *completion)

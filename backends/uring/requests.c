@@ -83,6 +83,9 @@ static void arm(struct uring *self, struct operation *operation)
             sqe->file_index = RECEIVE_CAP; /* newer headers also call this word `optlen` */
             operation->state |= CAPPED;
         }
+    } else if (operation->type == OPERATION_ACCEPT) {
+        io_uring_prep_multishot_accept(sqe, operation->fd, NULL, NULL,
+                                       SOCK_CLOEXEC | SOCK_NONBLOCK);
     } else {
         rota__uring_prepare_file(sqe, operation);
     }

@@ -14,6 +14,9 @@
 
 enum { SQ_ENTRIES = 256, CQ_ENTRIES = 2048, MORE_CALLS_PER_WAIT = 8 };
 
+/* A full queue ends a multishot accept, which may fill one more before it is cancelled. */
+_Static_assert(2 * CQ_ENTRIES <= MOST_ACCEPTS_AHEAD, "an accept could run too far ahead");
+
 /* liburing maps rings behind ThreadSanitizer's back, so one at a closed ring's address would look
  * like the same memory. This shows it the order that the kernel imposes. */
 static atomic_uint rings_closed;
@@ -34,8 +37,17 @@ static void cancel_wake(struct uring *self)
 static void uring_close(struct backend *backend, bool forked)
 {
     struct uring *self = uring_of(backend);
-    if (!forked)
+    if (!forked) {
         cancel_wake(self);
+        unsigned head;
+        struct io_uring_cqe *cqe;
+        io_uring_for_each_cqe (&self->ring, head, cqe) {
+            const struct operation *operation = operation_of(cqe);
+            if (operation && operation->type == OPERATION_ACCEPT && !(operation->state & AS_POLL) &&
+                cqe->res >= 0)
+                close(cqe->res);
+        }
+    }
     rings_closed++;
     /* After an RCU grace period, the kernel interrupts each thread that made or used the ring. Only
      * exit and exec detach a thread sooner, and waiting here would take milliseconds. */

@@ -160,11 +160,22 @@ int rota__ignore_new_connections(int fd)
     return checked(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program));
 }
 
-int64_t rota__socket_round_trip(int fd)
+/* All zero unless the socket is TCP. */
+static struct tcp_info tcp_info_of(int fd)
 {
     struct tcp_info info = {0};
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
-    return info.tcpi_rtt * INT64_C(1000);
+    return info;
+}
+
+int64_t rota__socket_round_trip(int fd)
+{
+    return tcp_info_of(fd).tcpi_rtt * INT64_C(1000);
+}
+
+unsigned rota__backlog_size(int fd)
+{
+    return tcp_info_of(fd).tcpi_unacked; /* which has this other meaning for a listener */
 }
 
 #else
@@ -176,6 +187,12 @@ int rota__ignore_new_connections(int fd)
 }
 
 int64_t rota__socket_round_trip(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
+unsigned rota__backlog_size(int fd)
 {
     (void)fd;
     return 0;

@@ -39,6 +39,8 @@ int rota__set_keepalive_idle(int fd, int seconds);
 int rota__ignore_new_connections(int fd);
 /* Of a TCP connection, in nanoseconds; 0 if that is unknown. */
 int64_t rota__socket_round_trip(int fd);
+/* How many connections a listening socket has ready; 0 if that is unknown. */
+unsigned rota__backlog_size(int fd);
 /* Whether a read or an accept would return at once. */
 bool rota__is_readable(int fd);
 /* How much of what the socket took its peer has yet to acknowledge; 0 if that is unknown. */

@@ -248,11 +248,35 @@ START_TEST(a_limit_on_descriptors_that_is_raised_after_listening_is_the_one_that
     rota_listener listener;
     ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
     struct rlimit ample = allow_descriptors(2);
+    if (_i)
+        ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
     settle();
     ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
     queue_clients(address_of(listener), true);
     ck_assert_int_eq(collect_answers(), CLIENTS);
     ck_assert_int_eq(old.errors, 0);
+}
+END_TEST
+
+static void open_upstream(rota_stream stream, void *arg)
+{
+    int upstream = dup(STDERR_FILENO);
+    ck_assert_int_ge(upstream, 0);
+    close(upstream);
+    count_open(stream, arg);
+}
+
+START_TEST(a_burst_near_the_limit_on_descriptors_leaves_each_client_one_for_its_own_use)
+{
+    rota_listener_options options = serving(2);
+    options.stream.on_open = open_upstream;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    queue_clients(address_of(listener), true);
+    struct rlimit ample = allow_descriptors(3);
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    ck_assert_int_eq(old.errors, 0);
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
 }
 END_TEST
 
@@ -410,7 +434,8 @@ void add_tests(void)
     add_loop_test(the_backlog_of_a_shared_socket_is_left_for_the_successor,
                   WAYS_TO_SHARE * FAMILY_COUNT);
     add_test(clients_past_the_limit_take_no_descriptor);
-    add_test(a_limit_on_descriptors_that_is_raised_after_listening_is_the_one_that_counts);
+    add_loop_test(a_limit_on_descriptors_that_is_raised_after_listening_is_the_one_that_counts, 2);
+    add_test(a_burst_near_the_limit_on_descriptors_leaves_each_client_one_for_its_own_use);
     add_test(a_shutdown_that_is_short_of_descriptors_still_serves_everyone);
     add_loop_test(a_groups_shutdown_serves_the_backlog_within_its_limit, WAYS_TO_SPREAD);
     add_loop_test(each_of_those_clients_is_told_of_the_shutdown, HANDED_OFF + 1);

@@ -53,8 +53,10 @@ const struct certificate *issue_certificate(struct certificate_request request)
 
     char subject[32];
     snprintf(subject, sizeof subject, "test %d", made_count);
-    X509_NAME_add_entry_by_txt(X509_get_subject_name(x509), "O", MBSTRING_ASC,
-                               (unsigned char *)subject, -1, -1, 0);
+    X509_NAME *name = X509_NAME_new();
+    X509_NAME_add_entry_by_txt(name, "O", MBSTRING_ASC, (unsigned char *)subject, -1, -1, 0);
+    X509_set_subject_name(x509, name);
+    X509_NAME_free(name);
     X509_set_issuer_name(x509, X509_get_subject_name(issuer->x509));
     X509_set_version(x509, X509_VERSION_3);
     ASN1_INTEGER_set(X509_get_serialNumber(x509), made_count);

@@ -25,13 +25,33 @@ static void back_off(rota_loop *loop, struct listener *listener)
     rota__alarm_set(listener->retry, loop_now(loop) + RETRY_DELAY);
 }
 
+/* Whether no client could tell that it was accepted early: each would be admitted at once, with a
+ * descriptor to spare for its own needs, and nobody else could have served it. */
+static bool may_accept_ahead(const struct listener *listener)
+{
+    return listener->sharing == SOCKET_PRIVATE && !listener->hook &&
+           listener->max_connections - listener->connections >= MOST_ACCEPTS_AHEAD &&
+           listener->descriptor_limit - listener->latest_fd >= 2 * (int64_t)MOST_ACCEPTS_AHEAD;
+}
+
+static void keep_accepting(rota_loop *loop, struct listener *listener)
+{
+    struct operation *accept = &listener->accept;
+    if (may_accept_ahead(listener) != !!(accept->flags & OPERATION_AHEAD)) {
+        rota__operation_stop(loop, accept, &listener->handle);
+        accept->flags ^= OPERATION_AHEAD;
+    }
+    if (!operation_is_wanted(accept) &&
+        rota__operation_start(loop, accept, &listener->handle) != OPERATION_STARTED)
+        back_off(loop, listener);
+}
+
 void rota__listener_update(rota_loop *loop, struct listener *listener)
 {
-    if (listener->stage != LISTENER_OPEN || !can_admit(listener) || listener->backing_off)
+    if (listener->stage == LISTENER_OPEN && can_admit(listener) && !listener->backing_off)
+        keep_accepting(loop, listener);
+    else
         rota__operation_stop(loop, &listener->accept, &listener->handle);
-    else if (!operation_is_wanted(&listener->accept) &&
-             rota__operation_start(loop, &listener->accept, &listener->handle) != OPERATION_STARTED)
-        back_off(loop, listener);
     bool is_retiring = listener->stage == LISTENER_RETIRING || listener->stage == LISTENER_DRAINING;
     if (is_retiring || (!queue_is_empty(&listener->waiting) && can_admit(listener)))
         rota__handle_defer(loop, &listener->handle);
@@ -155,6 +175,14 @@ void rota__listener_accepted(rota_loop *loop, const struct completion *completio
 {
     struct listener *listener = CONTAINER_OF(completion->operation, struct listener, accept);
     int result = completion->result;
+    if (result >= 0)
+        listener->latest_fd = result;
+    /* The backend may be keeping to a limit that has since been raised. If not, the next accept
+     * fails too, and is reported. */
+    if (result == -EMFILE && listener->accept.flags & OPERATION_AHEAD) {
+        listener->descriptor_limit = 0;
+        result = -ECANCELED;
+    }
     if (result >= 0 && can_admit(listener) && queue_is_empty(&listener->waiting))
         take_connection(loop, listener, result);
     else if (result >= 0)

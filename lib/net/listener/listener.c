@@ -10,6 +10,7 @@
 #include "os/system.h"
 
 #include <netinet/tcp.h>
+#include <unistd.h>
 
 enum { PERMISSION_BITS = 0777 };
 
@@ -94,6 +95,8 @@ int rota__listener_new(rota_loop *loop, int fd, bool adopted, const rota_listene
     listener->on_close = options->on_close;
     listener->arg = arg;
     listener->max_connections = OR_DEFAULT(options->max_connections, DEFAULT_MAX_CONNECTIONS);
+    listener->descriptor_limit = sysconf(_SC_OPEN_MAX);
+    listener->latest_fd = fd;
     listener->reuse_port = options->reuse_port;
     rota__listener_update(loop, listener);
     *result = listener;
@@ -130,6 +133,7 @@ int rota_listener_share(rota_listener handle)
     if (!listener)
         return stale_error(handle.loop);
     rota__listener_share(listener);
+    rota__listener_update(handle.loop, listener);
     return listener->accept.fd;
 }
 
@@ -140,6 +144,7 @@ int rota_listener_fd(rota_listener handle)
         return stale_error(handle.loop);
     listener->sharing = LARGER(listener->sharing, SOCKET_LENT);
     listener->accept.flags |= OPERATION_SHARED;
+    rota__listener_update(handle.loop, listener);
     return listener->accept.fd;
 }
 

@@ -42,7 +42,9 @@ struct listener {
     int status;
     size_t connections;
     size_t max_connections;
-    struct queue waiting; /* descriptors that it has accepted and cannot yet admit, as args */
+    int64_t descriptor_limit; /* the process's, when it was made; 0 once accepting has failed */
+    int latest_fd;            /* that it accepted, which tells how many descriptors are in use */
+    struct queue waiting;     /* descriptors that it has accepted and cannot yet admit, as args */
     rota_timer retry;
     int64_t shutdown_ends;
     rota_timer shutdown_deadline; /* set by a shutdown, which also tells and awaits its streams */
