@@ -78,7 +78,7 @@ static void dismiss(rota_loop *loop, struct stream *stream, void *arg)
 
 void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)
 {
-    if (!origin && part_find(loop, &rota__stream_kind))
+    if (!origin && rota__part_open(loop, &rota__stream_kind, NULL) == 0)
         stream_part_of(loop)->dismisses_all = true;
     for_each_accepted(loop, origin, dismiss, NULL);
 }

@@ -1,8 +1,10 @@
 /* Reading and changing an open stream's options. */
 #include "base/options.h"
 #include "stream/deadline.h"
+#include "stream/ending.h"
 #include "stream/filtering.h"
 #include "stream/flow.h"
+#include "stream/output.h"
 
 /* Offering again for any other change would spin a callback that makes it and consumes nothing. */
 static bool has_same_consumer(const rota_stream_options *a, const rota_stream_options *b)
@@ -33,8 +35,12 @@ int rota_stream_set_options(rota_stream handle, const rota_stream_options *optio
     bool adds_filter = given.filter != old->options.filter;
     if ((adds_filter && old->options.filter) || given.receive_fds != old->options.receive_fds)
         return -EINVAL;
-    if (adds_filter &&
-        (stream->output_state != OUTPUT_OPEN || stream->input_state != INPUT_FLOWING))
+    /* The peer can bring this about, and must not gain a stream that carries on in plain text. */
+    if (adds_filter && (stream->input_state != INPUT_FLOWING || output_error(stream))) {
+        rota__stream_abort_after_output(loop, stream, -EPIPE);
+        return -EPIPE;
+    }
+    if (adds_filter && stream->output_state != OUTPUT_OPEN)
         return -EPIPE;
 
     struct stream_config *config;

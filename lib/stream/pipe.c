@@ -15,8 +15,10 @@ struct pipe {
     struct stream *sink;
     rota_status_fn *done;
     void *arg;
-    bool has_moved;      /* bytes, since a pipe that awaits an answer last looked */
-    int sink_status;     /* once the sink has closed with an error, and the pipe only discards */
+    bool has_moved;  /* bytes, since a pipe that awaits an answer last looked */
+    int sink_status; /* once the sink has closed with an error, and the pipe only discards */
+    int64_t
+        stalled; /* the loop's count when the wait began; NEVER once that has been allowed for */
     rota_timer patience; /* while it awaits an answer */
 };
 
@@ -70,20 +72,33 @@ static struct pipe *pipe_into(const struct stream *stream)
     return hook ? CONTAINER_OF(hook, struct pipe, writing) : NULL;
 }
 
-static void wait_for_answer(rota_loop *loop, const struct pipe *pipe)
+static void wait_for_answer(rota_loop *loop, struct pipe *pipe, int64_t stalled)
 {
+    pipe->stalled = stalled;
     rota__alarm_set(pipe->patience, time_after(loop_now(loop), linger_timeout(pipe->source)));
+}
+
+/* Whether it is moving, or is waiting for something that has a deadline or a pace of its own. */
+static bool is_under_way(const struct pipe *answer)
+{
+    const struct stream *sink = answer->sink;
+    return answer->has_moved || answer->source->holds & HOLD_THROTTLED ||
+           (output_queued(sink) > 0 && (stream_is_socket(sink) || sink->output->awaits_tokens));
 }
 
 static void check_on_answer(rota_loop *loop, void *arg)
 {
     struct pipe *pipe = arg;
     struct pipe *answer = pipe_into(pipe->source);
-    /* A socket that is full has its own deadline. */
-    bool is_full = stream_is_socket(pipe->source) && output_is_blocked(pipe->source);
-    if (answer && (answer->has_moved || is_full)) {
+    int64_t stalled = meter_stalled_now(&loop->meter);
+    if (answer && is_under_way(answer)) {
         answer->has_moved = false;
-        wait_for_answer(loop, pipe);
+        wait_for_answer(loop, pipe, stalled);
+        return;
+    }
+    /* The answer may have come while the loop was not looking. */
+    if (answer && loop->clock == ROTA_CLOCK_REAL && stalled > pipe->stalled) {
+        wait_for_answer(loop, pipe, NEVER);
         return;
     }
     rota__stream_abort_after_output(loop, pipe->source, -ECONNABORTED);
@@ -105,7 +120,7 @@ static bool awaits_answer(rota_loop *loop, struct pipe *pipe)
     if (rota__alarm_new(loop, check_on_answer, pipe, &pipe->patience) != 0)
         return false;
     answer->has_moved = false;
-    wait_for_answer(loop, pipe);
+    wait_for_answer(loop, pipe, loop->meter.stalled);
     rota__stream_hold_input(loop, pipe->source, HOLD_READER, false);
     return true;
 }

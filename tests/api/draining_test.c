@@ -374,6 +374,35 @@ START_TEST(each_of_those_clients_is_told_of_the_shutdown)
 }
 END_TEST
 
+static int latecomer;
+
+static void adopt_latecomer(rota_loop *own, void *server)
+{
+    rota_stream_options options = serving(0).stream;
+    rota_stream_adopt_accepted(own, latecomer, &options, server, NULL);
+}
+
+static void adopt_in_a_moment(rota_loop *own, void *server)
+{
+    rota_immediate_start(own, adopt_latecomer, server, NULL);
+}
+
+START_TEST(so_is_a_connection_that_moves_to_a_loop_during_the_shutdown)
+{
+    int fds[2];
+    connected_pair(OVER_UNIX, fds);
+    latecomer = fds[0];
+    rota_group group;
+    rota_group_options options = {
+        .on_shutdown = adopt_in_a_moment, .on_close = record_close, .loops = 1};
+    ck_ok(rota_group_start(loop, &options, &old, &group));
+    ck_ok(rota_group_shutdown(group));
+    peer_expect_end(fds[1]);
+    close(fds[1]);
+    expect_old_to_close();
+}
+END_TEST
+
 START_TEST(one_port_of_a_group_can_close_while_the_others_serve)
 {
     rota_group group = start_group(&old, LOOPS, _i);
@@ -439,6 +468,7 @@ void add_tests(void)
     add_test(a_shutdown_that_is_short_of_descriptors_still_serves_everyone);
     add_loop_test(a_groups_shutdown_serves_the_backlog_within_its_limit, WAYS_TO_SPREAD);
     add_loop_test(each_of_those_clients_is_told_of_the_shutdown, HANDED_OFF + 1);
+    add_test(so_is_a_connection_that_moves_to_a_loop_during_the_shutdown);
     add_loop_test(one_port_of_a_group_can_close_while_the_others_serve, WAYS_TO_SPREAD);
     add_loop_test(a_group_hands_its_sockets_to_a_successor_of_any_size, 3 * WAYS_TO_SPREAD);
 }

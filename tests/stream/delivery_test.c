@@ -344,6 +344,59 @@ START_TEST(a_pipe_does_not_wait_for_ever_for_an_answer)
 }
 END_TEST
 
+/* Returns the client's socket. `near` is the upstream, whose peer has refused the upload. */
+static int proxy_to_an_upstream_that_refuses(rota_stream_options options)
+{
+    int upstream[2], client[2];
+    connected_pair(OVER_UNIX, upstream);
+    connected_pair(OVER_UNIX, client);
+    ck_ok(rota_stream_adopt(loop, upstream[0], NULL, NULL, &near.stream));
+    ck_ok(rota_stream_adopt(loop, client[0], &options, NULL, &source.stream));
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    ck_ok(rota_stream_pipe(near.stream, source.stream, NULL, NULL));
+    far = upstream[1];
+    ck_ok(shutdown(far, SHUT_RD));
+    peer_send_text(client[1], "upload");
+    settle();
+    return client[1];
+}
+
+START_TEST(an_answer_that_waits_for_a_rate_limit_is_not_cut_off)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    int client = proxy_to_an_upstream_that_refuses((rota_stream_options){.high_water = 1000});
+    rota_rate_limit limit;
+    ck_ok(rota_rate_limit_new(
+        loop, &(rota_rate_limit_options){.write_rate = 1000, .write_burst = 1000}, &limit));
+    ck_ok(rota_stream_set_rate_limit(source.stream, limit));
+    peer_send_pattern(far, 0, 20000);
+    settle();
+    peer_send_pattern(far, 20000, 1000);
+    close(far);
+    pass_seconds(40);
+    peer_expect_pattern(client, 0, 21000);
+    close(client);
+}
+END_TEST
+
+static void answer_and_block_the_loop(rota_loop *unused, void *arg)
+{
+    (void)unused, (void)arg;
+    ck_assert_uint_eq(peer_send_some(far, answer, strlen(answer)), strlen(answer));
+    sleep_ms(600);
+}
+
+START_TEST(nor_is_one_that_came_while_the_loop_was_blocked)
+{
+    int client =
+        proxy_to_an_upstream_that_refuses((rota_stream_options){.linger_timeout = rota_ms(400)});
+    ck_ok(rota_immediate_start(loop, answer_and_block_the_loop, NULL, NULL));
+    peer_expect(client, answer);
+    close(client);
+    close(far);
+}
+END_TEST
+
 START_TEST(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever)
 {
     use_clock(ROTA_CLOCK_MANUAL);
@@ -614,6 +667,8 @@ void add_tests(void)
     add_test(a_peer_that_stops_reading_and_falls_silent_is_given_up_on);
     add_loop_test(so_does_the_close_of_a_socket_that_has_a_copy, TCP_FAMILY_COUNT);
     add_test(a_pipe_does_not_wait_for_ever_for_an_answer);
+    add_test(an_answer_that_waits_for_a_rate_limit_is_not_cut_off);
+    add_test(nor_is_one_that_came_while_the_loop_was_blocked);
     add_test(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever);
     add_test(input_that_an_awaited_read_has_left_outlasts_the_linger);
     add_loop_test(it_discards_input_once_that_is_what_the_peer_is_stuck_on, FAMILY_COUNT);

@@ -81,6 +81,23 @@ START_TEST(the_answer_of_a_server_that_has_left_comes_before_the_error)
     ck_assert_int_eq(client.status, -ECONNRESET);
 }
 
+START_TEST(a_peer_that_ends_its_output_before_starttls_does_not_keep_a_plain_stream)
+{
+    int fds[2];
+    connected_pair(OVER_UNIX, fds);
+    rota_stream stream;
+    ck_ok(rota_stream_adopt(loop, fds[0], NULL, NULL, &stream));
+    peer_send_text(fds[1], "STARTTLS\ninjected");
+    ck_ok(shutdown(fds[1], SHUT_WR));
+    ck_result(rota_stream_read_until(stream, "\n", 100), 9);
+    ck_result(rota_stream_read_until(stream, "\n", 100), -ROTA_EEOF);
+    rota_stream_options options = {.filter = new_server_filter(defaults)};
+    ck_assert_int_eq(rota_stream_set_options(stream, &options), -EPIPE);
+    rota_tls_free(options.filter);
+    ck_result(rota_stream_read(stream, 100), -ESTALE);
+    close(fds[1]);
+}
+
 START_TEST(a_filtered_stream_cannot_be_detached)
 {
     shake_hands(defaults, defaults);
@@ -187,6 +204,7 @@ void add_tests(void)
     add_loop_test(a_pipe_from_a_truncated_source_delivers_all_that_came_and_then_resets, 2);
     add_test(a_client_that_leaves_out_close_notify_still_gets_the_replies_that_were_queued);
     add_test(the_answer_of_a_server_that_has_left_comes_before_the_error);
+    add_test(a_peer_that_ends_its_output_before_starttls_does_not_keep_a_plain_stream);
     add_test(a_filtered_stream_cannot_be_detached);
     add_loop_test(prompt_clients_do_not_time_out_because_the_loop_was_blocked,
                   MOST_TURNS_BEFORE_A_STALL);
