@@ -145,15 +145,6 @@ static bool is_exact_path(const char *text, size_t length)
     return strncmp(text, "unix:", 5) == 0 && text[length - 1] == ' ';
 }
 
-/* A look-up adds port 0 to a name that has none. A blank name must not become every interface. */
-static bool is_blank_name(const char *text)
-{
-    const char *rest = text;
-    while (is_white_space(*rest))
-        rest++;
-    return rest != text && strcmp(rest, ":0") == 0;
-}
-
 int rota__address_parse(const char *text, rota_address *address, struct host_and_port *parts)
 {
     *parts = (struct host_and_port){0};
@@ -162,8 +153,6 @@ int rota__address_parse(const char *text, rota_address *address, struct host_and
     size_t length = strlen(text);
     if (is_exact_path(text, length))
         return parse_path(text + 5, address);
-    if (is_blank_name(text))
-        return -ROTA_EADDRESS;
     char trimmed[LONGEST_TEXT] = "";
     bool fits = copy_trimmed(trimmed, sizeof trimmed, text, length);
     if (has_unix_prefix(trimmed))
@@ -204,17 +193,24 @@ int rota__configure_socket(rota_socket_fn *configure, int fd, void *arg)
     return result == -1 && errno ? -errno : SMALLER(result, 0);
 }
 
+int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
+                     struct host_and_port *parts)
+{
+    char name[LONGEST_TEXT], full[LONGEST_TEXT + sizeof "[]:65535"];
+    int error = rota__address_parse(text, address, parts);
+    /* A blank name must not become every interface. */
+    if (error != -ROTA_EADDRESS || !copy_trimmed(name, sizeof name, text, strlen(text)) || !name[0])
+        return error;
+    bool is_bare_ipv6 = name[0] != '[' && strchr(name, ':');
+    snprintf(full, sizeof full, is_bare_ipv6 ? "[%s]:%d" : "%s:%d", name, default_port);
+    return rota__address_parse(full, address, parts);
+}
+
 int rota__address_parse_local(const char *text, rota_address *address)
 {
-    char host[LONGEST_TEXT], with_port[LONGEST_TEXT + sizeof "[]:0"];
-    if (!copy_trimmed(host, sizeof host, text, strlen(text)))
-        return -ROTA_EADDRESS;
-    int error = rota_address_parse(host, address);
-    /* Without brackets, what follows an IPv6 address's last colon is not a port. */
-    bool is_bare_ipv6 = host[0] != '[' && strchr(host, ':') != strrchr(host, ':');
-    if (error || is_bare_ipv6) {
-        snprintf(with_port, sizeof with_port, is_bare_ipv6 ? "[%s]:0" : "%s:0", host);
-        error = rota_address_parse(with_port, address);
-    }
-    return !error && address->storage.ss_family == AF_UNIX ? -EAFNOSUPPORT : error;
+    struct host_and_port parts;
+    int error = rota__parse_name(text, 0, address, &parts);
+    if (error)
+        return error == -ROTA_ENOHOST ? -ROTA_EADDRESS : error;
+    return address->storage.ss_family == AF_UNIX ? -EAFNOSUPPORT : 0;
 }

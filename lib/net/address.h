@@ -23,6 +23,9 @@ int rota__address_socket(rota_address *address, int type, bool ipv6_only);
 
 /* Runs the program's `configure`, unless that is NULL. Returns 0 or its error. */
 int rota__configure_socket(rota_socket_fn *configure, int fd, void *arg);
+/* As rota__address_parse(), but the port may be left out. */
+int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
+                     struct host_and_port *parts);
 /* Parses the local address of a connection: an IP address, with or without a port. */
 int rota__address_parse_local(const char *text, rota_address *address);
 

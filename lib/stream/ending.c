@@ -106,7 +106,8 @@ static bool has_input_to_deliver(const struct stream *stream)
         return stream->kept && stream_reader(stream);
     if (!stream_has_consumer(stream) && !(stream->extras && stream->extras->is_awaited))
         return false;
-    if (stream->kept || stream_may_offer(stream) || operation_is_active(&stream->receive))
+    bool is_reading = stream_has_consumer(stream) && !(stream->holds & HOLD_PAUSED);
+    if (stream->kept || is_reading || operation_is_active(&stream->receive))
         return true;
     return stream->input_state == INPUT_FLOWING && rota__unread_size(stream->receive.fd) > 0;
 }

@@ -47,9 +47,6 @@ void rota__lookup_drop(rota_loop *loop, struct lookup *lookup);
 
 /* settings.c */
 
-/* As rota__address_parse(), but the port may be left out. */
-int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
-                     struct host_and_port *parts);
 /* Fills in zeroed settings. */
 int rota__read_name_settings(const rota_lookup_options *options, struct name_settings *settings);
 

@@ -7,18 +7,6 @@
 
 enum { LONGEST_TEXT = 300, MOST_ATTEMPTS = 10, LONGEST_TIMEOUT_S = 600 };
 
-int rota__parse_name(const char *text, uint16_t default_port, rota_address *address,
-                     struct host_and_port *parts)
-{
-    int error = rota__address_parse(text, address, parts);
-    if (error != -ROTA_EADDRESS || !text[0] || strnlen(text, LONGEST_TEXT) == LONGEST_TEXT)
-        return error;
-    char full[LONGEST_TEXT + sizeof "[]:65535"];
-    bool bare_ipv6 = text[0] != '[' && strchr(text, ':');
-    snprintf(full, sizeof full, bare_ipv6 ? "[%s]:%d" : "%s:%d", text, default_port);
-    return rota__address_parse(full, address, parts);
-}
-
 static int read_server(const char *start, size_t length, rota_address *server)
 {
     char text[LONGEST_TEXT];
