@@ -86,6 +86,8 @@ static void shut_down(rota_loop *loop, void *arg)
 {
     (void)loop, (void)arg;
     cancel_successor();
+    /* Nobody follows this server, so the clients in the backlog are its own to serve. */
+    rota_group_unshare(group, rota_address_format(&bound).text);
     rota_group_shutdown(group);
 }
 

@@ -372,6 +372,8 @@ int rota_listener_fd(rota_listener listener);
 /* Lends the descriptor for passing to a successor, to which a shutdown then leaves the backlog and
  * the socket's file. */
 int rota_listener_share(rota_listener listener);
+/* Says that no other holder will serve the socket, so a shutdown serves its backlog. */
+int rota_listener_unshare(rota_listener listener);
 int rota_listener_unref(rota_listener listener);
 int rota_listener_ref(rota_listener listener);
 
@@ -758,6 +760,8 @@ int rota_group_adopt_all(rota_group group, int *fds, size_t count,
 /* Lends the sockets at `address` for passing to a successor, and returns how many there are. With
  * NULL for `fds`, it only counts them. */
 int rota_group_share(rota_group group, const char *address, int *fds, size_t capacity);
+/* As rota_listener_unshare(), for those sockets. */
+int rota_group_unshare(rota_group group, const char *address);
 /* Stops listening at `address`. The clients that have connected are still served. */
 int rota_group_close_port(rota_group group, const char *address);
 /* Stops listening, and lets each loop run until nothing keeps it alive. */

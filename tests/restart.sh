@@ -68,7 +68,8 @@ test_reloads() {
     for ((round = 1; round <= times; round++)); do
         install_certificate "${names[round % 2]}"
         kill -HUP "$pid"
-        wait_for '^reloaded' "$output" $round && is_served_with "${names[round % 2]}" || break
+        wait_for '^reloaded' "$output" $round || break
+        is_served_with "${names[round % 2]}" || break
     done
     echo nonsense >"$scratch/served"
     kill -HUP "$pid"

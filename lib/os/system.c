@@ -160,6 +160,11 @@ int rota__ignore_new_connections(int fd)
     return checked(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program));
 }
 
+void rota__heed_new_connections(int fd)
+{
+    rota__set_socket_option(fd, SOL_SOCKET, SO_DETACH_FILTER, 0);
+}
+
 /* All zero unless the socket is TCP. */
 static struct tcp_info tcp_info_of(int fd)
 {
@@ -184,6 +189,11 @@ int rota__ignore_new_connections(int fd)
 {
     (void)fd;
     return -ENOTSUP;
+}
+
+void rota__heed_new_connections(int fd)
+{
+    (void)fd;
 }
 
 int64_t rota__socket_round_trip(int fd)

@@ -189,7 +189,8 @@ static void look_for_progress(rota_loop *loop, struct stream *stream)
 static bool is_our_turn(const struct stream *stream, enum stream_wait wait)
 {
     bool connecting = stream->transport == TRANSPORT_CONNECTING;
-    if (wait == WAIT_OUTPUT || !(connecting || operation_is_wanted(&stream->receive)))
+    bool awaits_input = wait != WAIT_OUTPUT || stream->output_state == OUTPUT_FAILED;
+    if (!awaits_input || !(connecting || operation_is_wanted(&stream->receive)))
         return false;
     if (wait == WAIT_OPEN && deadlines_of(stream)->late_receives >= MOST_LATE_RECEIVES)
         return false;
@@ -338,6 +339,7 @@ void rota__deadlines_await_open(rota_loop *loop, struct stream *stream, int64_t 
 void rota__deadlines_note_input(rota_loop *loop, struct stream *stream)
 {
     struct stream_deadlines *deadlines = deadlines_of(stream);
+    ASSERT(deadlines);
     deadline_restart(loop, stream, WAIT_INPUT);
     if (UNLIKELY(stream_awaits_filter(stream)) && deadlines->late_receives < MOST_LATE_RECEIVES &&
         deadline_of(stream, WAIT_OPEN) <= loop_now(loop))

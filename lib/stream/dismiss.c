@@ -2,11 +2,7 @@
 #include "stream/dismiss.h"
 
 #include "core/callback.h"
-#include "os/system.h"
 #include "stream/ending.h"
-
-/* Enough to find a distant client, and few enough not to stall the loop. */
-enum { ROUND_TRIPS_SAMPLED = 256 };
 
 static bool comes_from(const struct stream *stream, const struct stream_origin *origin)
 {
@@ -16,8 +12,7 @@ static bool comes_from(const struct stream *stream, const struct stream_origin *
 }
 
 static void for_each_accepted(rota_loop *loop, const struct stream_origin *origin,
-                              void (*visit)(rota_loop *loop, struct stream *stream, void *arg),
-                              void *arg)
+                              void (*visit)(rota_loop *loop, struct stream *stream))
 {
     struct part *streams = part_find(loop, &rota__stream_kind);
     if (!streams)
@@ -25,7 +20,7 @@ static void for_each_accepted(rota_loop *loop, const struct stream_origin *origi
     struct stream *stream;
     SLAB_FOR_EACH (&streams->handles, index, stream) {
         if (comes_from(stream, origin))
-            visit(loop, stream, arg);
+            visit(loop, stream);
     }
 }
 
@@ -70,49 +65,19 @@ void rota__stream_dismiss_after_poll(rota_loop *loop, struct stream *stream)
         dismiss_and_release(loop, stream);
 }
 
-static void dismiss(rota_loop *loop, struct stream *stream, void *arg)
-{
-    (void)arg;
-    rota__stream_dismiss(loop, stream);
-}
-
 void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)
 {
     if (!origin && rota__part_open(loop, &rota__stream_kind, NULL) == 0)
         stream_part_of(loop)->dismisses_all = true;
-    for_each_accepted(loop, origin, dismiss, NULL);
+    for_each_accepted(loop, origin, rota__stream_dismiss);
 }
 
-static void time_out(rota_loop *loop, struct stream *stream, void *arg)
+static void time_out(rota_loop *loop, struct stream *stream)
 {
-    (void)arg;
     rota__stream_close_now(loop, stream, -ETIMEDOUT);
 }
 
 void rota__streams_time_out(rota_loop *loop, const struct stream_origin *origin)
 {
-    for_each_accepted(loop, origin, time_out, NULL);
-}
-
-struct round_trips {
-    int sampled;
-    int64_t longest;
-};
-
-static void sample_round_trip(rota_loop *loop, struct stream *stream, void *arg)
-{
-    (void)loop;
-    struct round_trips *round_trips = arg;
-    if (round_trips->sampled == ROUND_TRIPS_SAMPLED)
-        return;
-    int64_t round_trip = rota__socket_round_trip(stream->receive.fd);
-    round_trips->sampled++;
-    round_trips->longest = LARGER(round_trips->longest, round_trip);
-}
-
-int64_t rota__streams_longest_round_trip(rota_loop *loop, const struct stream_origin *origin)
-{
-    struct round_trips round_trips = {0};
-    for_each_accepted(loop, origin, sample_round_trip, &round_trips);
-    return round_trips.longest;
+    for_each_accepted(loop, origin, time_out);
 }

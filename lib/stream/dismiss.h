@@ -14,7 +14,5 @@ void rota__stream_dismiss_after_poll(rota_loop *loop, struct stream *stream);
 /* With NULL, streams that are accepted later are dismissed too. */
 void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin);
 void rota__streams_time_out(rota_loop *loop, const struct stream_origin *origin);
-/* In nanoseconds, from a sample; 0 if that is unknown. */
-int64_t rota__streams_longest_round_trip(rota_loop *loop, const struct stream_origin *origin);
 
 #endif

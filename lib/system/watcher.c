@@ -177,8 +177,11 @@ static void report(rota_loop *loop, struct shared_poll *poll, int ready)
             struct watcher *watcher = first_watcher(poll, events);
             if (!watcher || watcher->last_report == poll->reports)
                 break;
-            delist(watcher);
-            enlist(watcher, events);
+            watcher->last_report = poll->reports;
+            if (UNLIKELY(watcher->node.next)) {
+                delist(watcher);
+                enlist(watcher, events);
+            }
             rota_watcher handle = {loop, handle_id(&watcher->handle)};
             CALL_BACK(loop, "watcher", watcher->on_ready, handle, ready & (events | ROTA_HANGUP),
                       watcher->arg);

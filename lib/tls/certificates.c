@@ -117,6 +117,15 @@ static void name_issuers(SSL_CTX *context, const char *trust_file)
         sk_X509_NAME_pop_free(issuers, X509_NAME_free);
 }
 
+/* A file that holds only revocation lists loads too. */
+static bool trusts_anyone(const SSL_CTX *context)
+{
+    STACK_OF(X509) *trusted = X509_STORE_get1_all_certs(SSL_CTX_get_cert_store(context));
+    bool any = sk_X509_num(trusted) > 0;
+    sk_X509_pop_free(trusted, X509_free);
+    return any;
+}
+
 static int load_trust(const struct settings *settings)
 {
     SSL_CTX *context = settings->context;
@@ -126,7 +135,7 @@ static int load_trust(const struct settings *settings)
             SSL_CTX_set_default_verify_paths(context);
         return 0;
     }
-    if (SSL_CTX_load_verify_file(context, path) != 1)
+    if (SSL_CTX_load_verify_file(context, path) != 1 || !trusts_anyone(context))
         return blame_file(path, ROTA_ECERTFILE);
     /* Whatever the file holds is trusted, whether or not it is a root. */
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
@@ -160,14 +169,10 @@ void rota__certificates_free(struct settings *settings)
     OPENSSL_free(settings->more_pairs);
 }
 
-static bool is_for(const struct key_pair *pair, const char *name)
+/* `certificate` may be NULL. */
+static bool is_for(X509 *certificate, const char *name)
 {
-    return pair->leaf && X509_check_host(pair->leaf, name, 0, 0, NULL) == 1;
-}
-
-static bool present(SSL *ssl, const struct key_pair *pair)
-{
-    return SSL_use_cert_and_key(ssl, pair->leaf, pair->key, pair->chain, 1) == 1;
+    return certificate && X509_check_host(certificate, name, 0, 0, NULL) == 1;
 }
 
 /* OpenSSL then picks, from the types of key that it has been given, one that the client can use. */
@@ -178,18 +183,18 @@ static int choose_by_name(SSL *ssl, void *arg)
     char name[MAX_NAME];
     if (!asked || rota__peer_name_parse(asked, name) != 0)
         return 1;
-    bool found = false, ok = true;
-    for (size_t i = settings->options.more_certificate_count; ok && i-- > 0;) {
-        if (!is_for(&settings->more_pairs[i], name))
+    bool found = false;
+    for (size_t i = settings->options.more_certificate_count; i-- > 0;) {
+        const struct key_pair *pair = &settings->more_pairs[i];
+        if (!is_for(pair->leaf, name))
             continue;
-        if (!found) {
+        if (!found && !is_for(SSL_get_certificate(ssl), name))
             SSL_certs_clear(ssl);
-            ok = !is_for(&settings->default_pair, name) || present(ssl, &settings->default_pair);
-        }
         found = true;
-        ok = ok && present(ssl, &settings->more_pairs[i]);
+        if (SSL_use_cert_and_key(ssl, pair->leaf, pair->key, pair->chain, 1) != 1)
+            return 0;
     }
-    return ok;
+    return 1;
 }
 
 void rota__certificates_choose_by_name(SSL *ssl, struct settings *settings)

@@ -3,6 +3,7 @@
 #include "tls/tls.h"
 
 #include <errno.h>
+#include <openssl/rand.h>
 
 enum { DEFAULT_HANDSHAKE_S = 10 };
 
@@ -112,6 +113,11 @@ int rota_tls_reload(rota_filter *filter, const rota_tls_options *options)
     rota__settings_release(old);
     if (error)
         return error;
+    fresh->is_reloaded = true;
+    if (RAND_bytes(fresh->reload_mark, sizeof fresh->reload_mark) != 1) {
+        rota__settings_release(fresh);
+        return -ROTA_ETLS;
+    }
     pthread_mutex_lock(&tls->lock);
     old = tls->settings;
     tls->settings = fresh;

@@ -55,7 +55,8 @@ int rota__peer_name_parse(const char *text, char name[MAX_NAME])
 int rota__peer_name_require(SSL *ssl, const char *name)
 {
     X509_VERIFY_PARAM *verification = SSL_get0_param(ssl);
-    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    SSL_set_hostflags(ssl, X509_VERIFY_PARAM_get_hostflags(verification) |
+                               X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     errno = 0;
     /* An address may not be sent as a server name. */
     if (is_numeric(name) ? X509_VERIFY_PARAM_set1_ip_asc(verification, name) == 1

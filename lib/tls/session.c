@@ -99,6 +99,10 @@ static int set_up(struct session *session)
     if (!session->settings->is_server)
         return set_up_client(session);
     rota__certificates_choose_by_name(ssl, session->settings);
+    /* A context of the program's keeps its ticket keys and its cache through a reload. */
+    if (session->settings->is_reloaded)
+        SSL_set_session_id_context(ssl, session->settings->reload_mark,
+                                   sizeof session->settings->reload_mark);
     SSL_set_accept_state(ssl);
     return 0;
 }

@@ -50,8 +50,10 @@ struct settings {
     unsigned char alpn[MAX_ALPN]; /* as on the wire */
     unsigned alpn_size;
     SSL_CTX *context;
-    struct key_pair default_pair; /* all NULL if there is none */
-    struct key_pair *more_pairs;  /* one for each of options.more_certificates */
+    bool is_reloaded;
+    unsigned char reload_mark[16]; /* random; sessions from before the reload lack it */
+    struct key_pair default_pair;  /* all NULL if there is none */
+    struct key_pair *more_pairs;   /* one for each of options.more_certificates */
 
     pthread_mutex_t lock;
     struct ticket tickets[TICKET_SLOTS]; /* a client's, by name */

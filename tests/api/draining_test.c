@@ -1,5 +1,6 @@
 /* No client is lost to a restart or a limit, and its fate is the same on every backend. */
 #include "tests/support/core.h"
+#include "tests/support/outcome.h"
 #include "tests/support/recorder.h"
 
 #include <fcntl.h>
@@ -164,6 +165,62 @@ START_TEST(an_accepting_loop_is_given_the_backlog_before_it_is_cancelled)
 }
 END_TEST
 
+static rota_value serve_one_at_a_time(rota_loop *own, void *listener)
+{
+    rota_value client;
+    while (rota_await(rota_accept(*(rota_listener *)listener), &client) == 0) {
+        rota_await(rota_stream_read(client.stream, 1), NULL);
+        rota_await(rota_sleep(own, rota_ms(1)), NULL);
+        answer(client.stream, "", 0, &old);
+    }
+    return rota_result(0);
+}
+
+START_TEST(so_is_one_that_serves_each_client_before_it_asks_again)
+{
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &(rota_listener_options){.on_close = record_close}, &old,
+                      &listener));
+    ck_ok(rota_async_start(loop, serve_one_at_a_time, &listener));
+    queue_clients(address_of(listener), true);
+    step_now();
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+}
+END_TEST
+
+START_TEST(an_accept_that_has_timed_out_takes_nobody_from_a_shared_socket)
+{
+    rota_address_text address;
+    int copy = peer_listen(OVER_IPV4, &address);
+    rota_listener listener;
+    ck_ok(rota_listener_adopt(loop, dup(copy), NULL, NULL, &listener));
+    ck_result(rota_timeout(rota_accept(listener), rota_ms(1)), -ETIMEDOUT);
+    queue_clients(address, true);
+    expect_idle();
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    rota_listener_options options = serving(0);
+    ck_ok(rota_listener_adopt(loop, copy, &options, &successor, NULL));
+    ck_assert_int_eq(collect_answers(), 0);
+}
+END_TEST
+
+START_TEST(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed)
+{
+    rota_address_text address = listening_address(_i);
+    rota_listener_options options = serving(2);
+    rota_listener listener;
+    ck_ok(rota_listen(loop, address.text, &options, &old, &listener));
+    ck_assert_int_ge(rota_listener_share(listener), 0);
+    ck_ok(rota_listener_unshare(listener));
+    queue_clients(address_of(listener), true);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    ck_assert(_i != OVER_UNIX || access(strchr(address.text, '/'), F_OK) < 0);
+}
+END_TEST
+
 START_TEST(a_backlog_that_finds_no_room_in_time_is_dropped)
 {
     rota_listener_options options = serving(1);
@@ -282,12 +339,13 @@ END_TEST
 
 START_TEST(a_shutdown_that_is_short_of_descriptors_still_serves_everyone)
 {
-    rota_listener_options options = serving(0);
+    rota_listener_options options = serving(_i ? 2 : 0);
+    options.stream.on_open = _i ? open_upstream : count_open;
     rota_listener listener;
     ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
     settle();
     queue_clients(address_of(listener), true);
-    struct rlimit ample = allow_descriptors(3);
+    struct rlimit ample = allow_descriptors(4);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     ck_assert_int_eq(collect_answers(), CLIENTS);
     expect_old_to_close();
@@ -334,26 +392,27 @@ static void send_requests(void)
         peer_send_text(clients[i], "?");
 }
 
-static bool is_refused(rota_address_text address)
-{
-    rota_address target;
-    ck_ok(rota_address_parse(address.text, &target));
-    int fd = socket(target.storage.ss_family, SOCK_STREAM, 0);
-    bool refused = connect(fd, (struct sockaddr *)&target.storage, target.length) < 0;
-    close(fd);
-    return refused;
-}
-
 START_TEST(a_groups_shutdown_serves_the_backlog_within_its_limit)
 {
-    rota_group group = start_group(&old, LOOPS, _i);
-    queue_clients(open_port(group, _i), false);
+    int way = _i % WAYS_TO_SPREAD, sockets[LOOPS];
+    rota_group group = start_group(&old, LOOPS, way);
+    rota_address_text address = open_port(group, way);
+    queue_clients(address, false);
+    run_for_ms(20);
+    struct rlimit ample = {0};
+    if (_i / WAYS_TO_SPREAD == 1)
+        ample = allow_descriptors(4);
+    if (_i / WAYS_TO_SPREAD == 2) {
+        ck_assert_int_gt(rota_group_share(group, address.text, sockets, LOOPS), 0);
+        ck_ok(rota_group_unshare(group, address.text));
+    }
     ck_ok(rota_group_shutdown(group));
     run_for_ms(20);
     send_requests();
     ck_assert_int_eq(collect_answers(), CLIENTS);
     expect_old_to_close();
     ck_assert_int_le(old.most_open, LOOPS);
+    ck_assert(ample.rlim_cur == 0 || setrlimit(RLIMIT_NOFILE, &ample) == 0);
 }
 END_TEST
 
@@ -411,7 +470,7 @@ START_TEST(one_port_of_a_group_can_close_while_the_others_serve)
     ck_ok(rota_group_close_port(group, first.text));
     ck_assert_int_eq(rota_group_close_port(group, first.text), -ENOENT);
     ck_assert_int_eq(rota_group_close_port(group, "nonsense"), -ROTA_EADDRESS);
-    RUN_UNTIL(is_refused(first));
+    RUN_UNTIL(is_refused(first.text));
     send_requests();
     ck_assert_int_eq(collect_answers(), CLIENTS);
     queue_clients(second, true);
@@ -465,8 +524,12 @@ void add_tests(void)
     add_test(clients_past_the_limit_take_no_descriptor);
     add_loop_test(a_limit_on_descriptors_that_is_raised_after_listening_is_the_one_that_counts, 2);
     add_test(a_burst_near_the_limit_on_descriptors_leaves_each_client_one_for_its_own_use);
-    add_test(a_shutdown_that_is_short_of_descriptors_still_serves_everyone);
-    add_loop_test(a_groups_shutdown_serves_the_backlog_within_its_limit, WAYS_TO_SPREAD);
+    add_loop_test(a_shutdown_that_is_short_of_descriptors_still_serves_everyone, 2);
+    add_test(so_is_one_that_serves_each_client_before_it_asks_again);
+    add_test(an_accept_that_has_timed_out_takes_nobody_from_a_shared_socket);
+    add_loop_test(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed,
+                  FAMILY_COUNT);
+    add_loop_test(a_groups_shutdown_serves_the_backlog_within_its_limit, 3 * WAYS_TO_SPREAD);
     add_loop_test(each_of_those_clients_is_told_of_the_shutdown, HANDED_OFF + 1);
     add_test(so_is_a_connection_that_moves_to_a_loop_during_the_shutdown);
     add_loop_test(one_port_of_a_group_can_close_while_the_others_serve, WAYS_TO_SPREAD);

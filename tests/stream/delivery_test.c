@@ -613,7 +613,7 @@ static void pass_more_descriptors_than_may_be_in_flight(void)
     options.receive_fds = true;
     for (int i = 0; i < WORKERS; i++) {
         int fds[2];
-        connected_pair(OVER_UNIX, fds);
+        ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
         workers[i].consume = take_descriptors;
         ck_ok(rota_stream_adopt(loop, fds[0], &options, &senders[i], &senders[i].stream));
         ck_ok(rota_stream_adopt(loop, fds[1], &options, &workers[i], &workers[i].stream));

@@ -132,6 +132,16 @@ int peer_connect(const char *address)
     return prepare_connection(fd);
 }
 
+bool is_refused(const char *address)
+{
+    rota_address target;
+    ck_ok(rota_address_parse(address, &target));
+    int fd = socket(target.storage.ss_family, SOCK_STREAM, 0);
+    bool refused = connect(fd, (struct sockaddr *)&target.storage, target.length) < 0;
+    close(fd);
+    return refused;
+}
+
 void connected_pair(int family, int fds[2])
 {
     if (family == OVER_UNIX) {

@@ -28,6 +28,8 @@ int peer_listen(int family, rota_address_text *address);
 int peer_accept(int listening);
 /* Returns once the kernel has queued the connection, without stepping the loop. */
 int peer_connect(const char *address);
+/* Makes a connection, and closes it. It does not step the loop. */
+bool is_refused(const char *address);
 /* As socketpair(2), for any family. It does not step the loop. */
 void connected_pair(int family, int fds[2]);
 /* Keeps the kernel's buffers small, so that a peer that does not read is soon felt. */

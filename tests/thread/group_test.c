@@ -117,16 +117,6 @@ static int visit(int *fd)
     return name - '0';
 }
 
-static bool is_refused(void)
-{
-    rota_address target;
-    ck_ok(rota_address_parse(address.text, &target));
-    int fd = socket(target.storage.ss_family, SOCK_STREAM, 0);
-    bool refused = connect(fd, (struct sockaddr *)&target.storage, target.length) < 0;
-    close(fd);
-    return refused;
-}
-
 static void assert_closes_with(int status)
 {
     if (loop)
@@ -153,7 +143,7 @@ START_TEST(connections_are_spread_over_every_loop)
     assert_closes_with(0);
     for (int i = 0; i < LOOPS; i++)
         ck_assert_int_eq(locals[i].shutdowns, 1);
-    ck_assert(is_refused());
+    ck_assert(is_refused(address.text));
     ck_assert_int_eq(rota_group_shutdown(group), -ESTALE);
 }
 END_TEST
@@ -166,7 +156,7 @@ START_TEST(a_shutdown_stops_listening_and_waits_for_open_streams)
     ck_ok(rota_group_shutdown(group));
     ck_ok(rota_group_shutdown(group));
     ck_assert_int_eq(rota_group_listen(group, "127.0.0.1:0", &serving, NULL), -ESHUTDOWN);
-    RUN_UNTIL(loop_closes == LOOPS - 1 && is_refused());
+    RUN_UNTIL(loop_closes == LOOPS - 1 && is_refused(address.text));
     peer_send_text(fd, "still there");
     peer_expect(fd, "still there");
     ck_assert_int_eq(closes, 0);
@@ -226,7 +216,7 @@ START_TEST(a_group_that_is_cut_short_leaks_no_connection)
     else
         ck_ok(rota_group_abort(group));
     assert_closes_with(-ECANCELED);
-    ck_assert(is_refused());
+    ck_assert(is_refused(address.text));
     for (int i = 0; i < 20; i++)
         close(fds[i]);
 }
@@ -274,7 +264,7 @@ START_TEST(a_loop_that_fails_to_start_shuts_the_group_down)
     serve(_i, (rota_group_options){.on_start = fail_second});
     assert_closes_with(-EACCES);
     ck_assert_int_eq(shutdowns, LOOPS - 1);
-    ck_assert(is_refused());
+    ck_assert(is_refused(address.text));
 }
 END_TEST
 

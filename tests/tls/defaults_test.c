@@ -5,6 +5,8 @@
 
 #include "tls/tls.h"
 
+#include <openssl/x509v3.h>
+
 static const rota_tls_options defaults;
 
 static const struct certificate *rsa_certificate(const char *names)
@@ -223,6 +225,31 @@ START_TEST(a_programs_own_context_combines_with_alpn_and_name_selection)
     SSL_CTX_free(own);
 }
 
+START_TEST(a_programs_own_context_keeps_its_certificate_beside_another_type)
+{
+    SSL_CTX *own = SSL_CTX_new(TLS_server_method());
+    SSL_CTX_use_cert_and_key(own, loopback_certificate()->x509, loopback_certificate()->key, NULL,
+                             1);
+    const rota_tls_certificate more = {rsa_certificate("DNS:a.test")->file};
+    SSL_CTX *peer = lax_context(TLS_client_method(), TLS1_3_VERSION, "ALL");
+    SSL_CTX_set1_sigalgs_list(peer, _i ? "rsa_pss_rsae_sha256" : "ECDSA+SHA256");
+    shake_hands((rota_tls_options){.context = peer, .server_name = "a.test"},
+                (rota_tls_options){.context = own, .more_certificates = &more, 1});
+    ck_assert_msg(client.opened, "%s", client.cause);
+    SSL_CTX_free(own);
+    SSL_CTX_free(peer);
+}
+
+START_TEST(and_its_rules_for_names)
+{
+    SSL_CTX *own = lax_context(TLS_client_method(), TLS1_3_VERSION, "ALL");
+    X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(own), X509_CHECK_FLAG_NO_WILDCARDS);
+    shake_hands((rota_tls_options){.context = own, .server_name = "a.b.test"},
+                presenting(new_certificate(authority(), "DNS:*.b.test", 0)));
+    SSL_CTX_free(own);
+    ck_assert_int_eq(client.status, -ROTA_ECERTNAME);
+}
+
 static void count_key_updates(int sending, int version, int type, const void *message, size_t size,
                               SSL *ssl, void *count)
 {
@@ -275,5 +302,7 @@ void add_tests(void)
     add_loop_test(a_client_that_never_opens_is_reported_to_the_listener_alone, FAILURES);
     add_test(one_that_the_program_has_awaited_is_its_own_to_hear_of);
     add_test(a_programs_own_context_combines_with_alpn_and_name_selection);
+    add_loop_test(a_programs_own_context_keeps_its_certificate_beside_another_type, 2);
+    add_test(and_its_rules_for_names);
     add_loop_test(a_long_connection_changes_its_key_before_that_is_worn_out, 2);
 }

@@ -112,6 +112,23 @@ START_TEST(a_peer_that_is_no_longer_trusted_cannot_resume)
     finish();
 }
 
+START_TEST(nor_can_it_with_a_programs_own_context)
+{
+    SSL_CTX *own = SSL_CTX_new(TLS_server_method());
+    SSL_CTX_use_cert_and_key(own, loopback_certificate()->x509, loopback_certificate()->key, NULL,
+                             1);
+    start(defaults, (rota_tls_options){.context = own});
+    SSL_CTX_free(own);
+    for (int round = 0; round < 6; round++) {
+        ck_assert(connect_client());
+        ck_assert_int_eq(client.resumed, round % 2);
+        hang_up();
+        if (round % 2)
+            ck_ok(rota_tls_reload(serving, NULL));
+    }
+    finish();
+}
+
 START_TEST(a_bad_file_is_named_and_leaves_the_old_ones_in_place)
 {
     const char *good = another_certificate()->file, *half = another_certificate()->file;
@@ -174,6 +191,7 @@ void add_tests(void)
     add_loop_test(open_streams_go_on_and_new_ones_get_the_new_certificate, 2);
     add_loop_test(a_handshake_that_is_under_way_finishes_whenever_the_reload_comes, 6);
     add_loop_test(a_peer_that_is_no_longer_trusted_cannot_resume, 2);
+    add_test(nor_can_it_with_a_programs_own_context);
     add_test(a_bad_file_is_named_and_leaves_the_old_ones_in_place);
     add_test(another_thread_may_reload_at_any_time);
 }

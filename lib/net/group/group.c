@@ -5,7 +5,6 @@
 #include "core/callback.h"
 #include "core/timer.h"
 #include "os/cpu.h"
-#include "stream/stream.h"
 #include "thread/thread.h"
 
 #define DEFAULT_SHUTDOWN_TIMEOUT (30 * SECOND)
@@ -31,15 +30,6 @@ static int start_member(rota_worker self, void *arg)
     return status;
 }
 
-static void shut_member_down(rota_worker self, void *arg)
-{
-    struct member *member = arg;
-    const rota_group_options *options = &member->group->options;
-    rota__group_leave_ports(member);
-    CALL_BACK(self.loop, "group shutdown", options->on_shutdown, self.loop, member->arg);
-    rota__streams_dismiss(self.loop, NULL);
-}
-
 /* The first failure stands. */
 static void shut_down(rota_loop *loop, struct group *group, int status)
 {
@@ -47,7 +37,7 @@ static void shut_down(rota_loop *loop, struct group *group, int status)
     if (group->shutting)
         return;
     group->shutting = true;
-    rota__group_close_ports(loop, group, !loop->freeing);
+    rota__group_close_ports(loop, group, true);
     rota__group_tell_members(group);
     int64_t timeout = OR_DEFAULT(group->options.shutdown_timeout.ns, DEFAULT_SHUTDOWN_TIMEOUT);
     rota__alarm_set(group->deadline, time_after(loop_now(loop), timeout));
@@ -75,6 +65,7 @@ static void member_closed(rota_loop *loop, int status, void *arg)
     shut_down(loop, group, status);
     if (--group->running == 0) {
         rota_timer_cancel(group->deadline);
+        rota__group_close_ports(loop, group, false);
         rota__handle_close(loop, &group->handle);
     }
     if (member->started)
@@ -86,6 +77,7 @@ static void member_closed(rota_loop *loop, int status, void *arg)
 static void abort_group(rota_loop *loop, struct handle *handle)
 {
     struct group *group = (struct group *)handle;
+    rota__group_close_ports(loop, group, false);
     if (group->running)
         shut_down(loop, group, -ECANCELED);
 }
@@ -114,7 +106,7 @@ static int add_member(rota_loop *loop, struct group *group)
     const rota_worker_options options = {
         .on_start = start_member,
         .on_message = rota__group_take_message,
-        .on_shutdown = shut_member_down,
+        .on_shutdown = rota__group_shut_member_down,
         .on_reply = rota__group_take_reply,
         .on_close = member_closed,
         .free_message = rota__group_drop_message,

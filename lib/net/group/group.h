@@ -14,6 +14,7 @@ struct member {
     rota_worker self;
     void *arg;
     bool started;
+    bool is_shutting_down;
     struct fifo listening; /* the ports at which it accepts for itself */
 };
 
@@ -30,6 +31,7 @@ struct group {
     rota_timer deadline;
     atomic_int launch;
     bool shutting;
+    bool has_asked_for_room;
     int status;
 };
 
@@ -41,8 +43,8 @@ extern HIDDEN struct kind rota__group_kind;
 void rota__group_take_message(rota_worker self, void *message, void *member);
 void rota__group_take_reply(rota_worker worker, void *message, void *member);
 void rota__group_drop_message(void *message, void *member);
-/* On the member's thread. */
-void rota__group_leave_ports(struct member *member);
+/* Its on_shutdown, which leaves its ports and tells the program and the streams, once. */
+void rota__group_shut_member_down(rota_worker self, void *member);
 /* The rest are on the parent's. This is for a member whose thread has ended. */
 void rota__group_forget_ports(struct member *member);
 /* `gracefully` serves the clients that have connected. */

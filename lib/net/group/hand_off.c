@@ -3,7 +3,6 @@
 #include "core/callback.h"
 #include "net/group/port.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 static size_t connection_limit(const struct port *port)
@@ -13,9 +12,7 @@ static size_t connection_limit(const struct port *port)
 
 /* On a member's thread. */
 
-static const struct origin_calls origin_calls;
-
-/* `error` is 0 unless the connection never became a stream. The caller has its own reference. */
+/* `error` is 0 unless the connection never became a stream. */
 static void forget_connection(struct member_port *member_port, int error)
 {
     struct port *port = member_port->port;
@@ -23,15 +20,29 @@ static void forget_connection(struct member_port *member_port, int error)
     if (was_full || error)
         rota__port_send(member_port->member->self,
                         (struct port_message){PORT_REPORT, port, -1, error});
-    port->references--;
+    rota__port_release(port);
 }
 
-/* NULL if that failed. */
-static struct stream *make_stream(rota_loop *loop, struct member_port *member_port, int fd)
+static void report_handshake(rota_loop *loop, uint64_t id, const struct failed_open *failure)
 {
-    struct stream_origin origin = {&origin_calls, (uintptr_t)member_port};
+    const struct member_port *member_port = (struct member_port *)(uintptr_t)id;
+    CALL_BACK(loop, "handshake error", member_port->port->options.on_handshake_error, loop,
+              &failure->peer, failure->error, failure->reason, member_port->member->arg);
+}
+
+static void stream_gone(rota_loop *loop, uint64_t member_port)
+{
+    (void)loop;
+    forget_connection((struct member_port *)(uintptr_t)member_port, 0);
+}
+
+void rota__hand_off_admit(rota_loop *loop, struct member_port *member_port, int fd)
+{
+    static const struct origin_calls calls = {report_handshake, stream_gone};
+    struct stream_origin origin = {&calls, (uintptr_t)member_port};
     struct stream_config *config;
     struct stream *stream = NULL;
+    member_port->port->references++;
     int error = rota__stream_config(loop, &member_port->port->options.stream, origin, &config);
     if (error) {
         close(fd);
@@ -42,54 +53,7 @@ static struct stream *make_stream(rota_loop *loop, struct member_port *member_po
     if (error)
         forget_connection(member_port, error);
     else
-        member_port->streams++;
-    return error ? NULL : stream;
-}
-
-/* A message's reference passes to its connection. The caller has one of its own. */
-static void admit_waiting(rota_loop *loop, struct member_port *member_port, bool may_call_back)
-{
-    while (member_port->waiting.first &&
-           member_port->streams < connection_limit(member_port->port)) {
-        struct port_message *message =
-            CONTAINER_OF(fifo_take_first(&member_port->waiting), struct port_message, node);
-        int fd = message->fd;
-        free(message);
-        struct stream *stream = make_stream(loop, member_port, fd);
-        if (stream && may_call_back)
-            rota__stream_run_due(loop, stream);
-        else if (stream)
-            rota__handle_defer(loop, &stream->handle);
-    }
-}
-
-static void report_handshake(rota_loop *loop, uint64_t id, const struct failed_open *failure)
-{
-    const struct member_port *member_port = (struct member_port *)(uintptr_t)id;
-    CALL_BACK(loop, "handshake error", member_port->port->options.on_handshake_error, loop,
-              &failure->peer, failure->error, failure->reason, member_port->member->arg);
-}
-
-static void stream_gone(rota_loop *loop, uint64_t id)
-{
-    struct member_port *member_port = (struct member_port *)(uintptr_t)id;
-    struct port *port = member_port->port;
-    port->references++;
-    member_port->streams--;
-    forget_connection(member_port, 0);
-    admit_waiting(loop, member_port, false);
-    rota__port_release(port);
-}
-
-static const struct origin_calls origin_calls = {report_handshake, stream_gone};
-
-void rota__hand_off_admit(rota_loop *loop, struct member *member, struct port_message *message)
-{
-    struct port *port = message->port;
-    port->references++;
-    fifo_append(&port->members[member->index].waiting, &message->node);
-    admit_waiting(loop, &port->members[member->index], true);
-    rota__port_release(port);
+        rota__stream_run_due(loop, stream);
 }
 
 /* On the parent's thread. */
@@ -107,19 +71,35 @@ static struct member_port *least_loaded(struct port *port)
     return best;
 }
 
-/* Reports an error as any listener does, and accepts only while some loop has room. Once the port
- * is closing, its backlog is dealt out all the same, and waits with the loops. */
-static void update_acceptor(struct port *port, int error)
+static bool some_loop_has_room(rota_loop *loop, struct listener_hook *hook)
+{
+    (void)loop;
+    struct port *port = CONTAINER_OF(hook, struct port, hook);
+    return least_loaded(port)->connections < connection_limit(port);
+}
+
+/* Reports an error as any listener does. */
+static void update_acceptor(const struct port *port, int error)
 {
     rota_loop *loop = port->listener.loop;
-    struct listener *acceptor = listener_find(port->listener);
-    if (!acceptor)
-        return;
-    bool full = least_loaded(port)->connections >= connection_limit(port);
-    if (acceptor->held != full)
-        rota__listener_hold(loop, acceptor, full);
-    if (error)
+    struct listener *acceptor = listener_find_any(port->listener);
+    if (acceptor && error)
         rota__listener_report(loop, acceptor, error);
+    if (acceptor)
+        rota__listener_update(loop, acceptor);
+}
+
+/* The loops must end some of their streams before they can have the rest of the backlog. */
+static void ask_for_room(rota_loop *loop, struct listener_hook *hook)
+{
+    (void)loop;
+    struct port *port = CONTAINER_OF(hook, struct port, hook);
+    struct group *group = port->group;
+    if (!group->shutting || group->has_asked_for_room)
+        return;
+    group->has_asked_for_room = true;
+    for (unsigned i = 0; i < group->size; i++)
+        rota__port_send(group->members[i].worker, (struct port_message){PORT_MAKE_ROOM, port, -1});
 }
 
 static void hand_off(rota_loop *loop, struct listener_hook *hook, int fd)
@@ -131,9 +111,10 @@ static void hand_off(rota_loop *loop, struct listener_hook *hook, int fd)
     chosen->connections++;
     int error =
         rota__port_send(chosen->member->worker, (struct port_message){PORT_SERVE, port, fd});
-    if (error)
+    if (error) {
         chosen->connections--;
-    update_acceptor(port, error);
+        update_acceptor(port, error);
+    }
 }
 
 void rota__group_take_reply(rota_worker worker, void *reply, void *member)
@@ -149,6 +130,7 @@ static void acceptor_closed(rota_loop *loop, struct listener_hook *hook, int sta
     (void)status;
     struct port *port = CONTAINER_OF(hook, struct port, hook);
     struct group *group = port->group;
+    fifo_remove(&group->ports, &port->node);
     rota__port_release(port);
     group->acceptors--;
     rota__group_tell_members(group);
@@ -164,8 +146,8 @@ rota_listener_options rota__hand_off_options(const struct port *port)
 
 void rota__hand_off_start(rota_loop *loop, struct port *port)
 {
-    port->hook = (struct listener_hook){hand_off, acceptor_closed};
-    port->references++;
+    port->hook =
+        (struct listener_hook){some_loop_has_room, hand_off, acceptor_closed, ask_for_room};
     port->group->acceptors++;
     handle_hold(&port->group->handle);
     rota_listener_address(port->listener, &port->address);

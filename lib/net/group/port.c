@@ -201,7 +201,7 @@ int rota_group_adopt_all(rota_group handle, int *fds, size_t count,
 static bool is_at(const struct port *port, const rota_address *address)
 {
     rota_address_text own = rota_address_format(&port->address);
-    return strcmp(own.text, rota_address_format(address).text) == 0;
+    return !port->is_closing && strcmp(own.text, rota_address_format(address).text) == 0;
 }
 
 /* Returns how many of the group's ports are at that address, which is at least one, or an error. */
@@ -231,26 +231,48 @@ int rota_group_share(rota_group handle, const char *text, int *fds, size_t capac
     LIST_FOR_EACH (&group->ports, struct port, node, port) {
         if (!is_at(port, &address))
             continue;
-        port->shared = true;
+        port->sharing = SOCKET_SHARED;
         *fds++ = port->member ? port->fd : rota_listener_share(port->listener);
     }
     return count;
 }
 
-/* The parent's part of closing one. */
+int rota_group_unshare(rota_group handle, const char *text)
+{
+    struct group *group;
+    rota_address address;
+    int count = find_ports(handle, text, &group, &address);
+    if (count < 0)
+        return count;
+    LIST_FOR_EACH (&group->ports, struct port, node, port) {
+        if (!is_at(port, &address))
+            continue;
+        port->sharing = SOCKET_RECLAIMED;
+        if (!port->member)
+            rota_listener_unshare(port->listener);
+    }
+    return 0;
+}
+
+/* The parent's part of closing one. A port that it accepts from stays listed until that is over. */
 static void close_port(rota_loop *loop, struct port *port, bool gracefully)
 {
-    struct listener *acceptor = port->member ? NULL : listener_find(port->listener);
     if (port->member) {
         rota__descriptor_close(port->fd);
-    } else if (acceptor && gracefully) {
-        acceptor->held = false;
-        rota__listener_retire(loop, acceptor);
-    } else if (acceptor) {
-        rota__listener_close(loop, acceptor, 0);
+        fifo_remove(&port->group->ports, &port->node);
+        rota__port_release(port);
+        return;
     }
-    fifo_remove(&port->group->ports, &port->node);
-    rota__port_release(port);
+    struct listener *acceptor = listener_find_any(port->listener);
+    port->is_closing = true;
+    if (!acceptor)
+        return; /* the loop is being freed, and closes it */
+    if (!gracefully)
+        rota__listener_close(loop, acceptor, 0);
+    else if (acceptor->stage == LISTENER_OPEN)
+        rota__listener_retire(loop, acceptor);
+    else
+        rota__listener_update(loop, acceptor);
 }
 
 int rota_group_close_port(rota_group handle, const char *text)
@@ -275,6 +297,8 @@ int rota_group_close_port(rota_group handle, const char *text)
 
 void rota__group_close_ports(rota_loop *loop, struct group *group, bool gracefully)
 {
-    while (group->ports.first)
-        close_port(loop, CONTAINER_OF(group->ports.first, struct port, node), gracefully);
+    for (struct fifo_node *next, *node = group->ports.first; node; node = next) {
+        next = node->next;
+        close_port(loop, CONTAINER_OF(node, struct port, node), gracefully);
+    }
 }

@@ -12,21 +12,19 @@ struct member_port {
     struct port *port;
     struct member *member;
     atomic_size_t connections; /* that were handed to it and are not yet gone */
-    /* Its thread's. */
-    size_t streams;
-    struct fifo waiting; /* messages with connections that it has no room for yet */
 };
 
 /* It is freed on whichever thread lets go of it last, so it comes from malloc. References are held
- * by the two lists, the acceptor, each message, and each connection that was handed off. */
+ * by the two lists, each message, and each connection that was handed off. */
 struct port {
     atomic_size_t references;
     struct group *group;
     rota_listener_options options;
     rota_address address;
     bool adopted;
-    atomic_bool shared;
-    struct fifo_node node; /* in the group's list, while it is open */
+    _Atomic enum socket_sharing sharing; /* as the program has last set it */
+    struct fifo_node node; /* in the group's list, until the parent has no more to do with it */
+    bool is_closing;
     /* On the parent's loop if it hands connections off, and else on that of `member`. */
     rota_listener listener;
 
@@ -44,8 +42,9 @@ struct port {
 enum port_request {
     PORT_LISTEN, /* to a member, on `fd` */
     PORT_CLOSE,
-    PORT_SERVE,  /* the connection `fd` */
-    PORT_REPORT, /* to the parent: the member has room again, or has met `error` */
+    PORT_MAKE_ROOM, /* start shutting down, though more connections are to come */
+    PORT_SERVE,     /* the connection `fd` */
+    PORT_REPORT,    /* to the parent: the member has room again, or has met `error` */
 };
 
 /* It changes threads, so it comes from malloc. */
@@ -54,7 +53,6 @@ struct port_message {
     struct port *port;
     int fd; /* or -1 */
     int error;
-    struct fifo_node node;
 };
 
 /* port_message.c */
@@ -71,7 +69,7 @@ int rota__port_send(rota_worker to, struct port_message contents);
 /* With these, the port's listener takes no connection before rota__hand_off_start(). */
 rota_listener_options rota__hand_off_options(const struct port *port);
 void rota__hand_off_start(rota_loop *loop, struct port *port);
-/* On a member's thread. Consumes the message. */
-void rota__hand_off_admit(rota_loop *loop, struct member *member, struct port_message *message);
+/* On a member's thread. */
+void rota__hand_off_admit(rota_loop *loop, struct member_port *member_port, int fd);
 
 #endif

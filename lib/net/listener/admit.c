@@ -11,10 +11,10 @@
 
 #define RETRY_DELAY (50 * MILLISECOND)
 
-static bool can_admit(const struct listener *listener)
+static bool can_admit(rota_loop *loop, const struct listener *listener)
 {
-    return listener_has_taker(listener) && listener->connections < listener->max_connections &&
-           (listener->stage == LISTENER_OPEN || listener->stage == LISTENER_DRAINING);
+    return (listener->stage == LISTENER_OPEN || listener->stage == LISTENER_DRAINING) &&
+           listener->connections < listener->max_connections && listener_has_taker(loop, listener);
 }
 
 /* The connection stays queued, so trying again at once would spin. */
@@ -37,9 +37,16 @@ static bool may_accept_ahead(const struct listener *listener)
 static void keep_accepting(rota_loop *loop, struct listener *listener)
 {
     struct operation *accept = &listener->accept;
-    if (may_accept_ahead(listener) != !!(accept->flags & OPERATION_AHEAD)) {
+    uint8_t type = listener->hook && listener->hook->is_fickle ? OPERATION_POLL : OPERATION_ACCEPT;
+    bool ahead = may_accept_ahead(listener);
+    if (type != accept->type || ahead != !!(accept->flags & OPERATION_AHEAD)) {
         rota__operation_stop(loop, accept, &listener->handle);
-        accept->flags ^= OPERATION_AHEAD;
+        /* Its last completion will bring it back here. */
+        if (operation_is_active(accept))
+            return;
+        accept->type = type;
+        accept->flags =
+            (uint8_t)((accept->flags & ~OPERATION_AHEAD) | (ahead ? OPERATION_AHEAD : 0));
     }
     if (!operation_is_wanted(accept) &&
         rota__operation_start(loop, accept, &listener->handle) != OPERATION_STARTED)
@@ -48,12 +55,12 @@ static void keep_accepting(rota_loop *loop, struct listener *listener)
 
 void rota__listener_update(rota_loop *loop, struct listener *listener)
 {
-    if (listener->stage == LISTENER_OPEN && can_admit(listener) && !listener->backing_off)
+    if (listener->stage == LISTENER_OPEN && can_admit(loop, listener) && !listener->backing_off)
         keep_accepting(loop, listener);
     else
         rota__operation_stop(loop, &listener->accept, &listener->handle);
     bool is_retiring = listener->stage == LISTENER_RETIRING || listener->stage == LISTENER_DRAINING;
-    if (is_retiring || (!queue_is_empty(&listener->waiting) && can_admit(listener)))
+    if (is_retiring || (!queue_is_empty(&listener->waiting) && can_admit(loop, listener)))
         rota__handle_defer(loop, &listener->handle);
 }
 
@@ -113,8 +120,17 @@ static void catch_up_nodelay(struct listener *listener, int fd)
         rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
+/* A distant client is remembered for some hundreds of others. */
+static void note_round_trip(struct listener *listener, int fd)
+{
+    int64_t round_trip = rota__socket_round_trip(fd);
+    listener->round_trip = LARGER(round_trip, listener->round_trip - listener->round_trip / 1024);
+}
+
 static void take_connection(rota_loop *loop, struct listener *listener, int fd)
 {
+    if (UNLIKELY(listener->reuse_port))
+        note_round_trip(listener, fd);
     if (UNLIKELY(listener->has_old_backlog))
         catch_up_nodelay(listener, fd);
     if (listener->hook) {
@@ -147,7 +163,7 @@ static int next_waiting(struct listener *listener)
 
 void rota__listener_admit_waiting(rota_loop *loop, struct listener *listener)
 {
-    while (!queue_is_empty(&listener->waiting) && can_admit(listener))
+    while (!queue_is_empty(&listener->waiting) && can_admit(loop, listener))
         take_connection(loop, listener, next_waiting(listener));
 }
 
@@ -157,36 +173,68 @@ void rota__listener_drop_waiting(struct listener *listener)
         close(next_waiting(listener));
 }
 
-int rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
+/* Admits the connection, or keeps it until there is room. */
+static int take_or_keep(rota_loop *loop, struct listener *listener, int fd)
 {
-    int error = 0;
+    listener->latest_fd = fd;
+    if (!queue_is_empty(&listener->waiting) || !can_admit(loop, listener))
+        return add_waiting(loop, listener, fd);
+    take_connection(loop, listener, fd);
+    return 0;
+}
+
+bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
+{
+    /* Clients that only wait may have half of the descriptors, and leave the rest to those that are
+     * being served. */
+    long ample = sysconf(_SC_OPEN_MAX) / 2;
     /* With no descriptor to spare, accepting fails even if nobody is waiting. */
-    while ((!error || error == -EAGAIN) && rota__is_readable(listener->accept.fd)) {
+    while (listener->stage != LISTENER_CLOSED && rota__is_readable(listener->accept.fd)) {
+        if (listener->latest_fd >= ample &&
+            (!queue_is_empty(&listener->waiting) || !can_admit(loop, listener)))
+            return false;
         int fd = rota__attempt_accept(&listener->accept);
-        error = fd < 0 ? fd : add_waiting(loop, listener, fd);
+        int error = fd < 0 ? fd : take_or_keep(loop, listener, fd);
+        if (error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS) {
+            back_off(loop, listener);
+            return false;
+        }
+        if (error && error != -EAGAIN)
+            break;
     }
-    bool may_pass = error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS;
-    if (may_pass)
-        back_off(loop, listener);
-    return may_pass ? error : 0;
+    return true;
+}
+
+/* For a listener that has polled as ready. Returns 0 or an error. */
+static int accept_on_demand(rota_loop *loop, struct listener *listener)
+{
+    for (unsigned left = rota__accepts_to_attempt(loop->backend, &listener->accept); left > 0;
+         left--) {
+        if (listener->stage != LISTENER_OPEN || listener->backing_off || !can_admit(loop, listener))
+            break;
+        loop->backend->system_calls++;
+        int fd = rota__attempt_accept(&listener->accept);
+        int error = fd < 0 ? fd : take_or_keep(loop, listener, fd);
+        if (error)
+            return error == -EAGAIN ? 0 : error;
+    }
+    return 0;
 }
 
 void rota__listener_accepted(rota_loop *loop, const struct completion *completion)
 {
     struct listener *listener = CONTAINER_OF(completion->operation, struct listener, accept);
     int result = completion->result;
-    if (result >= 0)
-        listener->latest_fd = result;
     /* The backend may be keeping to a limit that has since been raised. If not, the next accept
      * fails too, and is reported. */
     if (result == -EMFILE && listener->accept.flags & OPERATION_AHEAD) {
         listener->descriptor_limit = 0;
         result = -ECANCELED;
     }
-    if (result >= 0 && can_admit(listener) && queue_is_empty(&listener->waiting))
-        take_connection(loop, listener, result);
+    if (result >= 0 && listener->accept.type == OPERATION_POLL)
+        result = accept_on_demand(loop, listener);
     else if (result >= 0)
-        result = add_waiting(loop, listener, result);
+        result = take_or_keep(loop, listener, result);
     if (result < 0 && result != -ECANCELED)
         rota__listener_report(loop, listener, result);
     rota__listener_update(loop, listener);

@@ -82,10 +82,11 @@ int rota__listener_new(rota_loop *loop, int fd, bool adopted, const rota_listene
         return error;
     }
     rota__descriptor_claim(fd);
-    listener->accept = (struct operation){rota__listener_accepted, .fd = fd, OPERATION_ACCEPT};
+    listener->accept =
+        (struct operation){rota__listener_accepted, .fd = fd, OPERATION_ACCEPT, ROTA_READABLE};
     if (adopted) {
         rota__descriptor_take_over(fd, true);
-        listener->accept.flags = OPERATION_SHARED;
+        listener->accept.flags |= OPERATION_SHARED;
         listener->sharing = SOCKET_SHARED;
         /* This fails unless it is TCP. */
         listener->has_old_backlog = rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0;
@@ -112,29 +113,30 @@ int rota__listener_attach(rota_loop *loop, struct listener *listener, struct lis
     return 0;
 }
 
-void rota__listener_hold(rota_loop *loop, struct listener *listener, bool hold)
+void rota__listener_set_shared(struct listener *listener, bool shared)
 {
-    listener->held = hold;
-    /* Accepting stops when the next connection arrives, so a brief hold costs no system call. */
-    if (!hold)
-        rota__listener_update(loop, listener);
-}
-
-void rota__listener_share(struct listener *listener)
-{
-    listener->sharing = SOCKET_SHARED;
+    listener->sharing = shared ? SOCKET_SHARED : SOCKET_RECLAIMED;
     listener->accept.flags |= OPERATION_SHARED;
-    rota__socket_file_forget(&listener->file);
 }
 
-int rota_listener_share(rota_listener handle)
+static int set_shared(rota_listener handle, bool shared)
 {
     struct listener *listener = listener_find(handle);
     if (!listener)
         return stale_error(handle.loop);
-    rota__listener_share(listener);
+    rota__listener_set_shared(listener, shared);
     rota__listener_update(handle.loop, listener);
-    return listener->accept.fd;
+    return shared ? listener->accept.fd : 0;
+}
+
+int rota_listener_share(rota_listener listener)
+{
+    return set_shared(listener, true);
+}
+
+int rota_listener_unshare(rota_listener listener)
+{
+    return set_shared(listener, false);
 }
 
 int rota_listener_fd(rota_listener handle)
@@ -142,7 +144,8 @@ int rota_listener_fd(rota_listener handle)
     struct listener *listener = listener_find(handle);
     if (!listener)
         return stale_error(handle.loop);
-    listener->sharing = LARGER(listener->sharing, SOCKET_LENT);
+    if (listener->sharing == SOCKET_PRIVATE)
+        listener->sharing = SOCKET_LENT;
     listener->accept.flags |= OPERATION_SHARED;
     rota__listener_update(handle.loop, listener);
     return listener->accept.fd;

@@ -9,10 +9,17 @@ enum { DEFAULT_MAX_CONNECTIONS = 1 << 20 };
 
 /* Takes a listener's connections in place of its own callbacks. */
 struct listener_hook {
+    /* Whether it can take one now. When that becomes true, it calls rota__listener_update(). */
+    bool (*has_room)(rota_loop *loop, struct listener_hook *hook);
     /* `fd` is the hook's now. This runs where a callback would, and a drain follows. */
     void (*accepted)(rota_loop *loop, struct listener_hook *hook, int fd);
     /* The listener has no more connections to give, and has let go of the hook. */
     void (*closed)(rota_loop *loop, struct listener_hook *hook, int status);
+    /* The listener is retiring, and has clients left that must wait for room. If this is NULL, they
+     * wait only while the listener has streams. */
+    void (*delayed)(rota_loop *loop, struct listener_hook *hook);
+    /* It can lose its room between two connections, so it must be asked just before each accept. */
+    bool is_fickle;
 };
 
 /* It only moves forward. After the first, the program's handle is stale. */
@@ -26,8 +33,9 @@ enum listener_stage {
 /* Who else may have the socket. */
 enum socket_sharing {
     SOCKET_PRIVATE,
-    SOCKET_LENT,   /* the program has had the descriptor, perhaps only for its options */
-    SOCKET_SHARED, /* whoever has a copy will serve the backlog */
+    SOCKET_LENT,      /* the program has had the descriptor, perhaps only for its options */
+    SOCKET_RECLAIMED, /* the program has said that no copy will serve the backlog */
+    SOCKET_SHARED,    /* whoever has a copy will serve the backlog */
 };
 
 struct listener {
@@ -46,13 +54,15 @@ struct listener {
     int latest_fd;            /* that it accepted, which tells how many descriptors are in use */
     struct queue waiting;     /* descriptors that it has accepted and cannot yet admit, as args */
     rota_timer retry;
+    int64_t round_trip; /* about the longest of its recent clients', if it has reuse_port */
     int64_t shutdown_ends;
     rota_timer shutdown_deadline; /* set by a shutdown, which also tells and awaits its streams */
     enum listener_stage stage;
     enum socket_sharing sharing;
     bool reuse_port;
     bool backing_off;        /* until `retry` rings */
-    bool held;               /* by its hook */
+    bool has_given_up;       /* on the clients that still wait */
+    bool ignores_new;        /* attempts to connect */
     bool has_old_backlog;    /* connections from before it was adopted may still be queued */
     struct socket_file file; /* that it made, and removes */
 };
@@ -69,10 +79,8 @@ int rota__listener_new(rota_loop *loop, int fd, bool adopted, const rota_listene
                        void *arg, struct listener **listener);
 /* -EBUSY if it has one. A listener with no stream callbacks accepts nothing until then. */
 int rota__listener_attach(rota_loop *loop, struct listener *listener, struct listener_hook *hook);
-/* While held, it leaves connections waiting. */
-void rota__listener_hold(rota_loop *loop, struct listener *listener, bool hold);
-/* From now on the backlog and the socket's file are left for whoever has a copy. */
-void rota__listener_share(struct listener *listener);
+/* While it is shared, the backlog and the socket's file are left for whoever has a copy. */
+void rota__listener_set_shared(struct listener *listener, bool shared);
 
 /* admit.c */
 
@@ -85,8 +93,9 @@ void rota__listener_update(rota_loop *loop, struct listener *listener);
 /* Admits the connections that are waiting, as far as there is room. */
 void rota__listener_admit_waiting(rota_loop *loop, struct listener *listener);
 void rota__listener_drop_waiting(struct listener *listener);
-/* Moves the kernel's backlog to those that are waiting. Returns 0 once none is left. */
-int rota__listener_take_backlog(rota_loop *loop, struct listener *listener);
+/* Takes the kernel's backlog, as far as there is room or descriptors are ample. Returns whether
+ * that was all of it. */
+bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener);
 /* Runs on_error, and stops accepting for a moment. */
 void rota__listener_report(rota_loop *loop, struct listener *listener, int error);
 /* Makes a connection into an accepted stream with the listener's options, or closes it. Follow with
@@ -123,11 +132,11 @@ static inline rota_listener listener_handle(rota_loop *loop, const struct listen
 }
 
 /* Whether anything would become of a connection that it accepted. */
-static inline bool listener_has_taker(const struct listener *listener)
+static inline bool listener_has_taker(rota_loop *loop, const struct listener *listener)
 {
     const rota_stream_options *options = &listener->config->options;
     if (listener->hook)
-        return !listener->held;
+        return listener->hook->has_room(loop, listener->hook);
     return options->on_open || options->on_open_async || options->on_data || options->on_end ||
            options->on_close;
 }

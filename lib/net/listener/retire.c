@@ -14,7 +14,7 @@ static void stop_listening(rota_loop *loop, struct listener *listener, enum list
 {
     ASSERT(stage > listener->stage);
     if (listener->stage == LISTENER_OPEN) {
-        if (!loop_is_forked(loop))
+        if (!loop_is_forked(loop) && listener->sharing != SOCKET_SHARED)
             rota__socket_file_remove(&listener->file);
         /* Until it is closed it holds its own handle, which puts off the close phase. */
         handle_hold(&listener->handle);
@@ -37,8 +37,12 @@ void rota__listener_close(rota_loop *loop, struct listener *listener, int status
 
 static void close_socket(struct listener *listener)
 {
-    if (listener->accept.fd >= 0)
-        rota__descriptor_close(listener->accept.fd);
+    if (listener->accept.fd < 0)
+        return;
+    /* There may be a copy after all. */
+    if (listener->ignores_new && listener->sharing != SOCKET_PRIVATE)
+        rota__heed_new_connections(listener->accept.fd);
+    rota__descriptor_close(listener->accept.fd);
     listener->accept.fd = -1;
 }
 
@@ -54,16 +58,22 @@ void rota__listener_stop_serving(rota_loop *loop, struct listener *listener)
     }
 }
 
+static bool ignore_new_connections(struct listener *listener)
+{
+    if (!listener->ignores_new && listener->sharing != SOCKET_SHARED)
+        listener->ignores_new = rota__ignore_new_connections(listener->accept.fd) == 0;
+    return listener->ignores_new;
+}
+
 /* Linux resets a connection that is still being set up when its socket closes, even if another
  * shares the port. So new attempts are ignored, to be made again at that other socket, while those
  * that are under way get time to arrive. */
 static void let_handshakes_finish(rota_loop *loop, struct listener *listener)
 {
-    if (!listener->reuse_port || listener->sharing != SOCKET_PRIVATE ||
-        loop->clock != ROTA_CLOCK_REAL || rota__ignore_new_connections(listener->accept.fd) != 0)
+    if (!listener->reuse_port || loop->clock != ROTA_CLOCK_REAL ||
+        !ignore_new_connections(listener))
         return;
-    int64_t round_trip = rota__streams_longest_round_trip(loop, &listener->config->origin);
-    int64_t grace = LARGER(ROUND_TRIPS_OF_GRACE * round_trip, SHORTEST_GRACE);
+    int64_t grace = LARGER(ROUND_TRIPS_OF_GRACE * listener->round_trip, SHORTEST_GRACE);
     listener->backing_off = true;
     rota__alarm_set(listener->retry, loop_now(loop) + SMALLER(grace, LONGEST_GRACE));
 }
@@ -78,23 +88,31 @@ void rota__listener_retire(rota_loop *loop, struct listener *listener)
     rota__handle_defer(loop, &listener->handle);
 }
 
+/* Whether a client that waits can hope to be served. */
+static bool may_yet_serve(rota_loop *loop, const struct listener *listener)
+{
+    const struct listener_hook *hook = listener->hook;
+    return !listener->has_given_up && (listener_has_taker(loop, listener) ||
+                                       (hook && (hook->delayed || listener->connections > 0)));
+}
+
+/* Closes the socket once its backlog has been taken. Until then, nobody may join that. */
 static void empty_socket(rota_loop *loop, struct listener *listener)
 {
     if (listener->accept.fd < 0 || operation_is_active(&listener->accept))
         return;
-    bool serves_backlog = listener->sharing != SOCKET_SHARED && listener_has_taker(listener);
-    int error = serves_backlog ? rota__listener_take_backlog(loop, listener) : 0;
-    /* Only streams of its own are sure to give descriptors back. */
-    bool is_stuck = error && listener->hook && listener->connections == 0;
-    if (!serves_backlog || !listener->backing_off || is_stuck)
+    bool serves_backlog = listener->sharing != SOCKET_SHARED && may_yet_serve(loop, listener);
+    if (serves_backlog && (!rota__listener_take_backlog(loop, listener) || listener->backing_off))
+        ignore_new_connections(listener);
+    else
         close_socket(listener);
 }
 
 void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener)
 {
     bool is_shutdown = listener->shutdown_deadline.loop != NULL;
-    empty_socket(loop, listener);
     if (listener->stage == LISTENER_RETIRING) {
+        empty_socket(loop, listener);
         listener->stage = LISTENER_DRAINING;
         /* Only now, so that however short the timeout, the streams are told first. */
         rota__alarm_set(listener->shutdown_deadline, listener->shutdown_ends);
@@ -102,10 +120,14 @@ void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener
             rota__streams_dismiss(loop, &listener->config->origin);
     }
     rota__listener_admit_waiting(loop, listener);
-    if (!listener_has_taker(listener))
+    empty_socket(loop, listener);
+    if (!may_yet_serve(loop, listener))
         rota__listener_drop_waiting(listener);
-    if (listener->accept.fd >= 0 || !queue_is_empty(&listener->waiting))
+    if (listener->accept.fd >= 0 || !queue_is_empty(&listener->waiting)) {
+        if (listener->hook && listener->hook->delayed && !operation_is_active(&listener->accept))
+            listener->hook->delayed(loop, listener->hook);
         return;
+    }
     rota__listener_stop_serving(loop, listener);
     if (!is_shutdown || listener->connections == 0)
         rota__listener_close(loop, listener, listener->status);
@@ -114,7 +136,7 @@ void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener
 /* Serves nobody more. A shutdown still waits for its streams, which are about to close. */
 static void give_up(rota_loop *loop, struct listener *listener)
 {
-    listener->sharing = SOCKET_SHARED; /* the backlog is no longer its business */
+    listener->has_given_up = true;
     rota__listener_drop_waiting(listener);
     rota__handle_defer(loop, &listener->handle);
 }
@@ -122,7 +144,9 @@ static void give_up(rota_loop *loop, struct listener *listener)
 static void cut_shutdown_short(rota_loop *loop, void *arg)
 {
     struct listener *listener = arg;
-    if (listener->connections > 0 || !queue_is_empty(&listener->waiting))
+    if (listener->connections > 0 || !queue_is_empty(&listener->waiting) ||
+        (listener->accept.fd >= 0 && listener->sharing != SOCKET_SHARED &&
+         rota__is_readable(listener->accept.fd)))
         listener->status = -ETIMEDOUT;
     rota__streams_time_out(loop, &listener->config->origin);
     give_up(loop, listener);
