@@ -281,7 +281,12 @@ static int take_queued_errors(int fd, uint64_t *system_calls)
     int first = 0;
     for (int i = 0; i < MOST_ENTRIES; i++) {
         _Alignas(max_align_t) char control[ENTRY_CONTROL_SIZE];
-        struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+        /* qemu-user ignores a receive that has no buffer. */
+        struct iovec payload = {(char[1]){0}, 1};
+        struct msghdr message = {.msg_iov = &payload,
+                                 .msg_iovlen = 1,
+                                 .msg_control = control,
+                                 .msg_controllen = sizeof control};
         ++*system_calls;
         if (recvmsg(fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
             break;

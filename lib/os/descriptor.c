@@ -102,8 +102,13 @@ void rota__descriptor_unblock(int fd)
 static bool names_file(int fd, const struct stat *file)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && status.st_dev == file->st_dev &&
-           status.st_ino == file->st_ino;
+#ifdef AT_EMPTY_PATH
+    /* The descriptor may be another thread's. ThreadSanitizer would report fstat(2) as a race. */
+    int result = fstatat(fd, "", &status, AT_EMPTY_PATH);
+#else
+    int result = fstat(fd, &status);
+#endif
+    return result == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
 }
 
 static bool is_open_below(int fd, int limit)

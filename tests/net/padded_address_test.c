@@ -4,6 +4,7 @@
 #include "tests/support/kernel.h"
 #include "tests/support/names.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 static const char *const paddings[][2] = {{"", "\n"}, {"", "\r\n"}, {" ", " "}, {"\t", ""}};
@@ -63,7 +64,11 @@ START_TEST(groups_are_joined_and_left)
     padding = paddings[_i];
     if (!network_is_isolated())
         skip_test("groups are joined only in a network of the test's own, which needs root");
-    station_bind(&member, "0.0.0.0:0", (rota_udp_options){.multicast_interface = padded("lo")});
+    rota_udp_options options = {.multicast_interface = padded("lo")};
+    int error = rota_udp_bind(loop, "0.0.0.0:0", &options, NULL, &member.udp);
+    if (error == -ENOPROTOOPT)
+        skip_test("this system cannot choose an interface for multicast");
+    ck_ok(error);
     ck_ok(rota_udp_join(member.udp, padded("239.255.77.1"), "lo"));
     ck_ok(rota_udp_leave(member.udp, "239.255.77.1", padded("lo")));
 }

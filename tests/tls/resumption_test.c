@@ -170,15 +170,21 @@ START_TEST(a_ticket_from_one_name_does_not_resume_under_another)
     SSL_SESSION_free(session);
 }
 
-static SSL_TICKET_RETURN choke_on_ticket(SSL *ssl, SSL_SESSION *session, const unsigned char *name,
-                                         size_t size, SSL_TICKET_STATUS status, void *silently)
+static bool has_extension(SSL *ssl, unsigned type)
 {
-    (void)session, (void)name, (void)size;
-    if (status == SSL_TICKET_EMPTY)
-        return SSL_TICKET_RETURN_IGNORE_RENEW;
+    const unsigned char *contents;
+    size_t size;
+    return SSL_client_hello_get0_ext(ssl, type, &contents, &size) && size > 0;
+}
+
+static int choke_on_ticket(SSL *ssl, int *alert, void *silently)
+{
+    if (!has_extension(ssl, TLSEXT_TYPE_session_ticket) && !has_extension(ssl, TLSEXT_TYPE_psk))
+        return SSL_CLIENT_HELLO_SUCCESS;
     if (silently)
         SSL_set0_wbio(ssl, BIO_new(BIO_s_null()));
-    return SSL_TICKET_RETURN_ABORT;
+    *alert = SSL_AD_INTERNAL_ERROR;
+    return SSL_CLIENT_HELLO_ERROR;
 }
 
 START_TEST(a_ticket_whose_handshake_fails_is_not_offered_again)
@@ -187,7 +193,7 @@ START_TEST(a_ticket_whose_handshake_fails_is_not_offered_again)
     SSL_CTX_use_cert_and_key(context, loopback_certificate()->x509, loopback_certificate()->key,
                              NULL, 1);
     SSL_CTX_set_max_proto_version(context, versions[_i % 2]);
-    SSL_CTX_set_session_ticket_cb(context, NULL, choke_on_ticket, _i / 2 ? context : NULL);
+    SSL_CTX_set_client_hello_cb(context, choke_on_ticket, _i / 2 ? context : NULL);
     rota_address_text address = serve(new_server_filter((rota_tls_options){.context = context}));
     SSL_CTX_free(context);
     rota_filter *filter = new_client_filter((rota_tls_options){{NULL}});
