@@ -93,8 +93,10 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
 static void take_end(rota_loop *loop, struct stream_hook *hook)
 {
     struct awaited_reader *reader = CONTAINER_OF(hook, struct awaited_reader, hook);
-    if (is_waiting(loop, reader))
-        finish(loop, reader, reader->stream->kept ? rota_result(-ROTA_EEOF) : no_bytes());
+    if (!is_waiting(loop, reader))
+        return;
+    reader->stream->extras->end_was_read = true;
+    finish(loop, reader, reader->stream->kept ? rota_result(-ROTA_EEOF) : no_bytes());
 }
 
 static void free_reader(rota_loop *loop, struct awaited_reader *reader)

@@ -59,6 +59,9 @@ rota_promise rota_stream_write_async(rota_stream handle, const void *data, size_
     int result = rota_stream_write(handle, data, size);
     if (result < 0)
         return rota__rejected(loop, result);
+    /* If a send fails, the function may go on to read why. */
+    if (LIKELY(stream->extras) || rota__stream_extras(loop, stream))
+        stream->extras->is_awaited = true;
     /* A write whose own send has failed waits to hear why. */
     if (LIKELY(result == 0 && stream_takes_writes(stream)))
         return rota_promise_of(loop, (rota_value){0});

@@ -103,7 +103,7 @@ static bool has_input_to_deliver(const struct stream *stream)
     if (stream->life == LIFE_OPENING || stream->transport == TRANSPORT_HANDSHAKING)
         return true;
     if (stream->input_state == INPUT_TOLD && !(stream->due & DUE_END))
-        return stream->kept && stream_reader(stream);
+        return stream_reader(stream) && (stream->kept || !stream->extras->end_was_read);
     if (!stream_has_consumer(stream) && !(stream->extras && stream->extras->is_awaited))
         return false;
     bool is_reading = stream_has_consumer(stream) && !(stream->holds & HOLD_PAUSED);

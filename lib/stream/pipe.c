@@ -15,7 +15,9 @@ struct pipe {
     struct stream *sink;
     rota_status_fn *done;
     void *arg;
-    bool has_moved;  /* bytes, since a pipe that awaits an answer last looked */
+    /* For a pipe that awaits this one's answer: what has changed since it last looked. */
+    bool has_moved;
+    size_t was_queued;
     int sink_status; /* once the sink has closed with an error, and the pipe only discards */
     int64_t
         stalled; /* the loop's count when the wait began; NEVER once that has been allowed for */
@@ -82,8 +84,15 @@ static void wait_for_answer(rota_loop *loop, struct pipe *pipe, int64_t stalled)
 static bool is_under_way(const struct pipe *answer)
 {
     const struct stream *sink = answer->sink;
-    return answer->has_moved || answer->source->holds & HOLD_THROTTLED ||
+    return answer->has_moved || output_queued(sink) != answer->was_queued ||
+           answer->source->holds & HOLD_THROTTLED ||
            (output_queued(sink) > 0 && (stream_is_socket(sink) || sink->output->awaits_tokens));
+}
+
+static void note_progress(struct pipe *answer)
+{
+    answer->has_moved = false;
+    answer->was_queued = output_queued(answer->sink);
 }
 
 static void check_on_answer(rota_loop *loop, void *arg)
@@ -92,7 +101,7 @@ static void check_on_answer(rota_loop *loop, void *arg)
     struct pipe *answer = pipe_into(pipe->source);
     int64_t stalled = meter_stalled_now(&loop->meter);
     if (answer && is_under_way(answer)) {
-        answer->has_moved = false;
+        note_progress(answer);
         wait_for_answer(loop, pipe, stalled);
         return;
     }
@@ -119,7 +128,7 @@ static bool awaits_answer(rota_loop *loop, struct pipe *pipe)
         return true;
     if (rota__alarm_new(loop, check_on_answer, pipe, &pipe->patience) != 0)
         return false;
-    answer->has_moved = false;
+    note_progress(answer);
     wait_for_answer(loop, pipe, loop->meter.stalled);
     rota__stream_hold_input(loop, pipe->source, HOLD_READER, false);
     return true;

@@ -91,8 +91,9 @@ struct stream_extras {
     rota_detach_fn *on_detach;
     void *detach_arg;
     int adopted_fd;         /* the program's descriptor, if the stream has reopened that; else -1 */
-    bool is_awaited;        /* it was opened for an async function, which may read at any time */
+    bool is_awaited;        /* an async function uses it, and may read at any time */
     bool reader_is_idle;    /* no awaited read is waiting, so the read deadline stands still */
+    bool end_was_read;      /* by an awaited read */
     bool output_is_partial; /* a pipe feeds it, and has yet to pass on a clean end */
     bool async_started;     /* on_open_async */
     bool is_unannounced;    /* it was accepted, and the program hears of it after its handshake */

@@ -108,6 +108,18 @@ static void expect_old_to_close(void)
     ck_assert_int_eq(old.open, 0);
 }
 
+/* Leaves room for this many more descriptors, and returns the limit as it was. */
+static struct rlimit allow_descriptors(int more)
+{
+    struct rlimit before, limit;
+    ck_ok(getrlimit(RLIMIT_NOFILE, &before));
+    limit = before;
+    for (limit.rlim_cur = 0; more > 0; limit.rlim_cur++)
+        more -= fcntl((int)limit.rlim_cur, F_GETFD) < 0;
+    ck_ok(setrlimit(RLIMIT_NOFILE, &limit));
+    return before;
+}
+
 START_TEST(a_shutdown_serves_the_backlog_within_its_limit)
 {
     size_t limit = _i / FAMILY_COUNT ? 2 : 0;
@@ -187,6 +199,75 @@ START_TEST(so_is_one_that_serves_each_client_before_it_asks_again)
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     ck_assert_int_eq(collect_answers(), CLIENTS);
     expect_old_to_close();
+}
+END_TEST
+
+START_TEST(even_if_one_of_them_resets_while_it_is_being_served)
+{
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &(rota_listener_options){.on_close = record_close}, &old,
+                      &listener));
+    ck_ok(rota_async_start(loop, serve_one_at_a_time, &listener));
+    int quitter = peer_connect(address_of(listener).text);
+    queue_clients(address_of(listener), true);
+    settle();
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    settle();
+    peer_reset(quitter);
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+}
+END_TEST
+
+START_TEST(a_shutdown_does_not_wait_for_ever_for_an_accepting_loop_that_has_ended)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &(rota_listener_options){.on_close = record_close}, &old,
+                      &listener));
+    int first = peer_connect(address_of(listener).text);
+    rota_value accepted = value_of(rota_accept(listener));
+    ck_ok(rota_stream_abort(accepted.stream));
+    int second = peer_connect(address_of(listener).text);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    settle();
+    ck_assert_int_eq(old.closes, 0);
+    ck_ok(rota_advance_clock(loop, rota_seconds(6)));
+    RUN_UNTIL(old.closes);
+    ck_assert_int_eq(old.status, -ETIMEDOUT);
+    close(first);
+    close(second);
+}
+END_TEST
+
+static rota_address_text flooded;
+
+static void find_the_port_closed(rota_stream stream, void *arg)
+{
+    ck_assert(is_refused(flooded.text));
+    count_open(stream, arg);
+}
+
+/* Otherwise clients that come faster than they are served would keep it open. */
+START_TEST(a_shutdown_frees_the_port_before_it_serves_the_backlog)
+{
+    rota_listener_options options = serving(CLIENTS / 2);
+    options.stream.on_open = find_the_port_closed;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    settle();
+    flooded = address_of(listener);
+    queue_clients(flooded, true);
+    /* More than half of the descriptors are in use, and the backlog still fits. */
+    int hoard[80];
+    for (int i = 0; i < COUNT_OF(hoard); i++)
+        hoard[i] = dup(STDERR_FILENO);
+    struct rlimit ample = allow_descriptors(2 * CLIENTS + 20);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    for (int i = 0; i < COUNT_OF(hoard); i++)
+        close(hoard[i]);
 }
 END_TEST
 
@@ -286,18 +367,6 @@ START_TEST(clients_past_the_limit_take_no_descriptor)
     ck_assert_int_eq(collect_answers(), CLIENTS);
 }
 END_TEST
-
-/* Leaves room for this many more descriptors, and returns the limit as it was. */
-static struct rlimit allow_descriptors(int more)
-{
-    struct rlimit before, limit;
-    ck_ok(getrlimit(RLIMIT_NOFILE, &before));
-    limit = before;
-    for (limit.rlim_cur = 0; more > 0; limit.rlim_cur++)
-        more -= fcntl((int)limit.rlim_cur, F_GETFD) < 0;
-    ck_ok(setrlimit(RLIMIT_NOFILE, &limit));
-    return before;
-}
 
 START_TEST(a_limit_on_descriptors_that_is_raised_after_listening_is_the_one_that_counts)
 {
@@ -526,6 +595,9 @@ void add_tests(void)
     add_test(a_burst_near_the_limit_on_descriptors_leaves_each_client_one_for_its_own_use);
     add_loop_test(a_shutdown_that_is_short_of_descriptors_still_serves_everyone, 2);
     add_test(so_is_one_that_serves_each_client_before_it_asks_again);
+    add_test(even_if_one_of_them_resets_while_it_is_being_served);
+    add_test(a_shutdown_does_not_wait_for_ever_for_an_accepting_loop_that_has_ended);
+    add_test(a_shutdown_frees_the_port_before_it_serves_the_backlog);
     add_test(an_accept_that_has_timed_out_takes_nobody_from_a_shared_socket);
     add_loop_test(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed,
                   FAMILY_COUNT);

@@ -131,6 +131,18 @@ START_TEST(an_awaited_read_gets_the_answer_after_an_awaited_write_has_failed)
 }
 END_TEST
 
+START_TEST(and_then_the_end_however_the_stream_was_opened)
+{
+    adopt_stream(OVER_UNIX, (rota_stream_options){.on_open = recording().on_open});
+    answer_and_leave(far);
+    ck_result(rota_stream_write_async(near.stream, "request", 7), 0);
+    settle();
+    ck_result(rota_stream_read_until(near.stream, "\n", 100), strlen(answer));
+    settle();
+    ck_result(rota_stream_read(near.stream, 100), 0);
+}
+END_TEST
+
 START_TEST(a_stream_that_nobody_reads_closes_as_soon_as_a_send_fails)
 {
     connect_stream(_i, recording());
@@ -376,6 +388,30 @@ START_TEST(an_answer_that_waits_for_a_rate_limit_is_not_cut_off)
     pass_seconds(40);
     peer_expect_pattern(client, 0, 21000);
     close(client);
+}
+END_TEST
+
+START_TEST(nor_is_one_that_a_slow_terminal_is_taking)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    rota_stream_options options = {.high_water = 1000};
+    ck_ok(rota_stream_adopt(loop, open_terminal(), &options, NULL, &near.stream));
+    int server = open_source(OVER_UNIX);
+    ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
+    ck_ok(rota_stream_pipe(near.stream, source.stream, NULL, NULL));
+    peer_send_pattern(server, 0, 150000);
+    settle();
+    peer_send_pattern(server, 150000, 1000);
+    close(server);
+    peer_send_text(far, "keys\n");
+    run_for_ms(20);
+    for (size_t offset = 0; offset < 150000; offset += 30000) {
+        peer_expect_pattern(far, offset, 30000);
+        run_for_ms(5);
+        pass_seconds(4);
+    }
+    peer_expect_pattern(far, 150000, 1000);
+    close(far);
 }
 END_TEST
 
@@ -668,6 +704,8 @@ void add_tests(void)
     add_loop_test(so_does_the_close_of_a_socket_that_has_a_copy, TCP_FAMILY_COUNT);
     add_test(a_pipe_does_not_wait_for_ever_for_an_answer);
     add_test(an_answer_that_waits_for_a_rate_limit_is_not_cut_off);
+    add_test(nor_is_one_that_a_slow_terminal_is_taking);
+    add_test(and_then_the_end_however_the_stream_was_opened);
     add_test(nor_is_one_that_came_while_the_loop_was_blocked);
     add_test(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever);
     add_test(input_that_an_awaited_read_has_left_outlasts_the_linger);

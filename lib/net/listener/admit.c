@@ -11,6 +11,8 @@
 
 #define RETRY_DELAY (50 * MILLISECOND)
 
+enum { ADMITTED_PER_TURN = 32, SPARE_DESCRIPTORS = 16 };
+
 static bool can_admit(rota_loop *loop, const struct listener *listener)
 {
     return (listener->stage == LISTENER_OPEN || listener->stage == LISTENER_DRAINING) &&
@@ -148,6 +150,7 @@ static void take_connection(rota_loop *loop, struct listener *listener, int fd)
 
 static int add_waiting(rota_loop *loop, struct listener *listener, int fd)
 {
+    listener->latest_fd = fd;
     if (!queue_make_room(&listener->waiting, &loop->memory)) {
         close(fd);
         return -ENOMEM;
@@ -163,8 +166,13 @@ static int next_waiting(struct listener *listener)
 
 void rota__listener_admit_waiting(rota_loop *loop, struct listener *listener)
 {
-    while (!queue_is_empty(&listener->waiting) && can_admit(loop, listener))
+    for (int left = ADMITTED_PER_TURN;
+         left > 0 && !queue_is_empty(&listener->waiting) && can_admit(loop, listener); left--)
         take_connection(loop, listener, next_waiting(listener));
+    bool has_backlog = listener->stage == LISTENER_DRAINING && listener->accept.fd >= 0 &&
+                       !listener->backing_off && !operation_is_active(&listener->accept);
+    if ((has_backlog || !queue_is_empty(&listener->waiting)) && can_admit(loop, listener))
+        rota__handle_defer(loop, &listener->handle);
 }
 
 void rota__listener_drop_waiting(struct listener *listener)
@@ -183,18 +191,24 @@ static int take_or_keep(rota_loop *loop, struct listener *listener, int fd)
     return 0;
 }
 
+/* Clients that only wait may have half of the free descriptors, and leave the rest to those that
+ * are being served. */
+static bool may_take_another(rota_loop *loop, const struct listener *listener, int64_t limit)
+{
+    int64_t waiting = (int64_t)(listener->waiting.tail - listener->waiting.head);
+    return waiting + SPARE_DESCRIPTORS < limit - listener->latest_fd ||
+           (waiting == 0 && can_admit(loop, listener));
+}
+
 bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
 {
-    /* Clients that only wait may have half of the descriptors, and leave the rest to those that are
-     * being served. */
-    long ample = sysconf(_SC_OPEN_MAX) / 2;
+    int64_t limit = sysconf(_SC_OPEN_MAX);
     /* With no descriptor to spare, accepting fails even if nobody is waiting. */
-    while (listener->stage != LISTENER_CLOSED && rota__is_readable(listener->accept.fd)) {
-        if (listener->latest_fd >= ample &&
-            (!queue_is_empty(&listener->waiting) || !can_admit(loop, listener)))
+    while (rota__is_readable(listener->accept.fd)) {
+        if (!may_take_another(loop, listener, limit))
             return false;
         int fd = rota__attempt_accept(&listener->accept);
-        int error = fd < 0 ? fd : take_or_keep(loop, listener, fd);
+        int error = fd < 0 ? fd : add_waiting(loop, listener, fd);
         if (error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS) {
             back_off(loop, listener);
             return false;

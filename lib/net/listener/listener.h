@@ -16,7 +16,7 @@ struct listener_hook {
     /* The listener has no more connections to give, and has let go of the hook. */
     void (*closed)(rota_loop *loop, struct listener_hook *hook, int status);
     /* The listener is retiring, and has clients left that must wait for room. If this is NULL, they
-     * wait only while the listener has streams. */
+     * wait for only a few seconds once the listener has no streams. */
     void (*delayed)(rota_loop *loop, struct listener_hook *hook);
     /* It can lose its room between two connections, so it must be asked just before each accept. */
     bool is_fickle;
@@ -54,7 +54,8 @@ struct listener {
     int latest_fd;            /* that it accepted, which tells how many descriptors are in use */
     struct queue waiting;     /* descriptors that it has accepted and cannot yet admit, as args */
     rota_timer retry;
-    int64_t round_trip; /* about the longest of its recent clients', if it has reuse_port */
+    int64_t round_trip;    /* about the longest of its recent clients', if it has reuse_port */
+    int64_t patience_ends; /* for a hook that has stopped asking; 0 while it has not */
     int64_t shutdown_ends;
     rota_timer shutdown_deadline; /* set by a shutdown, which also tells and awaits its streams */
     enum listener_stage stage;
@@ -93,8 +94,8 @@ void rota__listener_update(rota_loop *loop, struct listener *listener);
 /* Admits the connections that are waiting, as far as there is room. */
 void rota__listener_admit_waiting(rota_loop *loop, struct listener *listener);
 void rota__listener_drop_waiting(struct listener *listener);
-/* Takes the kernel's backlog, as far as there is room or descriptors are ample. Returns whether
- * that was all of it. */
+/* Moves the kernel's backlog to those that are waiting, as far as descriptors allow. It runs no
+ * callback, and returns whether that was all of it. */
 bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener);
 /* Runs on_error, and stops accepting for a moment. */
 void rota__listener_report(rota_loop *loop, struct listener *listener, int error);

@@ -9,6 +9,8 @@
 #define SHORTEST_GRACE (5 * MILLISECOND)
 #define LONGEST_GRACE SECOND
 enum { ROUND_TRIPS_OF_GRACE = 3 };
+/* For an accepting loop that may still be busy with a client who has gone, or may have ended. */
+#define PATIENCE (5 * SECOND)
 
 static void stop_listening(rota_loop *loop, struct listener *listener, enum listener_stage stage)
 {
@@ -89,11 +91,23 @@ void rota__listener_retire(rota_loop *loop, struct listener *listener)
 }
 
 /* Whether a client that waits can hope to be served. */
-static bool may_yet_serve(rota_loop *loop, const struct listener *listener)
+static bool may_yet_serve(rota_loop *loop, struct listener *listener)
 {
     const struct listener_hook *hook = listener->hook;
-    return !listener->has_given_up && (listener_has_taker(loop, listener) ||
-                                       (hook && (hook->delayed || listener->connections > 0)));
+    if (listener->has_given_up || !hook)
+        return !listener->has_given_up && listener_has_taker(loop, listener);
+    if (hook->delayed || listener->connections > 0 || listener_has_taker(loop, listener)) {
+        listener->patience_ends = 0;
+        return true;
+    }
+    if (!listener->patience_ends)
+        listener->patience_ends = loop_now(loop) + PATIENCE;
+    if (!listener->backing_off)
+        rota__alarm_set(listener->retry, listener->patience_ends);
+    if (loop_now(loop) < listener->patience_ends)
+        return true;
+    listener->status = -ETIMEDOUT;
+    return false;
 }
 
 /* Closes the socket once its backlog has been taken. Until then, nobody may join that. */
@@ -111,8 +125,8 @@ static void empty_socket(rota_loop *loop, struct listener *listener)
 void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener)
 {
     bool is_shutdown = listener->shutdown_deadline.loop != NULL;
+    empty_socket(loop, listener);
     if (listener->stage == LISTENER_RETIRING) {
-        empty_socket(loop, listener);
         listener->stage = LISTENER_DRAINING;
         /* Only now, so that however short the timeout, the streams are told first. */
         rota__alarm_set(listener->shutdown_deadline, listener->shutdown_ends);
@@ -120,8 +134,7 @@ void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener
             rota__streams_dismiss(loop, &listener->config->origin);
     }
     rota__listener_admit_waiting(loop, listener);
-    empty_socket(loop, listener);
-    if (!may_yet_serve(loop, listener))
+    if (!queue_is_empty(&listener->waiting) && !may_yet_serve(loop, listener))
         rota__listener_drop_waiting(listener);
     if (listener->accept.fd >= 0 || !queue_is_empty(&listener->waiting)) {
         if (listener->hook && listener->hook->delayed && !operation_is_active(&listener->accept))
