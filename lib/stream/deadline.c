@@ -54,7 +54,8 @@ static int64_t output_timeout(const struct stream *stream)
 {
     /* After a failed send the wait is for the peer's last words, or for the program to take them.
      */
-    if (stream->output_state == OUTPUT_FAILED && stream_may_offer(stream))
+    if (stream->output_state == OUTPUT_FAILED && stream_may_offer(stream) &&
+        !(stream->kept && stream->extras->reader_is_idle))
         return linger_timeout(stream);
     if (stream->output_state == OUTPUT_FAILED)
         return OR_DEFAULT(stream->config->options.write_timeout.ns, DEFAULT_WRITE_TIMEOUT);
@@ -175,8 +176,8 @@ static void look_for_progress(rota_loop *loop, struct stream *stream)
         deadlines_start_wait(loop, deadlines, WAIT_INPUT);
     rota__deadlines_note_reader(loop, stream);
     if (stream->output_state == OUTPUT_FAILED) {
-        bool awaits_program = stream->holds || (stream->kept && stream->extras->reader_is_idle);
-        if (awaits_program && !(stream->holds & HOLD_PAUSED))
+        /* A pipe or a rate limit will let input go on. The program may never. */
+        if (stream->holds && !(stream->holds & HOLD_PAUSED) && !stream->extras->reader_is_idle)
             deadlines_start_wait(loop, deadlines, WAIT_OUTPUT);
     } else if (follows_kernel_count(stream) ||
                deadline_of(stream, WAIT_TRAFFIC) <= loop_now(loop)) {

@@ -1,6 +1,7 @@
 #include "stream/offer.h"
 
 #include "core/callback.h"
+#include "stream/deadline.h"
 #include "stream/ending.h"
 #include "stream/flow.h"
 #include "stream/hook.h"
@@ -52,6 +53,8 @@ static size_t offer_kept(rota_loop *loop, struct stream *stream)
     size_t used = make_offer(loop, stream, &offer);
     stream->kept->searched = offer.searched;
     rota__kept_consume(loop, stream, stream_keeps_input(stream) ? used : bytes.size);
+    if (UNLIKELY(stream->output_state == OUTPUT_FAILED) && used > 0)
+        rota__deadlines_await_peer(loop, stream);
     return used;
 }
 

@@ -455,7 +455,7 @@ START_TEST(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever)
 }
 END_TEST
 
-START_TEST(input_that_an_awaited_read_has_left_outlasts_the_linger)
+START_TEST(input_that_awaited_reads_have_left_waits_for_as_long_as_they_go_on)
 {
     use_clock(ROTA_CLOCK_MANUAL);
     connect_stream(OVER_UNIX, recording());
@@ -465,7 +465,13 @@ START_TEST(input_that_an_awaited_read_has_left_outlasts_the_linger)
     ck_result(rota_stream_read_until(near.stream, "\n", 100), -ROTA_EEOF);
     ck_ok(write_text(&near, "too late"));
     pass_seconds(20);
-    ck_result(rota_stream_read(near.stream, 100), 11);
+    for (int i = 0; i < 3; i++) {
+        ck_result(rota_stream_read(near.stream, 1), 1);
+        pass_seconds(50);
+    }
+    ck_assert_int_eq(near.count[ON_CLOSE], 0);
+    pass_seconds(20);
+    ck_assert_int_eq(near.status, -EPIPE);
 }
 END_TEST
 
@@ -708,7 +714,7 @@ void add_tests(void)
     add_test(and_then_the_end_however_the_stream_was_opened);
     add_test(nor_is_one_that_came_while_the_loop_was_blocked);
     add_test(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever);
-    add_test(input_that_an_awaited_read_has_left_outlasts_the_linger);
+    add_test(input_that_awaited_reads_have_left_waits_for_as_long_as_they_go_on);
     add_loop_test(it_discards_input_once_that_is_what_the_peer_is_stuck_on, FAMILY_COUNT);
     add_loop_test(and_if_its_output_is_lost_the_last_copy_resets, TCP_FAMILY_COUNT);
     add_loop_test(a_close_waits_for_what_the_kernel_has_yet_to_deliver, TCP_FAMILY_COUNT);
