@@ -3,6 +3,7 @@
 #include "os/system.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -111,6 +112,32 @@ static bool names_file(int fd, const struct stat *file)
     return result == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
 }
 
+/* Those that are not open get POLLNVAL. */
+static void find_open_numbers(struct pollfd *entries, int first, int count)
+{
+    for (int i = 0; i < count; i++)
+        entries[i] = (struct pollfd){.fd = first + i};
+    poll(entries, (nfds_t)count, 0);
+}
+
+size_t rota__descriptors_free(size_t enough)
+{
+    enum { BATCH = 512 };
+    long limit = sysconf(_SC_OPEN_MAX);
+    size_t found = 0;
+    if (limit < 0 || limit > INT_MAX - BATCH)
+        limit = INT_MAX - BATCH;
+    /* From the top, where most of the free numbers are. */
+    for (int end = (int)limit; end > 0 && found < enough; end -= BATCH) {
+        struct pollfd entries[BATCH];
+        int count = end < BATCH ? end : BATCH;
+        find_open_numbers(entries, end - count, count);
+        for (int i = 0; i < count; i++)
+            found += (entries[i].revents & POLLNVAL) != 0;
+    }
+    return found;
+}
+
 static bool is_open_below(int fd, int limit)
 {
     struct stat socket;
@@ -119,11 +146,8 @@ static bool is_open_below(int fd, int limit)
     /* The BSDs give TCP sockets no inode. */
     if (fstat(fd, &socket) < 0 || socket.st_ino == 0)
         return false;
-    /* One call finds the numbers that are open. */
     struct pollfd others[SEARCHED_FOR_COPIES];
-    for (int other = 0; other < limit; other++)
-        others[other] = (struct pollfd){.fd = other};
-    poll(others, (nfds_t)limit, 0);
+    find_open_numbers(others, 0, limit);
     for (int other = 0; other < limit; other++) {
         if (other != fd && !(others[other].revents & POLLNVAL) && names_file(other, &socket))
             return true;

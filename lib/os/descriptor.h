@@ -30,6 +30,9 @@ bool rota__socket_has_copy(int fd);
 /* Whether it is descriptor 0, 1 or 2, or a copy of one of those. */
 bool rota__socket_is_standard_stream(int fd);
 
+/* How many more descriptors the process may open, counted no further than `enough`. */
+size_t rota__descriptors_free(size_t enough);
+
 /* For what is not a socket. These never wait, even if `shared` and someone has made `fd` blocking.
  * They return as readv(2) and writev(2) do, and a terminal that has hung up reads as the end. */
 ssize_t rota__descriptor_read(int fd, bool shared, const struct iovec *vector);

@@ -165,6 +165,12 @@ void rota__heed_new_connections(int fd)
     rota__set_socket_option(fd, SOL_SOCKET, SO_DETACH_FILTER, 0);
 }
 
+int rota__refuse_new_connections(int fd)
+{
+    bool is_unix = rota__socket_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_UNIX;
+    return is_unix ? checked(shutdown(fd, SHUT_RD)) : -ENOTSUP;
+}
+
 /* All zero unless the socket is TCP. */
 static struct tcp_info tcp_info_of(int fd)
 {
@@ -194,6 +200,12 @@ int rota__ignore_new_connections(int fd)
 void rota__heed_new_connections(int fd)
 {
     (void)fd;
+}
+
+int rota__refuse_new_connections(int fd)
+{
+    (void)fd;
+    return -ENOTSUP;
 }
 
 int64_t rota__socket_round_trip(int fd)

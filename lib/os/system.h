@@ -38,6 +38,8 @@ int rota__set_keepalive_idle(int fd, int seconds);
 /* Makes a listening TCP socket ignore new attempts, and finish those that are under way. */
 int rota__ignore_new_connections(int fd);
 void rota__heed_new_connections(int fd);
+/* Makes a listening Unix socket refuse new attempts, for good, and keep its backlog. */
+int rota__refuse_new_connections(int fd);
 /* Of a TCP connection, in nanoseconds; 0 if that is unknown. */
 int64_t rota__socket_round_trip(int fd);
 /* How many connections a listening socket has ready; 0 if that is unknown. */

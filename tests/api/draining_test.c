@@ -262,7 +262,7 @@ START_TEST(a_shutdown_frees_the_port_before_it_serves_the_backlog)
     int hoard[80];
     for (int i = 0; i < COUNT_OF(hoard); i++)
         hoard[i] = dup(STDERR_FILENO);
-    struct rlimit ample = allow_descriptors(2 * CLIENTS + 20);
+    struct rlimit ample = allow_descriptors(5 * CLIENTS);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     ck_assert_int_eq(collect_answers(), CLIENTS);
     ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
@@ -416,6 +416,53 @@ START_TEST(a_shutdown_that_is_short_of_descriptors_still_serves_everyone)
     queue_clients(address_of(listener), true);
     struct rlimit ample = allow_descriptors(4);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+}
+END_TEST
+
+START_TEST(so_it_does_when_the_free_descriptors_are_the_low_ones)
+{
+    enum { FREE = 5, HELD = 100 };
+    rota_listener_options options = serving(2);
+    options.stream.on_open = open_upstream;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, listening_address(_i).text, &options, &old, &listener));
+    queue_clients(address_of(listener), true);
+    int held[HELD];
+    for (int i = 0; i < HELD; i++)
+        held[i] = dup(STDERR_FILENO);
+    struct rlimit ample = allow_descriptors(1);
+    for (int i = 0; i < FREE; i++)
+        close(held[i]);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    for (int i = FREE; i < HELD; i++)
+        close(held[i]);
+}
+END_TEST
+
+START_TEST(and_nobody_joins_the_backlog_of_a_unix_socket_meanwhile)
+{
+#ifndef __linux__
+    skip_test("only Linux can refuse new clients and keep a backlog");
+#endif
+    rota_address_text address;
+    rota_listener_options options = serving(1);
+    options.stream.on_server_shutdown = NULL;
+    rota_listener listener;
+    ck_ok(rota_listener_adopt(loop, peer_listen(OVER_UNIX, &address), &options, &old, &listener));
+    ck_ok(rota_listener_unshare(listener));
+    queue_clients(address, false);
+    struct rlimit ample = allow_descriptors(4);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    expect_idle();
+    ck_assert(is_refused(address.text));
+    for (int i = 0; i < CLIENTS; i++)
+        peer_send_text(clients[i], "?");
     ck_assert_int_eq(collect_answers(), CLIENTS);
     expect_old_to_close();
     ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
@@ -598,6 +645,8 @@ void add_tests(void)
     add_test(even_if_one_of_them_resets_while_it_is_being_served);
     add_test(a_shutdown_does_not_wait_for_ever_for_an_accepting_loop_that_has_ended);
     add_test(a_shutdown_frees_the_port_before_it_serves_the_backlog);
+    add_loop_test(so_it_does_when_the_free_descriptors_are_the_low_ones, FAMILY_COUNT);
+    add_test(and_nobody_joins_the_backlog_of_a_unix_socket_meanwhile);
     add_test(an_accept_that_has_timed_out_takes_nobody_from_a_shared_socket);
     add_loop_test(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed,
                   FAMILY_COUNT);

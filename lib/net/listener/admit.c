@@ -3,6 +3,7 @@
 #include "core/callback.h"
 #include "core/timer.h"
 #include "net/listener/listener.h"
+#include "os/descriptor.h"
 #include "os/system.h"
 
 #include <netinet/in.h>
@@ -11,7 +12,7 @@
 
 #define RETRY_DELAY (50 * MILLISECOND)
 
-enum { ADMITTED_PER_TURN = 32, SPARE_DESCRIPTORS = 16 };
+enum { ADMITTED_PER_TURN = 32, LARGEST_BACKLOG = 65536 };
 
 static bool can_admit(rota_loop *loop, const struct listener *listener)
 {
@@ -69,7 +70,7 @@ void rota__listener_update(rota_loop *loop, struct listener *listener)
 void rota__listener_retry(rota_loop *loop, void *arg)
 {
     struct listener *listener = arg;
-    listener->backing_off = false;
+    listener->backing_off = listener->awaits_handshakes = false;
     rota__listener_update(loop, listener);
 }
 
@@ -87,7 +88,7 @@ static void stream_gone(rota_loop *loop, uint64_t id)
     if (!listener)
         return;
     listener->connections--;
-    if (listener->stage == LISTENER_OPEN)
+    if (!listener->awaits_handshakes)
         listener->backing_off = false; /* a descriptor has come free */
     rota__listener_update(loop, listener);
 }
@@ -191,21 +192,31 @@ static int take_or_keep(rota_loop *loop, struct listener *listener, int fd)
     return 0;
 }
 
-/* Clients that only wait may have half of the free descriptors, and leave the rest to those that
- * are being served. */
-static bool may_take_another(rota_loop *loop, const struct listener *listener, int64_t limit)
+/* How many clients may wait outside the socket. They get a quarter of the free descriptors, and
+ * leave the rest to those that are being served. Unless that empties the socket, it gains nothing.
+ */
+static size_t most_waiting(struct listener *listener)
 {
-    int64_t waiting = (int64_t)(listener->waiting.tail - listener->waiting.head);
-    return waiting + SPARE_DESCRIPTORS < limit - listener->latest_fd ||
-           (waiting == 0 && can_admit(loop, listener));
+    size_t backlog = rota__backlog_size(listener->accept.fd);
+    if (!listener->has_counted_descriptors) {
+        size_t parts = 4 * (size_t)(1 + listener->siblings);
+        size_t wanted = backlog ? 2 * backlog + ADMITTED_PER_TURN : LARGEST_BACKLOG / parts;
+        listener->spare_descriptors = rota__descriptors_free(parts * wanted) / parts;
+        listener->has_counted_descriptors = true;
+    }
+    return backlog <= listener->spare_descriptors ? listener->spare_descriptors : 0;
 }
 
 bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
 {
-    int64_t limit = sysconf(_SC_OPEN_MAX);
     /* With no descriptor to spare, accepting fails even if nobody is waiting. */
-    while (rota__is_readable(listener->accept.fd)) {
-        if (!may_take_another(loop, listener, limit))
+    if (!rota__is_readable(listener->accept.fd))
+        return true;
+    size_t most = most_waiting(listener);
+    if (most == 0 && can_admit(loop, listener))
+        most = 1;
+    do {
+        if (listener->waiting.tail - listener->waiting.head >= most)
             return false;
         int fd = rota__attempt_accept(&listener->accept);
         int error = fd < 0 ? fd : add_waiting(loop, listener, fd);
@@ -213,9 +224,9 @@ bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
             back_off(loop, listener);
             return false;
         }
-        if (error && error != -EAGAIN)
+        if (error && (error != -EAGAIN || rota__backlog_size(listener->accept.fd) == 0))
             break;
-    }
+    } while (rota__is_readable(listener->accept.fd));
     return true;
 }
 

@@ -1,7 +1,6 @@
 /* Awaitable accepting. */
 #include "async/waiters.h"
 #include "net/listener/listener.h"
-#include "os/system.h"
 #include "stream/await_value.h"
 
 struct acceptor {
@@ -55,11 +54,8 @@ static int attach_acceptor(rota_loop *loop, struct listener *listener)
 /* Through a shutdown, an accepting loop goes on to serve the clients that had connected. */
 static bool has_more_to_give(const struct listener *listener)
 {
-    if (listener->stage == LISTENER_RETIRING)
-        return listener->hook && listener->sharing != SOCKET_SHARED &&
-               rota__is_readable(listener->accept.fd);
     return listener->stage == LISTENER_OPEN ||
-           (listener->stage == LISTENER_DRAINING && listener->hook);
+           (listener->stage != LISTENER_CLOSED && listener->hook);
 }
 
 rota_promise rota_accept(rota_listener handle)

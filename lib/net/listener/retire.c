@@ -62,8 +62,11 @@ void rota__listener_stop_serving(rota_loop *loop, struct listener *listener)
 
 static bool ignore_new_connections(struct listener *listener)
 {
+    int fd = listener->accept.fd;
     if (!listener->ignores_new && listener->sharing != SOCKET_SHARED)
-        listener->ignores_new = rota__ignore_new_connections(listener->accept.fd) == 0;
+        listener->ignores_new =
+            rota__ignore_new_connections(fd) == 0 ||
+            (listener->sharing != SOCKET_LENT && rota__refuse_new_connections(fd) == 0);
     return listener->ignores_new;
 }
 
@@ -76,7 +79,7 @@ static void let_handshakes_finish(rota_loop *loop, struct listener *listener)
         !ignore_new_connections(listener))
         return;
     int64_t grace = LARGER(ROUND_TRIPS_OF_GRACE * listener->round_trip, SHORTEST_GRACE);
-    listener->backing_off = true;
+    listener->backing_off = listener->awaits_handshakes = true;
     rota__alarm_set(listener->retry, loop_now(loop) + SMALLER(grace, LONGEST_GRACE));
 }
 
