@@ -18,9 +18,9 @@ enum {
     IGNORED_TAG = 0,
     WAKE_TAG = 1,
     /* A multishot receive goes on until its socket is empty, before its owner can stop it. So it is
-     * made to end after as much as one plain receive would take, where the kernel has that limit.
-     */
-    RECEIVE_CAP = 256 * 1024,
+     * made to end after this much, where the kernel has that limit. At a quarter of this, new
+     * connections that echo 1 MiB messages took 60% more CPU time. */
+    RECEIVE_CAP = 1024 * 1024,
 };
 
 enum cap_support { CAP_UNTRIED, CAP_WORKS, CAP_REFUSED };

@@ -4,7 +4,7 @@
 
 #define SMALLEST_DEFAULT (UINT64_C(512) << 20)
 /* Backpressure alone lets a stream hold its high-water mark and one receive. */
-#define DEFAULT_PER_STREAM (UINT64_C(512) << 10)
+#define DEFAULT_PER_STREAM (UINT64_C(1280) << 10)
 
 /* Finding the largest takes a walk of every stream, so one walk finds many, and closing goes on
  * until this part of the budget is free. */

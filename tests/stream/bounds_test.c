@@ -115,13 +115,13 @@ START_TEST(a_pause_leaves_a_full_socket_with_the_kernel)
     size_t sent = 0;
     while (send_more(sent) > sent)
         sent += 16 * KIB;
-    if (sent < 400 * KIB)
+    if (sent < 2 * MIB)
         skip_test("a socket cannot hold enough here");
     near.consume = pause_at_once;
     adopt_reader(fds[0]);
     RUN_UNTIL(near.count[ON_DATA]);
     settle();
-    ck_assert_uint_lt(stats_now().input_bytes, 300 * KIB);
+    ck_assert_uint_lt(stats_now().input_bytes, MIB + 64 * KIB);
     close(far);
 }
 END_TEST
@@ -288,9 +288,9 @@ START_TEST(the_budget_is_on_by_default)
         static const char zeros[15 * MIB];
         rota_stream_unread(holders[i].stream, zeros, sizeof zeros);
         settle();
-        ck_assert_uint_le(stats_now().input_bytes, 544 * MIB);
+        ck_assert_uint_le(stats_now().input_bytes, 592 * MIB);
     }
-    ck_assert_int_ge(close_holders(), HOLDERS - 544 / 15);
+    ck_assert_int_ge(close_holders(), HOLDERS - 592 / 15);
 }
 END_TEST
 
