@@ -67,9 +67,9 @@ static inline void deadlines_start_wait(const rota_loop *loop, struct stream_dea
 static inline void deadline_restart(rota_loop *loop, struct stream *stream, enum stream_wait wait)
 {
     const rota_stream_options *options = &stream->config->options;
-    if (deadlines_of(stream) &&
-        (wait == WAIT_INPUT ? options->read_timeout : options->idle_timeout).ns)
-        deadlines_start_wait(loop, stream->extras->deadlines, wait);
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    if (deadlines && (wait == WAIT_INPUT ? options->read_timeout : options->idle_timeout).ns)
+        deadlines_start_wait(loop, deadlines, wait);
 }
 
 /* For a stream that has a hook. */

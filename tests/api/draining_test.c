@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
 enum { CLIENTS = 10 };
@@ -454,8 +455,8 @@ START_TEST(and_nobody_joins_the_backlog_of_a_unix_socket_meanwhile)
     rota_listener_options options = serving(1);
     options.stream.on_server_shutdown = NULL;
     rota_listener listener;
-    ck_ok(rota_listener_adopt(loop, peer_listen(OVER_UNIX, &address), &options, &old, &listener));
-    ck_ok(rota_listener_unshare(listener));
+    snprintf(address.text, sizeof address.text, "unix:@rota-draining-%d", (int)getpid());
+    ck_ok(rota_listen(loop, address.text, &options, &old, &listener));
     queue_clients(address, false);
     struct rlimit ample = allow_descriptors(4);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
@@ -466,6 +467,68 @@ START_TEST(and_nobody_joins_the_backlog_of_a_unix_socket_meanwhile)
     ck_assert_int_eq(collect_answers(), CLIENTS);
     expect_old_to_close();
     ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+}
+END_TEST
+
+START_TEST(but_a_supervisors_copy_of_one_goes_on_working)
+{
+    rota_address_text address;
+    int copy = peer_listen(OVER_UNIX, &address);
+    rota_listener_options options = serving(1);
+    rota_listener listener;
+    ck_ok(rota_listener_adopt(loop, dup(copy), &options, &old, &listener));
+    ck_ok(rota_listener_unshare(listener));
+    queue_clients(address, true);
+    struct rlimit ample = allow_descriptors(4);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    ck_ok(rota_listener_adopt(loop, copy, &options, &successor, NULL));
+    queue_clients(address, true);
+    ck_assert_int_eq(collect_answers(), 0);
+}
+END_TEST
+
+START_TEST(a_backlog_that_is_too_large_to_hold_is_still_admitted_several_at_a_time)
+{
+    rota_listener_options options = serving(0);
+    options.stream.on_server_shutdown = NULL;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    queue_clients(address_of(listener), false);
+    struct rlimit ample = allow_descriptors(2 * CLIENTS);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    for (int turn = 0; turn < CLIENTS / 2; turn++)
+        step_now();
+    ck_assert_int_eq(old.open, CLIENTS);
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    for (int i = 0; i < CLIENTS; i++)
+        close(clients[i]);
+}
+END_TEST
+
+START_TEST(listeners_that_shut_down_together_share_one_allowance)
+{
+    enum { LISTENERS = 4, FREE = 24 };
+    rota_listener listeners[LISTENERS];
+    int queued[LISTENERS][CLIENTS];
+    rota_listener_options options = serving(1);
+    options.stream.on_server_shutdown = NULL;
+    for (int i = 0; i < LISTENERS; i++) {
+        ck_ok(rota_listen(loop, listening_address(OVER_UNIX).text, &options, &old, &listeners[i]));
+        queue_clients(address_of(listeners[i]), false);
+        memcpy(queued[i], clients, sizeof clients);
+    }
+    int before = open_descriptors();
+    struct rlimit ample = allow_descriptors(FREE);
+    for (int i = 0; i < LISTENERS; i++)
+        ck_ok(rota_listener_shutdown(listeners[i], rota_forever()));
+    settle();
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    ck_assert_int_le(open_descriptors(), before + LISTENERS + FREE / 4);
+    for (int i = 0; i < LISTENERS * CLIENTS; i++)
+        close(queued[i / CLIENTS][i % CLIENTS]);
 }
 END_TEST
 
@@ -647,6 +710,9 @@ void add_tests(void)
     add_test(a_shutdown_frees_the_port_before_it_serves_the_backlog);
     add_loop_test(so_it_does_when_the_free_descriptors_are_the_low_ones, FAMILY_COUNT);
     add_test(and_nobody_joins_the_backlog_of_a_unix_socket_meanwhile);
+    add_test(but_a_supervisors_copy_of_one_goes_on_working);
+    add_test(a_backlog_that_is_too_large_to_hold_is_still_admitted_several_at_a_time);
+    add_test(listeners_that_shut_down_together_share_one_allowance);
     add_test(an_accept_that_has_timed_out_takes_nobody_from_a_shared_socket);
     add_loop_test(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed,
                   FAMILY_COUNT);

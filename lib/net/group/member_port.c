@@ -13,7 +13,6 @@ static void start_listening(rota_loop *loop, struct member *member, struct port_
         return;
     }
     message->fd = -1;
-    listener->siblings = member->group->size - 1;
     port->listener = listener_handle(loop, listener);
     port->references++;
     fifo_append(&member->listening, &port->member_node);

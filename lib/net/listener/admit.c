@@ -8,11 +8,15 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #define RETRY_DELAY (50 * MILLISECOND)
 
-enum { ADMITTED_PER_TURN = 32, LARGEST_BACKLOG = 65536 };
+enum { ADMITTED_PER_TURN = 32, LARGEST_BACKLOG = 16384, AHEAD_OF_A_HOOK = 8 };
+
+/* The clients that wait with all the listeners of the process, whose descriptors they share. */
+static atomic_size_t all_waiting;
 
 static bool can_admit(rota_loop *loop, const struct listener *listener)
 {
@@ -157,11 +161,13 @@ static int add_waiting(rota_loop *loop, struct listener *listener, int fd)
         return -ENOMEM;
     }
     queue_push(&listener->waiting, NULL, (void *)(intptr_t)fd);
+    all_waiting++;
     return 0;
 }
 
 static int next_waiting(struct listener *listener)
 {
+    all_waiting--;
     return (int)(intptr_t)queue_pop(&listener->waiting).arg;
 }
 
@@ -192,19 +198,24 @@ static int take_or_keep(rota_loop *loop, struct listener *listener, int fd)
     return 0;
 }
 
-/* How many clients may wait outside the socket. They get a quarter of the free descriptors, and
- * leave the rest to those that are being served. Unless that empties the socket, it gains nothing.
- */
-static size_t most_waiting(struct listener *listener)
+/* Clients that only wait get a quarter of the free descriptors, and leave the rest to those that
+ * are being served. */
+static void count_spare_descriptors(struct listener *listener, size_t backlog)
 {
-    size_t backlog = rota__backlog_size(listener->accept.fd);
-    if (!listener->has_counted_descriptors) {
-        size_t parts = 4 * (size_t)(1 + listener->siblings);
-        size_t wanted = backlog ? 2 * backlog + ADMITTED_PER_TURN : LARGEST_BACKLOG / parts;
-        listener->spare_descriptors = rota__descriptors_free(parts * wanted) / parts;
-        listener->has_counted_descriptors = true;
-    }
-    return backlog <= listener->spare_descriptors ? listener->spare_descriptors : 0;
+    size_t wanted = all_waiting + (backlog ? 2 * backlog + ADMITTED_PER_TURN : LARGEST_BACKLOG);
+    listener->spare_descriptors = (rota__descriptors_free(4 * wanted) + all_waiting) / 4;
+    listener->has_counted_descriptors = true;
+}
+
+/* How many clients it could start to serve in this turn. */
+static size_t room_now(rota_loop *loop, const struct listener *listener)
+{
+    if (!can_admit(loop, listener))
+        return 0;
+    size_t room = listener->max_connections - listener->connections;
+    size_t most = listener->hook ? AHEAD_OF_A_HOOK : ADMITTED_PER_TURN;
+    most = SMALLER(most, LARGER(listener->spare_descriptors, 1));
+    return SMALLER(room, most);
 }
 
 bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
@@ -212,11 +223,15 @@ bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
     /* With no descriptor to spare, accepting fails even if nobody is waiting. */
     if (!rota__is_readable(listener->accept.fd))
         return true;
-    size_t most = most_waiting(listener);
-    if (most == 0 && can_admit(loop, listener))
-        most = 1;
+    size_t backlog = rota__backlog_size(listener->accept.fd);
+    if (!listener->has_counted_descriptors)
+        count_spare_descriptors(listener, backlog);
+    /* Taking more than can be served gains nothing, unless that empties the socket. */
+    size_t spare =
+        all_waiting + backlog <= listener->spare_descriptors ? listener->spare_descriptors : 0;
+    size_t room = room_now(loop, listener);
     do {
-        if (listener->waiting.tail - listener->waiting.head >= most)
+        if (all_waiting >= spare && listener->waiting.tail - listener->waiting.head >= room)
             return false;
         int fd = rota__attempt_accept(&listener->accept);
         int error = fd < 0 ? fd : add_waiting(loop, listener, fd);

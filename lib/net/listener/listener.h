@@ -57,7 +57,6 @@ struct listener {
     int64_t round_trip;       /* about the longest of its recent clients', if it has reuse_port */
     int64_t patience_ends;    /* for a hook that has stopped asking; 0 while it has not */
     size_t spare_descriptors; /* for clients that wait while it retires */
-    unsigned siblings;        /* the other listeners of its group, which retire along with it */
     int64_t shutdown_ends;
     rota_timer shutdown_deadline; /* set by a shutdown, which also tells and awaits its streams */
     enum listener_stage stage;

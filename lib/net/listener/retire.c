@@ -66,7 +66,7 @@ static bool ignore_new_connections(struct listener *listener)
     if (!listener->ignores_new && listener->sharing != SOCKET_SHARED)
         listener->ignores_new =
             rota__ignore_new_connections(fd) == 0 ||
-            (listener->sharing != SOCKET_LENT && rota__refuse_new_connections(fd) == 0);
+            (listener->sharing == SOCKET_PRIVATE && rota__refuse_new_connections(fd) == 0);
     return listener->ignores_new;
 }
 
