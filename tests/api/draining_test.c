@@ -508,6 +508,28 @@ START_TEST(a_backlog_that_is_too_large_to_hold_is_still_admitted_several_at_a_ti
 }
 END_TEST
 
+START_TEST(so_it_is_once_descriptors_come_free_after_the_shutdown_has_begun)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    rota_listener_options options = serving(0);
+    options.stream.on_server_shutdown = NULL;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    queue_clients(address_of(listener), false);
+    struct rlimit ample = allow_descriptors(1);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    settle();
+    ck_assert_int_eq(old.open, 1);
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    ck_ok(rota_advance_clock(loop, rota_ms(60)));
+    for (int turn = 0; turn < 3; turn++)
+        step_now();
+    ck_assert_int_eq(old.open, CLIENTS);
+    for (int i = 0; i < CLIENTS; i++)
+        close(clients[i]);
+}
+END_TEST
+
 START_TEST(listeners_that_shut_down_together_share_one_allowance)
 {
     enum { LISTENERS = 4, FREE = 24 };
@@ -713,6 +735,7 @@ void add_tests(void)
     add_test(but_a_supervisors_copy_of_one_goes_on_working);
     add_test(a_backlog_that_is_too_large_to_hold_is_still_admitted_several_at_a_time);
     add_test(listeners_that_shut_down_together_share_one_allowance);
+    add_test(so_it_is_once_descriptors_come_free_after_the_shutdown_has_begun);
     add_test(an_accept_that_has_timed_out_takes_nobody_from_a_shared_socket);
     add_loop_test(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed,
                   FAMILY_COUNT);

@@ -12,8 +12,10 @@
 #include <unistd.h>
 
 #define RETRY_DELAY (50 * MILLISECOND)
+/* Counting the free descriptors takes time in proportion to the limit on them. */
+#define COUNT_INTERVAL (20 * MILLISECOND)
 
-enum { ADMITTED_PER_TURN = 32, LARGEST_BACKLOG = 16384, AHEAD_OF_A_HOOK = 8 };
+enum { ADMITTED_PER_TURN = 32, MOST_WAITING = 65536, AHEAD_OF_A_HOOK = 8 };
 
 /* The clients that wait with all the listeners of the process, whose descriptors they share. */
 static atomic_size_t all_waiting;
@@ -200,11 +202,14 @@ static int take_or_keep(rota_loop *loop, struct listener *listener, int fd)
 
 /* Clients that only wait get a quarter of the free descriptors, and leave the rest to those that
  * are being served. */
-static void count_spare_descriptors(struct listener *listener, size_t backlog)
+static void count_spare_descriptors(const rota_loop *loop, struct listener *listener)
 {
-    size_t wanted = all_waiting + (backlog ? 2 * backlog + ADMITTED_PER_TURN : LARGEST_BACKLOG);
-    listener->spare_descriptors = (rota__descriptors_free(4 * wanted) + all_waiting) / 4;
-    listener->has_counted_descriptors = true;
+    int64_t now = loop_now(loop);
+    if (now < listener->next_count)
+        return;
+    listener->spare_descriptors =
+        (rota__descriptors_free(4 * (size_t)MOST_WAITING) + all_waiting) / 4;
+    listener->next_count = now + COUNT_INTERVAL;
 }
 
 /* How many clients it could start to serve in this turn. */
@@ -224,8 +229,7 @@ bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
     if (!rota__is_readable(listener->accept.fd))
         return true;
     size_t backlog = rota__backlog_size(listener->accept.fd);
-    if (!listener->has_counted_descriptors)
-        count_spare_descriptors(listener, backlog);
+    count_spare_descriptors(loop, listener);
     /* Taking more than can be served gains nothing, unless that empties the socket. */
     size_t spare =
         all_waiting + backlog <= listener->spare_descriptors ? listener->spare_descriptors : 0;

@@ -57,14 +57,14 @@ struct listener {
     int64_t round_trip;       /* about the longest of its recent clients', if it has reuse_port */
     int64_t patience_ends;    /* for a hook that has stopped asking; 0 while it has not */
     size_t spare_descriptors; /* for clients that wait while it retires */
+    int64_t next_count;       /* of those */
     int64_t shutdown_ends;
     rota_timer shutdown_deadline; /* set by a shutdown, which also tells and awaits its streams */
     enum listener_stage stage;
     enum socket_sharing sharing;
     bool reuse_port;
-    bool backing_off;  /* until `retry` rings */
-    bool has_given_up; /* on the clients that still wait */
-    bool has_counted_descriptors;
+    bool backing_off;        /* until `retry` rings */
+    bool has_given_up;       /* on the clients that still wait */
     bool awaits_handshakes;  /* of TCP's, until `retry` rings */
     bool ignores_new;        /* attempts to connect */
     bool has_old_backlog;    /* connections from before it was adopted may still be queued */
