@@ -530,6 +530,51 @@ START_TEST(so_it_is_once_descriptors_come_free_after_the_shutdown_has_begun)
 }
 END_TEST
 
+START_TEST(an_accepting_loop_gets_such_a_backlog_as_fast_as_descriptors_allow)
+{
+    enum { MANY = 10 * CLIENTS };
+    rota_listener_options options = serving(0);
+    options.stream.on_server_shutdown = NULL;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    ck_ok(rota_async_start(loop, accept_all, &listener));
+    settle();
+    int many[MANY];
+    for (int i = 0; i < MANY; i++)
+        many[i] = peer_connect(address_of(listener).text);
+    struct rlimit ample = allow_descriptors(3 * MANY);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    for (int turn = 0; turn < 5; turn++)
+        step_now();
+    ck_assert_int_eq(old.open, MANY);
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    for (int i = 0; i < MANY; i++)
+        close(many[i]);
+}
+END_TEST
+
+START_TEST(the_port_is_freed_when_descriptors_are_even_if_no_stream_ends)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    rota_listener_options options = serving(1);
+    options.stream.on_server_shutdown = NULL;
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    rota_address_text address = address_of(listener);
+    queue_clients(address, false);
+    struct rlimit ample = allow_descriptors(8);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    settle();
+    ck_ok(setrlimit(RLIMIT_NOFILE, &ample));
+    ck_assert_int_eq(rota_listen(loop, address.text, NULL, NULL, NULL), -EADDRINUSE);
+    ck_ok(rota_advance_clock(loop, rota_seconds(1)));
+    settle();
+    ck_ok(rota_listen(loop, address.text, NULL, NULL, NULL));
+    for (int i = 0; i < CLIENTS; i++)
+        close(clients[i]);
+}
+END_TEST
+
 START_TEST(listeners_that_shut_down_together_share_one_allowance)
 {
     enum { LISTENERS = 4, FREE = 24 };
@@ -736,6 +781,8 @@ void add_tests(void)
     add_test(a_backlog_that_is_too_large_to_hold_is_still_admitted_several_at_a_time);
     add_test(listeners_that_shut_down_together_share_one_allowance);
     add_test(so_it_is_once_descriptors_come_free_after_the_shutdown_has_begun);
+    add_test(an_accepting_loop_gets_such_a_backlog_as_fast_as_descriptors_allow);
+    add_test(the_port_is_freed_when_descriptors_are_even_if_no_stream_ends);
     add_test(an_accept_that_has_timed_out_takes_nobody_from_a_shared_socket);
     add_loop_test(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed,
                   FAMILY_COUNT);

@@ -14,8 +14,10 @@
 #define RETRY_DELAY (50 * MILLISECOND)
 /* Counting the free descriptors takes time in proportion to the limit on them. */
 #define COUNT_INTERVAL (20 * MILLISECOND)
+#define RECOUNT_DELAY (250 * MILLISECOND)
 
-enum { ADMITTED_PER_TURN = 32, MOST_WAITING = 65536, AHEAD_OF_A_HOOK = 8 };
+/* The first is as many as a backend accepts after one wait. */
+enum { ADMITTED_PER_TURN = 256, MOST_WAITING = 65536 };
 
 /* The clients that wait with all the listeners of the process, whose descriptors they share. */
 static atomic_size_t all_waiting;
@@ -217,10 +219,11 @@ static size_t room_now(rota_loop *loop, const struct listener *listener)
 {
     if (!can_admit(loop, listener))
         return 0;
-    size_t room = listener->max_connections - listener->connections;
-    size_t most = listener->hook ? AHEAD_OF_A_HOOK : ADMITTED_PER_TURN;
-    most = SMALLER(most, LARGER(listener->spare_descriptors, 1));
-    return SMALLER(room, most);
+    size_t room = SMALLER(listener->max_connections - listener->connections, ADMITTED_PER_TURN);
+    size_t spare = listener->spare_descriptors;
+    /* A hook may take fewer, and then the rest only wait. */
+    size_t waiting = listener->hook ? all_waiting : 0;
+    return SMALLER(room, spare > waiting ? spare - waiting : 1);
 }
 
 bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
@@ -235,8 +238,12 @@ bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
         all_waiting + backlog <= listener->spare_descriptors ? listener->spare_descriptors : 0;
     size_t room = room_now(loop, listener);
     do {
-        if (all_waiting >= spare && listener->waiting.tail - listener->waiting.head >= room)
+        if (all_waiting >= spare && listener->waiting.tail - listener->waiting.head >= room) {
+            /* Nothing reports that descriptors have come free. */
+            if (!listener->backing_off)
+                rota__alarm_set(listener->retry, loop_now(loop) + RECOUNT_DELAY);
             return false;
+        }
         int fd = rota__attempt_accept(&listener->accept);
         int error = fd < 0 ? fd : add_waiting(loop, listener, fd);
         if (error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS) {
