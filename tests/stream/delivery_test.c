@@ -661,12 +661,13 @@ static void pass_more_descriptors_than_may_be_in_flight(void)
         ck_ok(rota_stream_adopt(loop, fds[1], &options, &workers[i], &workers[i].stream));
         ck_ok(rota_stream_pause(workers[i].stream));
     }
-    int passed = pattern_file(0);
+    int passed[2];
+    ck_ok(pipe(passed));
     int rounds = 0;
     for (int64_t waiting = 0; waiting == 0; rounds++) {
         ck_assert_msg(rounds < PASSED_TO_EACH, "the kernel never refused a descriptor");
         for (int i = 0; i < WORKERS; i++)
-            ck_ok(rota_stream_write_fd(senders[i].stream, "x", 1, passed));
+            ck_ok(rota_stream_write_fd(senders[i].stream, "x", 1, passed[0]));
         settle();
         waiting = rota_stream_queued(senders[WORKERS - 1].stream);
         ck_assert_int_ge(waiting, 0);
