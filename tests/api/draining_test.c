@@ -662,6 +662,20 @@ START_TEST(a_groups_shutdown_serves_the_backlog_within_its_limit)
 }
 END_TEST
 
+START_TEST(a_request_in_the_backlog_is_offered_before_its_stream_is_told)
+{
+    rota_group group = start_group(&old, LOOPS, HANDED_OFF);
+    rota_listener_options options = serving(0);
+    options.on_close = NULL;
+    rota_address bound;
+    ck_ok(rota_group_listen(group, "127.0.0.1:0", &options, &bound));
+    queue_clients(rota_address_format(&bound), true);
+    ck_ok(rota_group_shutdown(group));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+}
+END_TEST
+
 START_TEST(each_of_those_clients_is_told_of_the_shutdown)
 {
     rota_group group = start_group(&old, LOOPS, _i);
@@ -787,6 +801,7 @@ void add_tests(void)
     add_loop_test(a_socket_that_is_taken_back_has_its_backlog_served_and_its_file_removed,
                   FAMILY_COUNT);
     add_loop_test(a_groups_shutdown_serves_the_backlog_within_its_limit, 3 * WAYS_TO_SPREAD);
+    add_test(a_request_in_the_backlog_is_offered_before_its_stream_is_told);
     add_loop_test(each_of_those_clients_is_told_of_the_shutdown, HANDED_OFF + 1);
     add_test(so_is_a_connection_that_moves_to_a_loop_during_the_shutdown);
     add_loop_test(one_port_of_a_group_can_close_while_the_others_serve, WAYS_TO_SPREAD);

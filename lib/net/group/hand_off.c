@@ -89,7 +89,8 @@ static void update_acceptor(const struct port *port, int error)
         rota__listener_update(loop, acceptor);
 }
 
-/* The loops must end some of their streams before they can have the rest of the backlog. */
+/* The loops start shutting down before they get the backlog. They then offer each client's request
+ * before they tell it, and end the streams that stand in the way of the rest. */
 static void ask_for_room(rota_loop *loop, struct listener_hook *hook)
 {
     (void)loop;
@@ -104,7 +105,7 @@ static void ask_for_room(rota_loop *loop, struct listener_hook *hook)
 
 static void hand_off(rota_loop *loop, struct listener_hook *hook, int fd)
 {
-    (void)loop;
+    ask_for_room(loop, hook);
     struct port *port = CONTAINER_OF(hook, struct port, hook);
     struct member_port *chosen = least_loaded(port);
     port->next_member = (chosen->member->index + 1) % port->group->size;

@@ -221,9 +221,12 @@ static size_t room_now(rota_loop *loop, const struct listener *listener)
         return 0;
     size_t room = SMALLER(listener->max_connections - listener->connections, ADMITTED_PER_TURN);
     size_t spare = listener->spare_descriptors;
-    /* A hook may take fewer, and then the rest only wait. */
+    /* A hook may take fewer, and then the rest only wait. But other listeners' clients may wait for
+     * long, so they must not use up its whole part. */
     size_t waiting = listener->hook ? all_waiting : 0;
-    return SMALLER(room, spare > waiting ? spare - waiting : 1);
+    size_t taken = SMALLER(waiting, spare * 3 / 4);
+    size_t most = LARGER(spare - taken, 1);
+    return SMALLER(room, most);
 }
 
 bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
