@@ -2,7 +2,11 @@
 #include "stream/dismiss.h"
 
 #include "core/callback.h"
+#include "os/system.h"
 #include "stream/ending.h"
+
+/* So that a peer that keeps sending is told all the same. */
+enum { MOST_POLLS_BEFORE_DISMISSAL = 100 };
 
 static bool comes_from(const struct stream *stream, const struct stream_origin *origin)
 {
@@ -50,16 +54,27 @@ static void dismiss_and_release(rota_loop *loop, void *arg)
     rota__handle_release(loop, &stream->handle);
 }
 
-/* An immediate that is started from another runs in the next turn, after its poll. */
-static void wait_one_more_turn(rota_loop *loop, void *stream)
+/* One poll may not bring all that has arrived: its batch and its buffers are bounded. */
+static bool has_input_to_come(const struct stream *stream)
 {
-    if (rota_immediate_start(loop, dismiss_and_release, stream, NULL) != 0)
+    return stream_may_offer(stream) && operation_is_wanted(&stream->receive) &&
+           rota__unread_size(stream->receive.fd) > 0;
+}
+
+/* An immediate that is started from another runs in the next turn, after its poll. */
+static void wait_one_more_turn(rota_loop *loop, void *arg)
+{
+    struct stream *stream = arg;
+    unsigned polls = stream->extras->dismissal_polls++;
+    bool waits = polls == 0 || (polls < MOST_POLLS_BEFORE_DISMISSAL && has_input_to_come(stream));
+    if (!waits || rota_immediate_start(loop, wait_one_more_turn, stream, NULL) != 0)
         dismiss_and_release(loop, stream);
 }
 
 void rota__stream_dismiss_after_poll(rota_loop *loop, struct stream *stream)
 {
     stream->extras->owes_dismissal = false;
+    stream->extras->dismissal_polls = 0;
     handle_hold(&stream->handle);
     if (rota_immediate_start(loop, wait_one_more_turn, stream, NULL) != 0)
         dismiss_and_release(loop, stream);

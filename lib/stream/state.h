@@ -98,6 +98,7 @@ struct stream_extras {
     bool async_started;     /* on_open_async */
     bool is_unannounced;    /* it was accepted, and the program hears of it after its handshake */
     bool owes_dismissal;    /* its server shut down before it had opened */
+    uint8_t dismissal_polls; /* that it has since waited for, to offer its input first */
 };
 
 /* What the streams of a loop share. */
