@@ -4,6 +4,7 @@
 #include "core/callback.h"
 #include "os/system.h"
 #include "stream/ending.h"
+#include "stream/send.h"
 
 /* So that a peer that keeps sending is told all the same. */
 enum { MOST_POLLS_BEFORE_DISMISSAL = 100 };
@@ -28,56 +29,66 @@ static void for_each_accepted(rota_loop *loop, const struct stream_origin *origi
     }
 }
 
+static bool is_untold(const struct stream *stream)
+{
+    return stream_is_live(stream) && !stream->dismissed;
+}
+
+/* A stream that is opening, perhaps for the second time, is told after it has. */
 static void tell(rota_loop *loop, struct stream *stream)
 {
-    rota_stream_fn *callback = stream->config->options.on_server_shutdown;
-    if (!callback || !stream_is_live(stream) || stream->dismissed)
+    if (!is_untold(stream) || stream->holds & HOLD_OPENING)
         return;
     stream->dismissed = true;
-    CALL_BACK(loop, "server shutdown", callback, stream_handle(loop, stream), stream->arg);
+    CALL_BACK(loop, "server shutdown", stream->config->options.on_server_shutdown,
+              stream_handle(loop, stream), stream->arg);
+}
+
+/* One poll may not bring all that has arrived: its batch and its buffers are bounded. */
+static bool has_input_to_come(const rota_loop *loop, const struct stream *stream)
+{
+    if (!stream_may_offer(stream))
+        return false;
+    if (stream->due & DUE_OFFER)
+        return true;
+    return operation_is_wanted(&stream->receive) &&
+           (loop->backend->results_due || rota__unread_size(stream->receive.fd) > 0);
+}
+
+/* An immediate that is started from another runs in the next turn, after its poll. */
+static void tell_after_input(rota_loop *loop, void *arg)
+{
+    struct stream *stream = arg;
+    unsigned polls = stream->extras->dismissal_polls++;
+    bool waits =
+        polls == 1 || (polls <= MOST_POLLS_BEFORE_DISMISSAL && has_input_to_come(loop, stream));
+    if (waits && rota_immediate_start(loop, tell_after_input, stream, NULL) == 0)
+        return;
+    stream->extras->dismissal_polls = 0;
+    tell(loop, stream);
+    rota__handle_release(loop, &stream->handle);
 }
 
 void rota__stream_dismiss(rota_loop *loop, struct stream *stream)
 {
-    if (!(stream->holds & HOLD_OPENING))
-        tell(loop, stream);
-    else if (rota__stream_extras(loop, stream))
-        stream->extras->owes_dismissal = true;
-    else
+    bool is_opening = stream->holds & HOLD_OPENING;
+    if (!is_untold(stream) || (!is_opening && !stream->config->options.on_server_shutdown))
+        return;
+    struct stream_extras *extras = rota__stream_extras(loop, stream);
+    if (!extras && is_opening) {
         rota__stream_close(loop, stream);
-}
-
-static void dismiss_and_release(rota_loop *loop, void *arg)
-{
-    struct stream *stream = arg;
-    rota__stream_dismiss(loop, stream);
-    rota__handle_release(loop, &stream->handle);
-}
-
-/* One poll may not bring all that has arrived: its batch and its buffers are bounded. */
-static bool has_input_to_come(const struct stream *stream)
-{
-    return stream_may_offer(stream) && operation_is_wanted(&stream->receive) &&
-           rota__unread_size(stream->receive.fd) > 0;
-}
-
-/* An immediate that is started from another runs in the next turn, after its poll. */
-static void wait_one_more_turn(rota_loop *loop, void *arg)
-{
-    struct stream *stream = arg;
-    unsigned polls = stream->extras->dismissal_polls++;
-    bool waits = polls == 0 || (polls < MOST_POLLS_BEFORE_DISMISSAL && has_input_to_come(stream));
-    if (!waits || rota_immediate_start(loop, wait_one_more_turn, stream, NULL) != 0)
-        dismiss_and_release(loop, stream);
-}
-
-void rota__stream_dismiss_after_poll(rota_loop *loop, struct stream *stream)
-{
-    stream->extras->owes_dismissal = false;
-    stream->extras->dismissal_polls = 0;
-    handle_hold(&stream->handle);
-    if (rota_immediate_start(loop, wait_one_more_turn, stream, NULL) != 0)
-        dismiss_and_release(loop, stream);
+        return;
+    }
+    if (extras)
+        extras->owes_dismissal = true;
+    if (is_opening || (extras && extras->dismissal_polls > 0))
+        return;
+    if (extras && rota_immediate_start(loop, tell_after_input, stream, NULL) == 0) {
+        extras->dismissal_polls = 1;
+        handle_hold(&stream->handle);
+    } else {
+        tell(loop, stream);
+    }
 }
 
 void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)
@@ -87,8 +98,11 @@ void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)
     for_each_accepted(loop, origin, rota__stream_dismiss);
 }
 
+/* However short the timeout, a stream gets to say its last words. */
 static void time_out(rota_loop *loop, struct stream *stream)
 {
+    tell(loop, stream);
+    rota__stream_send_now(loop, stream);
     rota__stream_close_now(loop, stream, -ETIMEDOUT);
 }
 

@@ -4,10 +4,9 @@
 
 #include "stream/state.h"
 
-/* Runs on_server_shutdown, once. A stream that has yet to open is told after it has. */
+/* Has on_server_shutdown run once, after the input that has arrived has been offered. For a stream
+ * that has yet to open, this only sets `owes_dismissal`, and is called again when it has. */
 void rota__stream_dismiss(rota_loop *loop, struct stream *stream);
-/* For such a stream, now that it has opened. The request that has arrived is offered first. */
-void rota__stream_dismiss_after_poll(rota_loop *loop, struct stream *stream);
 
 /* These act on the streams that were accepted from `origin`, or from any if it is NULL. */
 

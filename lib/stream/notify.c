@@ -69,8 +69,8 @@ static void tell_open(rota_loop *loop, struct stream *stream)
     tell_hooks(loop, stream, HOOK_OPENED);
     if (stream->config->options.on_open_async && stream_is_live(stream))
         start_async_once(loop, stream);
-    if (UNLIKELY(stream->extras) && stream->extras->owes_dismissal && stream_is_live(stream))
-        rota__stream_dismiss_after_poll(loop, stream);
+    if (UNLIKELY(stream->extras) && stream->extras->owes_dismissal)
+        rota__stream_dismiss(loop, stream);
 }
 
 static void tell_of_output(rota_loop *loop, struct stream *stream)

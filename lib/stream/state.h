@@ -97,8 +97,8 @@ struct stream_extras {
     bool output_is_partial; /* a pipe feeds it, and has yet to pass on a clean end */
     bool async_started;     /* on_open_async */
     bool is_unannounced;    /* it was accepted, and the program hears of it after its handshake */
-    bool owes_dismissal;    /* its server shut down before it had opened */
-    uint8_t dismissal_polls; /* that it has since waited for, to offer its input first */
+    bool owes_dismissal;    /* its server has shut down */
+    uint8_t dismissal_polls; /* counts from 1 while it waits to be told, to offer its input first */
 };
 
 /* What the streams of a loop share. */

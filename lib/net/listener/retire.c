@@ -131,7 +131,6 @@ void rota__listener_continue_retiring(rota_loop *loop, struct listener *listener
     empty_socket(loop, listener);
     if (listener->stage == LISTENER_RETIRING) {
         listener->stage = LISTENER_DRAINING;
-        /* Only now, so that however short the timeout, the streams are told first. */
         rota__alarm_set(listener->shutdown_deadline, listener->shutdown_ends);
         if (is_shutdown)
             rota__streams_dismiss(loop, &listener->config->origin);
