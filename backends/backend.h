@@ -93,6 +93,8 @@ struct backend {
         *offered_buffer; /* if set between receives, it is used in place of its own */
     uint64_t system_calls;
     bool results_due; /* the next wait will do work, and will not sleep */
+    bool left_some;   /* more was ready than the latest batch brought */
+    bool passed_wake; /* next() sets it at a wake-up, which queues behind all that was ready then */
     int fd; /* readable when a wait would not sleep, provided that one has just found nothing */
 };
 

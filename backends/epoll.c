@@ -193,7 +193,9 @@ static int epoll_collect(struct poller *poller, int64_t deadline, struct poller_
             } else if (tag == TIMER_TAG) {
                 rang_early = poller->timer_deadline < deadline;
                 poller->timer_deadline = NEVER;
-            } else if (tag != WAKE_TAG) {
+            } else if (tag == WAKE_TAG) {
+                events[stored++] = (struct poller_event){-1};
+            } else {
                 poller->needs_new_set = true;
             }
         }

@@ -108,15 +108,14 @@ static int kqueue_wait(struct poller *poller, int64_t deadline, struct poller_ev
     if (count < 0)
         return -errno;
 
-    int stored = 0;
     for (int i = 0; i < count; i++) {
         char wakes[64];
-        if ((int)raw[i].ident != poller->wake_fds[0])
-            events[stored++] = translate(&raw[i]);
-        else if (read(poller->wake_fds[0], wakes, sizeof wakes) < 0 && errno != EAGAIN)
+        bool is_wake = (int)raw[i].ident == poller->wake_fds[0];
+        events[i] = is_wake ? (struct poller_event){-1} : translate(&raw[i]);
+        if (is_wake && read(poller->wake_fds[0], wakes, sizeof wakes) < 0 && errno != EAGAIN)
             return -errno;
     }
-    return stored;
+    return count;
 }
 
 static void kqueue_wake(struct poller *poller)

@@ -25,7 +25,7 @@ _Static_assert(BATCH << STATE_PLACE_SHIFT <= UINT16_MAX, "a place fits in an ope
 
 struct ready {
     struct operation *operation; /* NULL once cancelled */
-    uint8_t events;
+    uint8_t events;              /* 0 for a wake-up */
     uint8_t socket_error;
     uint16_t accepts_left;
 };
@@ -249,8 +249,16 @@ static int readiness_wait(struct backend *backend, int64_t deadline)
     int count = self->calls->wait(&self->poller, self->always_ready.first ? 0 : deadline, events);
     if (count < 0)
         return count == -EINTR ? 0 : count;
-    for (int i = 0; i < count; i++)
-        collect(self, &self->waiting[events[i].fd], events[i]);
+    /* One place may have gone to the poller's timer. */
+    backend->left_some = count >= POLLER_BATCH - 1;
+    for (int i = 0; i < count; i++) {
+        if (LIKELY(events[i].fd >= 0))
+            collect(self, &self->waiting[events[i].fd], events[i]);
+        else if (self->collected == 0 || self->collected == BATCH)
+            backend->passed_wake = true;
+        else
+            self->batch[self->collected++] = (struct ready){0};
+    }
     collect(self, &self->always_ready, (struct poller_event){.events = OPERATION_EVENTS});
     return self->collected > 0;
 }
@@ -288,8 +296,13 @@ static bool readiness_next(struct backend *backend, struct completion *completio
     while (self->taken < self->collected) {
         struct ready *ready = &self->batch[self->taken];
         *completion = (struct completion){.operation = ready->operation};
-        self->taken += !ready->operation || attempt(self, ready, completion);
-        if (!completion->operation || completion->result == -EAGAIN)
+        if (UNLIKELY(!ready->operation)) {
+            backend->passed_wake |= !ready->events;
+            self->taken++;
+            continue;
+        }
+        self->taken += attempt(self, ready, completion);
+        if (completion->result == -EAGAIN)
             continue;
         if (completion->last)
             readiness_cancel(backend, completion->operation);

@@ -26,7 +26,7 @@ struct poller {
 };
 
 struct poller_event {
-    int fd;
+    int fd;         /* -1 for a wake-up */
     uint8_t events; /* ROTA_READABLE and so on */
     uint8_t socket_error;
 };

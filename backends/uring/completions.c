@@ -74,7 +74,7 @@ static bool received(struct uring *self, struct completion *completion)
     if (UNLIKELY(completion->result == -ENOBUFS)) {
         if (!self->grown)
             rota__buffer_ring_grow(&self->buffers);
-        self->grown = self->base.memory->surplus = true;
+        self->grown = self->base.left_some = self->base.memory->surplus = true;
         return false;
     }
     if (UNLIKELY(completion->result <= 0))
@@ -113,8 +113,10 @@ static bool take_cqe(struct uring *self, struct completion *completion)
     io_uring_cq_advance(&self->ring, 1);
     struct operation *operation = operation_of(&cqe);
     if (UNLIKELY(!operation)) {
-        if (cqe.user_data == WAKE_TAG)
+        if (cqe.user_data == WAKE_TAG) {
             self->wake_armed = cqe.flags & IORING_CQE_F_MORE;
+            self->base.passed_wake = true;
+        }
         return false;
     }
     if (cqe.flags & IORING_CQE_F_BUFFER)

@@ -15,6 +15,8 @@ LIBRARY_FILES += \
 	lib/core/monitor.h \
 	lib/core/operation.c \
 	lib/core/operation.h \
+	lib/core/pace.c \
+	lib/core/pace.h \
 	lib/core/part.c \
 	lib/core/phases.h \
 	lib/core/poll.c \

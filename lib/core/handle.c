@@ -1,6 +1,8 @@
 /* The life of a handle. */
 #include "core/handle.h"
 
+#include "core/pace.h"
+
 #include <string.h>
 
 int rota__handle_new(rota_loop *loop, struct kind *kind, struct handle **handle)
@@ -97,6 +99,7 @@ void rota__run_pending(rota_loop *loop)
         handle->flags &= (uint8_t)~HANDLE_PENDING;
         loop->parts[handle->slot]->kind->pending(loop, handle);
         rota__handle_release(loop, handle);
+        pace_end_event(loop);
     }
 }
 
@@ -116,6 +119,7 @@ void rota__run_closing(rota_loop *loop)
     for (struct handle *handle; (handle = take_first(&due)) != NULL;) {
         ASSERT(handle_is_closed(handle));
         finish(loop, handle);
+        pace_end_callback(loop);
     }
 }
 

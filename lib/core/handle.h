@@ -22,6 +22,7 @@ struct handle {
     uint32_t holds;
     uint8_t slot; /* its kind's */
     uint8_t flags;
+    uint16_t usage; /* its kind's, in what would be padding */
 };
 
 struct listing;
@@ -40,6 +41,14 @@ struct kind {
     /* Runs once after rota__part_want_flush(), before the loop next polls, turns to slow work or
      * returns. It sends what has been gathered, and runs no callback. */
     void (*flush)(rota_loop *loop, void *state);
+    /* Runs in place of `flush` between callbacks, when output has waited long enough; `flush` is
+     * still to come. Unless `all` is set, it sends only to those that have had nothing since the
+     * last `flush`. With `all`, it counts in pace.held_sends the sends that it expects to repeat.
+     */
+    void (*flush_early)(rota_loop *loop, void *state, bool all);
+    /* Runs after each poll's events while the part is loop->backlogged. The loop does not sleep
+     * meanwhile, but nor is it kept alive. */
+    void (*run_backlog)(rota_loop *loop, void *state);
     /* Runs in the poll phase after any rota__loop_wake(), even one meant for another part. */
     void (*woken)(rota_loop *loop, void *state);
     /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. A kind
@@ -116,9 +125,12 @@ static inline void *part_state(const rota_loop *loop, struct kind *kind)
     return part_find(loop, kind)->state;
 }
 
+/* Call this once for each send that the flush will have to make. */
 static inline void rota__part_want_flush(rota_loop *loop, struct kind *kind)
 {
     ASSERT(kind->flush && part_find(loop, kind));
+    loop->pace.held_sends++;
+    loop->pace.first_sends++;
     loop->flush_wanted |= UINT64_C(1) << atomic_load_explicit(&kind->slot, memory_order_relaxed);
 }
 

@@ -1,5 +1,6 @@
 /* Immediates. */
 #include "core/callback.h"
+#include "core/pace.h"
 #include "core/phases.h"
 #include "core/requests.h"
 
@@ -29,5 +30,6 @@ void rota__run_immediates(rota_loop *loop)
          loop->immediates.head < end && !loop_is_forked(loop);) {
         struct call call = request_take_first(loop, &loop->immediates);
         CALL_BACK(loop, "immediate", call.fn, loop, call.arg);
+        pace_end_callback(loop);
     }
 }

@@ -3,6 +3,7 @@
 #include "core/drain.h"
 #include "core/loop.h"
 #include "core/operation.h"
+#include "core/pace.h"
 #include "core/timer.h"
 #include "core/wake.h"
 #include "os/system.h"
@@ -45,6 +46,7 @@ int rota_loop_new(const rota_loop_options *options, rota_loop **result)
     loop->clock = options->clock;
     loop->drain_per_phase = options->drain_per_phase;
     loop->nested_clamp = !options->no_nested_clamp;
+    loop->pace.share = SLICE;
     loop->spin = options->spin.ns;
     loop->buffer_limit = options->buffer_limit;
     rota__slab_init(&loop->timers, &loop->memory, sizeof(struct timer));

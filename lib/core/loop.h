@@ -21,6 +21,25 @@ enum extra_phase { PHASE_TASKS, PHASE_FRAME, PHASE_IDLE, EXTRA_PHASES };
 
 typedef void loop_hook(rota_loop *loop);
 
+enum flush_due { FLUSH_NOTHING, FLUSH_FIRST, FLUSH_ALL };
+
+/* See pace.h. Times are on the loop's clock. */
+struct pace {
+    int countdown;       /* steps until the clock is read */
+    uint8_t stride;      /* what that began at */
+    uint8_t flush_due;   /* an enum flush_due */
+    bool has_stepped;    /* the present event has counted steps of its own */
+    uint16_t round;      /* see stream/rotation.h */
+    int64_t read_at;     /* the last reading */
+    int64_t typical;     /* a moving mean of a step's cost */
+    int64_t held;        /* the work that has been done since output began to wait */
+    int64_t held_sends;  /* how many sends that output will take */
+    int64_t first_sends; /* those of them that no FLUSH_FIRST has dealt with */
+    int64_t input_since; /* when the input that is being served had arrived by */
+    int64_t sliced;      /* the time that backlogged work has had since the last poll */
+    int64_t share;       /* how long each sort of backlogged work may run in this turn */
+};
+
 struct rota_loop {
     unsigned epoch; /* differs from rota__epoch in a forked child, and while being freed */
     bool drain_per_phase;
@@ -37,9 +56,11 @@ struct rota_loop {
     size_t outstanding; /* jobs, file operations and look-ups, for which a virtual clock waits */
     struct queue immediates;
     struct list prepare_hooks;
-    struct fifo pending;   /* handles that wait for the pending phase */
-    struct fifo closing;   /* handles that wait for the close phase */
-    uint64_t flush_wanted; /* a bit for each of `parts` */
+    struct fifo pending;     /* handles that wait for the pending phase */
+    struct fifo closing;     /* handles that wait for the close phase */
+    uint64_t flush_wanted;   /* a bit for each of `parts` */
+    struct part *backlogged; /* whose `run_backlog` has work to do */
+    struct pace pace;
     /* Each is set only while it has work to do now, and keeps the loop alive and awake. */
     loop_hook *phases[EXTRA_PHASES];
     struct part *parts[MAX_KINDS];

@@ -13,6 +13,10 @@ struct meter {
     int64_t idle;
     int64_t stalled; /* the sum of its long lags and late wakings, in which it served no peer */
     int64_t wake_by; /* while it is asleep */
+    int64_t last_lag;
+    /* When a poll left events with the kernel, which have been waiting since; 0 if none are. */
+    int64_t marked_at;
+    bool mark_is_back; /* the latest batch had the last of them */
     unsigned untimed_polls;
     bool asleep;
     int64_t started;
@@ -30,8 +34,10 @@ static inline int64_t stall_in(int64_t delay)
 static inline int64_t meter_lag(struct meter *meter)
 {
     int64_t now = clock_now();
-    int64_t lag = now - meter->since;
-    histogram_add(&meter->lag, lag);
+    int64_t lag = meter->last_lag = now - meter->since;
+    histogram_add(&meter->lag, meter->marked_at ? LARGER(now - meter->marked_at, lag) : lag);
+    if (meter->mark_is_back)
+        meter->marked_at = meter->mark_is_back = false;
     meter->stalled += stall_in(lag);
     meter->since = now;
     meter->untimed_polls = 0;

@@ -2,6 +2,7 @@
 
 #include "backends/attempt.h"
 #include "base/assert.h"
+#include "core/pace.h"
 
 static void deactivate(rota_loop *loop, struct operation *operation)
 {
@@ -68,6 +69,8 @@ void rota__run_completions(rota_loop *loop)
 {
     struct backend *backend = loop->backend;
     struct completion completion;
-    while (!loop_is_forked(loop) && backend->calls->next(backend, &completion))
+    while (!loop_is_forked(loop) && backend->calls->next(backend, &completion)) {
         complete(loop, &completion);
+        pace_end_event(loop);
+    }
 }

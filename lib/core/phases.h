@@ -7,8 +7,6 @@
 void rota__run_immediates(rota_loop *loop);
 void rota__run_prepare_hooks(rota_loop *loop);
 
-/* Hands the kernel all output that is waiting for the next poll. */
-void rota__loop_flush(rota_loop *loop);
 /* Waits for at most `max_wait`, or until the next timer, and delivers what arrives. */
 int rota__run_poll(rota_loop *loop, int64_t max_wait);
 /* Call this while loop->memory.surplus is set. Returns the real time of the next trim, or NEVER. */

@@ -1,26 +1,19 @@
 /* The poll phase: how long to wait, and how. */
 #include "core/callback.h"
 #include "core/operation.h"
+#include "core/pace.h"
 #include "core/phases.h"
 #include "core/wake.h"
 
 #include <limits.h>
 
-static void flush_output(rota_loop *loop)
-{
-    while (loop->flush_wanted) {
-        struct part *part = loop->parts[__builtin_ctzll(loop->flush_wanted)];
-        loop->flush_wanted &= loop->flush_wanted - 1;
-        part->kind->flush(loop, part->state);
-    }
-}
+/* However long other work takes, backlogged work keeps the loop from polling for no longer. */
+#define LARGEST_SHARE (8 * MILLISECOND)
 
-void rota__loop_flush(rota_loop *loop)
+static inline void flush_output(rota_loop *loop)
 {
-    if (loop_is_forked(loop))
-        return;
-    flush_output(loop);
-    loop->backend->calls->flush(loop->backend);
+    if (loop->flush_wanted)
+        rota__flush_parts(loop);
 }
 
 bool rota__loop_is_busy(const rota_loop *loop)
@@ -57,11 +50,33 @@ static void begin_sleep(rota_loop *loop, int64_t deadline)
     meter_sleep(&loop->meter, deadline);
 }
 
+/* Backlogged work gets half as long as all the rest took, so that neither starves the other. */
+static void begin_batch(rota_loop *loop, int64_t now)
+{
+    struct pace *pace = &loop->pace;
+    bool is_real = loop->clock == ROTA_CLOCK_REAL;
+    int64_t others = is_real ? loop->meter.last_lag - pace->sliced : 0;
+    pace->share = LARGER(SLICE, SMALLER(others / 2, LARGEST_SHARE));
+    pace->sliced = 0;
+    pace->input_since = now;
+    pace_restart(pace, now);
+}
+
 static int sleep_until(rota_loop *loop, int64_t deadline)
 {
     begin_sleep(loop, deadline);
     int found = spin_then_sleep(loop, deadline);
     meter_wake(&loop->meter);
+    begin_batch(loop, loop->clock == ROTA_CLOCK_REAL ? loop->meter.since : loop->virtual_now);
+    return found;
+}
+
+static int look(rota_loop *loop)
+{
+    meter_poll(&loop->meter);
+    int found = loop->backend->calls->wait(loop->backend, 0);
+    if (found || loop->backlogged || UNLIKELY(wake_flag_is_set(loop, WAKE_PARTS)))
+        begin_batch(loop, loop_now(loop));
     return found;
 }
 
@@ -96,20 +111,28 @@ static int collect(rota_loop *loop, int64_t max_wait)
 {
     int64_t deadline = UNLIKELY(loop->memory.surplus) ? rota__trim_when_due(loop) : NEVER;
     if (max_wait <= 0 || !loop->alive || loop->failure || loop->backend->results_due ||
-        rota__loop_is_busy(loop)) {
-        meter_poll(&loop->meter);
-        return loop->backend->calls->wait(loop->backend, 0);
-    }
+        loop->backlogged || rota__loop_is_busy(loop))
+        return look(loop);
     if (UNLIKELY(clock_may_jump(loop))) {
         meter_poll(&loop->meter);
         int found = check_without_waiting(loop);
-        if (found || jump(loop, max_wait))
+        if (found || jump(loop, max_wait)) {
+            begin_batch(loop, loop->virtual_now);
             return found;
+        }
     }
     int64_t next_timer = timer_deadline(loop);
     int64_t limit = max_wait == NEVER ? NEVER : time_after(clock_now(), max_wait);
     deadline = SMALLER(deadline, SMALLER(next_timer, limit));
     return sleep_until(loop, deadline);
+}
+
+/* The kernel reports events in order, so a wake-up shows when all that are ready now have been. */
+static COLD void mark_end_of_queue(rota_loop *loop)
+{
+    loop->meter.marked_at = clock_now();
+    loop->backend->passed_wake = false;
+    loop->backend->calls->wake(loop->backend);
 }
 
 int rota__run_poll(rota_loop *loop, int64_t max_wait)
@@ -121,10 +144,16 @@ int rota__run_poll(rota_loop *loop, int64_t max_wait)
     int found = collect(loop, max_wait);
     if (found < 0)
         return found;
+    if (UNLIKELY(loop->backend->left_some) && !loop->meter.marked_at)
+        mark_end_of_queue(loop);
     if (found)
         rota__run_completions(loop);
+    if (UNLIKELY(loop->meter.marked_at))
+        loop->meter.mark_is_back = loop->backend->passed_wake || !loop->backend->left_some;
     if (UNLIKELY(wake_flag_take(loop, WAKE_PARTS)))
         rota__parts_woken(loop);
+    if (UNLIKELY(loop->backlogged) && !loop_is_forked(loop))
+        loop->backlogged->kind->run_backlog(loop, loop->backlogged->state);
     return 0;
 }
 
@@ -140,7 +169,7 @@ int rota_loop_timeout(rota_loop *loop)
     if (rota__loop_claim(loop) != 0)
         return 0;
     flush_output(loop);
-    if (drain_is_due(loop) || rota__loop_is_busy(loop) || !fall_asleep(loop) ||
+    if (drain_is_due(loop) || loop->backlogged || rota__loop_is_busy(loop) || !fall_asleep(loop) ||
         check_without_waiting(loop) != 0)
         return 0;
     int64_t deadline = timer_deadline(loop);

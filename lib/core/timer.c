@@ -1,6 +1,7 @@
 #include "core/timer.h"
 
 #include "core/callback.h"
+#include "core/pace.h"
 
 enum { DEEPEST_UNCLAMPED_LEVEL = 5 };
 
@@ -151,6 +152,7 @@ static void fire(rota_loop *loop, uint32_t index)
             destroy(loop, timer, index);
     }
     after_callback(loop);
+    pace_end_callback(loop);
 }
 
 void rota__run_timers(rota_loop *loop)

@@ -1,6 +1,7 @@
 /* The turn: its phases in order, and the calls that drive it. */
 #include "core/callback.h"
 #include "core/handle.h"
+#include "core/pace.h"
 #include "core/phases.h"
 #include "core/timer.h"
 #include "core/wake.h"
@@ -70,6 +71,7 @@ static int enter(rota_loop *loop)
     wake_flag_take(loop, WAKE_ASLEEP);
     if (UNLIKELY(loop->meter.asleep))
         meter_wake(&loop->meter);
+    pace_restart(&loop->pace, loop_now(loop));
     loop->running = true;
     loop->called_back = false;
     drain(loop);
@@ -102,6 +104,7 @@ int rota_loop_run(rota_loop *loop)
     while (!error && !loop->failure && is_alive(loop) && !wake_flag_is_set(loop, WAKE_STOP))
         error = turn(loop, NEVER, false);
     meter_sleep(&loop->meter, 0); /* the time until the next run must not count as lag */
+    loop->meter.marked_at = 0;
     error = leave(loop, error);
     return SMALLER(error, 0);
 }

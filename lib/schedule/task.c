@@ -3,7 +3,7 @@
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "core/handle.h"
-#include "core/phases.h"
+#include "core/pace.h"
 #include "core/requests.h"
 #include "schedule/frame.h"
 

@@ -23,6 +23,7 @@ LIBRARY_FILES += \
 	lib/stream/fds.c \
 	lib/stream/fds.h \
 	lib/stream/filter.h \
+	lib/stream/filter_link.c \
 	lib/stream/filtering.c \
 	lib/stream/filtering.h \
 	lib/stream/flow.c \
@@ -43,10 +44,14 @@ LIBRARY_FILES += \
 	lib/stream/rate.c \
 	lib/stream/receive.c \
 	lib/stream/receive.h \
+	lib/stream/rotation.c \
+	lib/stream/rotation.h \
 	lib/stream/segments.c \
 	lib/stream/segments.h \
 	lib/stream/send.c \
 	lib/stream/send.h \
+	lib/stream/slices.c \
+	lib/stream/slices.h \
 	lib/stream/socket.c \
 	lib/stream/state.c \
 	lib/stream/state.h \

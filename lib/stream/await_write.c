@@ -1,13 +1,16 @@
-/* Awaitable writes: an ordinary write, and then a wait for the drain if it returned 1. */
+/* Awaitable writes: an ordinary write, and then a wait for the drain if it returned 1, or for a
+ * slice if the writer has kept the loop for that long. */
 #include "async/waiters.h"
 #include "stream/hook.h"
 #include "stream/output.h"
+#include "stream/rotation.h"
 #include "stream/write.h"
 
 struct writers {
     struct stream_hook hook;
     const struct stream *stream;
-    struct waiters line;
+    struct waiters line;       /* for the drain */
+    struct waiters giving_way; /* for a slice */
 };
 
 static void drained(rota_loop *loop, struct stream_hook *hook)
@@ -21,9 +24,17 @@ static void output_failed(rota_loop *loop, struct stream_hook *hook)
     rota__waiters_finish_all(loop, &writers->line, output_error(writers->stream));
 }
 
+static void slice_begun(rota_loop *loop, struct stream_hook *hook)
+{
+    struct writers *writers = CONTAINER_OF(hook, struct writers, hook);
+    writers->stream->extras->producing_turn = (uint16_t)(loop->meter.turns - 1);
+    rota__waiters_finish_all(loop, &writers->giving_way, 0);
+}
+
 static void closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     struct writers *writers = CONTAINER_OF(hook, struct writers, hook);
+    rota__waiters_finish_all(loop, &writers->giving_way, 0);
     rota__waiters_finish_all(loop, &writers->line, status);
     loop_free(loop, writers);
 }
@@ -31,6 +42,7 @@ static void closed(rota_loop *loop, struct stream_hook *hook, int status)
 static const struct stream_hook_calls writers_calls = {
     .drained = drained,
     .output_failed = output_failed,
+    .slice_begun = slice_begun,
     .closed = closed,
 };
 
@@ -46,10 +58,26 @@ static struct writers *writers_of(rota_loop *loop, struct stream *stream)
     writers->hook.calls = &writers_calls;
     writers->stream = stream;
     waiters_init(&writers->line);
+    waiters_init(&writers->giving_way);
     if (rota__stream_add_hook(loop, stream, &writers->hook) == 0)
         return writers;
     loop_free(loop, writers);
     return NULL;
+}
+
+/* The work that led up to a turn's first write does not count, or the body of a dear reply would
+ * wait a whole round behind its header. */
+static bool has_produced_for_a_slice(rota_loop *loop, struct stream *stream)
+{
+    struct stream_extras *extras = stream->extras;
+    if (!extras || !stream_end_step(loop, stream))
+        return false;
+    uint16_t now = (uint16_t)(loop->pace.read_at / MICROSECOND);
+    if (extras->producing_turn != (uint16_t)loop->meter.turns) {
+        extras->producing_turn = (uint16_t)loop->meter.turns;
+        extras->producing_since = now;
+    }
+    return (uint16_t)(now - extras->producing_since) >= SLICE / MICROSECOND;
 }
 
 rota_promise rota_stream_write_async(rota_stream handle, const void *data, size_t size)
@@ -63,8 +91,14 @@ rota_promise rota_stream_write_async(rota_stream handle, const void *data, size_
     if (LIKELY(stream->extras) || rota__stream_extras(loop, stream))
         stream->extras->is_awaited = true;
     /* A write whose own send has failed waits to hear why. */
-    if (LIKELY(result == 0 && stream_takes_writes(stream)))
-        return rota_promise_of(loop, (rota_value){0});
-    struct writers *writers = writers_of(loop, stream);
-    return writers ? rota__waiters_join(loop, &writers->line) : rota__rejected(loop, -ENOMEM);
+    if (UNLIKELY(result != 0 || !stream_takes_writes(stream))) {
+        struct writers *writers = writers_of(loop, stream);
+        return writers ? rota__waiters_join(loop, &writers->line) : rota__rejected(loop, -ENOMEM);
+    }
+    if (UNLIKELY(has_produced_for_a_slice(loop, stream))) {
+        struct writers *writers = writers_of(loop, stream);
+        if (writers && rota__stream_join_rotation(loop, stream))
+            return rota__waiters_join(loop, &writers->giving_way);
+    }
+    return rota_promise_of(loop, (rota_value){0});
 }

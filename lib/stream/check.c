@@ -29,7 +29,8 @@ static void check_transport(const struct stream *stream)
     /* Together, these keep plain bytes from passing for filtered ones. */
     ASSERT_IF(!stream_is_established(stream), !stream_may_offer(stream));
     ASSERT_IF(stream->transport == TRANSPORT_HANDSHAKING && stream->kept,
-              stream->due & DUE_HANDSHAKE);
+              stream->due & DUE_HANDSHAKE || stream->holds & HOLD_ROTATION ||
+                  stream->life == LIFE_CLOSED);
 }
 
 static void check_input(const struct stream *stream)

@@ -17,8 +17,8 @@
 /* A slow peer's progress shows only in the kernel's count, which is read this often per timeout. */
 enum { LOOKS_PER_TIMEOUT = 8 };
 
-/* Enough for the rest of any honest handshake that was waiting for us when its deadline came. */
-enum { MOST_LATE_RECEIVES = 16 };
+/* Enough for any honest handshake. A peer that sends a byte at a time gets no more excuses. */
+enum { MOST_HANDSHAKE_STEPS = 16 };
 
 #define NOT_COUNTED SIZE_MAX
 
@@ -64,13 +64,21 @@ static int64_t output_timeout(const struct stream *stream)
     return is_lingering(stream) ? linger_timeout(stream) : NEVER;
 }
 
+static bool is_excusable(const struct stream *stream)
+{
+    return stream->transport == TRANSPORT_HANDSHAKING &&
+           deadlines_of(stream)->excused_waits < MOST_HANDSHAKE_STEPS;
+}
+
 /* NEVER for a wait that is not in force. */
 static int64_t timeout_of(const struct stream *stream, enum stream_wait wait)
 {
     const rota_stream_options *options = &stream->config->options;
     if (wait == WAIT_OPEN) {
-        bool waiting = stream->transport == TRANSPORT_CONNECTING ||
-                       (stream_awaits_filter(stream) && !(stream->due & DUE_HANDSHAKE));
+        bool is_paced = stream->holds & HOLD_ROTATION && is_excusable(stream);
+        bool waiting =
+            stream->transport == TRANSPORT_CONNECTING ||
+            (stream_awaits_filter(stream) && !(stream->due & DUE_HANDSHAKE) && !is_paced);
         return waiting ? deadlines_of(stream)->open_timeout : NEVER;
     }
     if (!stream_is_established(stream))
@@ -170,7 +178,7 @@ static void look_for_progress(rota_loop *loop, struct stream *stream)
 {
     struct stream_deadlines *deadlines = deadlines_of(stream);
     bool receiving = operation_is_wanted(&stream->receive);
-    if ((!receiving && stream->holds) || output_queued(stream) > 0)
+    if ((!receiving && stream->holds) || stream->holds & HOLD_ROTATION || output_queued(stream) > 0)
         deadlines_start_wait(loop, deadlines, WAIT_TRAFFIC);
     if (!receiving || stream->holds || (stream->output && stream->output->awaits_tokens))
         deadlines_start_wait(loop, deadlines, WAIT_INPUT);
@@ -193,7 +201,7 @@ static bool is_our_turn(const struct stream *stream, enum stream_wait wait)
     bool awaits_input = wait != WAIT_OUTPUT || stream->output_state == OUTPUT_FAILED;
     if (!awaits_input || !(connecting || operation_is_wanted(&stream->receive)))
         return false;
-    if (wait == WAIT_OPEN && deadlines_of(stream)->late_receives >= MOST_LATE_RECEIVES)
+    if (wait == WAIT_OPEN && deadlines_of(stream)->late_receives >= MOST_HANDSHAKE_STEPS)
         return false;
     if (wait == WAIT_OPEN && !connecting && stream->output && stream->output->wire.first &&
         !output_is_blocked(stream))
@@ -333,7 +341,17 @@ void rota__deadlines_await_open(rota_loop *loop, struct stream *stream, int64_t 
         return;
     deadlines_start_wait(loop, deadlines, WAIT_OPEN);
     deadlines->open_timeout = timeout;
-    deadlines->late_receives = 0;
+    deadlines->late_receives = deadlines->excused_waits = 0;
+    set_alarm(loop, stream);
+}
+
+void rota__deadlines_excuse_wait(rota_loop *loop, struct stream *stream, int64_t waited)
+{
+    struct stream_deadlines *deadlines = deadlines_of(stream);
+    if (!deadlines || !is_excusable(stream))
+        return;
+    deadlines->excused_waits++;
+    deadlines->waits[WAIT_OPEN].since += waited;
     set_alarm(loop, stream);
 }
 
@@ -342,7 +360,7 @@ void rota__deadlines_note_input(rota_loop *loop, struct stream *stream)
     struct stream_deadlines *deadlines = deadlines_of(stream);
     ASSERT(deadlines);
     deadline_restart(loop, stream, WAIT_INPUT);
-    if (UNLIKELY(stream_awaits_filter(stream)) && deadlines->late_receives < MOST_LATE_RECEIVES &&
+    if (UNLIKELY(stream_awaits_filter(stream)) && deadlines->late_receives < MOST_HANDSHAKE_STEPS &&
         deadline_of(stream, WAIT_OPEN) <= loop_now(loop))
         deadlines->late_receives++;
     if (UNLIKELY(stream->output_state == OUTPUT_FAILED))

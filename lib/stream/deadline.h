@@ -25,6 +25,7 @@ struct stream_deadlines {
     size_t undelivered;    /* by the kernel's count at the last look; SIZE_MAX after a send */
     uint8_t extended;      /* a bit for each wait that has been made longer for a stall */
     uint8_t late_receives; /* of a handshake's, since its deadline came */
+    uint8_t excused_waits; /* of a handshake's, for a slice */
     bool is_stuck;         /* the peer of a shared socket that is closing takes no output */
 };
 
@@ -36,6 +37,9 @@ void rota__deadlines_update(rota_loop *loop, struct stream *stream);
 void rota__deadlines_await_peer(rota_loop *loop, struct stream *stream);
 /* The same, with a limit from now on connecting or on a handshake. */
 void rota__deadlines_await_open(rota_loop *loop, struct stream *stream, int64_t timeout);
+
+/* A handshake's deadline stands still while it waits for a slice. This starts it again. */
+void rota__deadlines_excuse_wait(rota_loop *loop, struct stream *stream, int64_t waited);
 
 /* The rest are for a stream that has deadlines; the inline functions below check that. */
 void rota__deadlines_note_sent(rota_loop *loop, struct stream *stream);

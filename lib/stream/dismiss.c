@@ -6,8 +6,8 @@
 #include "stream/ending.h"
 #include "stream/send.h"
 
-/* So that a peer that keeps sending is told all the same. */
-enum { MOST_POLLS_BEFORE_DISMISSAL = 100 };
+/* A poll that leaves events behind has delivered at least the oldest of this many operations. */
+enum { OPERATIONS_PER_POLL = 1024 };
 
 static bool comes_from(const struct stream *stream, const struct stream_origin *origin)
 {
@@ -44,27 +44,40 @@ static void tell(rota_loop *loop, struct stream *stream)
               stream_handle(loop, stream), stream->arg);
 }
 
-/* One poll may not bring all that has arrived: its batch and its buffers are bounded. */
-static bool has_input_to_come(const rota_loop *loop, const struct stream *stream)
+/* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be
+ * counted, so it is given some polls to arrive. The socket's is counted from then on. A count that
+ * those polls have made too high is put right once the socket is found empty. */
+static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
 {
-    if (!stream_may_offer(stream))
+    struct stream_extras *extras = stream->extras;
+    uint32_t polls = extras->dismissal_polls++;
+    if (!extras->counts_unread) {
+        if (polls == 1 ||
+            (loop->backend->left_some && polls - 2 < loop->operations / OPERATIONS_PER_POLL))
+            return true;
+        extras->counts_unread = true;
+    }
+    if (stream->holds & ~HOLD_ROTATION & ~HOLD_THROTTLED || !stream_has_consumer(stream))
         return false;
     if (stream->due & DUE_OFFER)
         return true;
-    return operation_is_wanted(&stream->receive) &&
-           (loop->backend->results_due || rota__unread_size(stream->receive.fd) > 0);
+    if (extras->unread == 0 || stream->socket_ended || stream->holds & HOLD_THROTTLED)
+        return false;
+    bool is_time_to_look = (polls & (polls - 1)) == 0;
+    if (is_time_to_look && rota__unread_size(stream->receive.fd) == 0)
+        extras->unread = 0;
+    return true;
 }
 
 /* An immediate that is started from another runs in the next turn, after its poll. */
 static void tell_after_input(rota_loop *loop, void *arg)
 {
     struct stream *stream = arg;
-    unsigned polls = stream->extras->dismissal_polls++;
-    bool waits =
-        polls == 1 || (polls <= MOST_POLLS_BEFORE_DISMISSAL && has_input_to_come(loop, stream));
-    if (waits && rota_immediate_start(loop, tell_after_input, stream, NULL) == 0)
+    if (is_untold(stream) && has_input_to_come(loop, stream) &&
+        rota_immediate_start(loop, tell_after_input, stream, NULL) == 0)
         return;
     stream->extras->dismissal_polls = 0;
+    stream->extras->counts_unread = false;
     tell(loop, stream);
     rota__handle_release(loop, &stream->handle);
 }
@@ -85,6 +98,7 @@ void rota__stream_dismiss(rota_loop *loop, struct stream *stream)
         return;
     if (extras && rota_immediate_start(loop, tell_after_input, stream, NULL) == 0) {
         extras->dismissal_polls = 1;
+        extras->unread = (uint32_t)rota__unread_size(stream->receive.fd);
         handle_hold(&stream->handle);
     } else {
         tell(loop, stream);

@@ -8,6 +8,14 @@
  * that has yet to open, this only sets `owes_dismissal`, and is called again when it has. */
 void rota__stream_dismiss(rota_loop *loop, struct stream *stream);
 
+/* For a stream that has extras, and has received so many bytes. */
+static inline void dismissal_note_input(struct stream *stream, size_t size)
+{
+    struct stream_extras *extras = stream->extras;
+    if (UNLIKELY(extras->counts_unread))
+        extras->unread -= (uint32_t)SMALLER(size, extras->unread);
+}
+
 /* These act on the streams that were accepted from `origin`, or from any if it is NULL. */
 
 /* With NULL, streams that are accepted later are dismissed too. */

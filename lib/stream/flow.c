@@ -10,7 +10,7 @@ static bool wants_to_receive(const struct stream *stream)
         stream->socket_ended || stream->life == LIFE_DETACHING || stream->life == LIFE_CLOSED)
         return false;
     if (stream_awaits_filter(stream))
-        return true;
+        return stream_is_established(stream) || !(stream->holds & HOLD_ROTATION);
     /* Closing a socket with input unread would reset it, so that input is read and discarded. That
      * of a shared socket is left for the others, unless it is what the peer is stuck on. */
     if (!stream_is_live(stream))

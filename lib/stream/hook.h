@@ -29,10 +29,11 @@ struct stream_hook_calls {
     /* The reader's input does not become this stream's output, so it need not wait for that. */
     bool ignores_backpressure;
 
-    /* These three may not detach other hooks. */
+    /* These four may not detach other hooks. */
     void (*opened)(rota_loop *loop, struct stream_hook *hook);
     void (*drained)(rota_loop *loop, struct stream_hook *hook);
     void (*output_failed)(rota_loop *loop, struct stream_hook *hook);
+    void (*slice_begun)(rota_loop *loop, struct stream_hook *hook); /* see rotation.h */
     /* The stream is about to be freed, and has already let go of the hook. */
     void (*closed)(rota_loop *loop, struct stream_hook *hook, int status);
 };

@@ -1,5 +1,6 @@
 #include "stream/kept.h"
 
+#include "core/pace.h"
 #include "stream/budget.h"
 
 #include <string.h>
@@ -20,7 +21,7 @@ static bool move_bytes(rota_loop *loop, struct stream *stream, size_t before, si
     struct kept_input *kept = loop_alloc(loop, sizeof *kept + before + bytes.size + after);
     if (!kept)
         return false;
-    *kept = old ? *old : (struct kept_input){0};
+    *kept = old ? *old : (struct kept_input){.arrived = loop->pace.read_at};
     kept->start = before;
     kept->end = before + bytes.size;
     memcpy(kept->bytes + before, bytes.data, bytes.size);
@@ -35,10 +36,14 @@ int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, 
 {
     ASSERT(size > 0 && !stream->offering);
     bool fits = stream->kept && size <= capacity_of(stream->kept) - stream->kept->end;
+    /* Bytes that were refused were only the start of a message, which may be whole now. */
+    bool is_backlog = stream->kept && (stream->holds & ~HOLD_THROTTLED || stream->due & DUE_OFFER);
     if (!fits && !move_bytes(loop, stream, 0, kept_bytes(stream->kept).size / 2 + size))
         return -ENOMEM;
     memcpy(stream->kept->bytes + stream->kept->end, data, size);
     stream->kept->end += size;
+    if (!is_backlog)
+        stream->kept->arrived = pace_input_since(loop);
     budget_update(loop, stream);
     return 0;
 }

@@ -10,6 +10,7 @@ struct kept_input {
     size_t end;
     size_t searched; /* from `start`; see struct offer */
     size_t charged;  /* to the loop's budget */
+    int64_t arrived; /* by when the input that is next to be offered had come */
     char bytes[];
 };
 
@@ -27,11 +28,11 @@ static inline struct span kept_bytes(const struct kept_input *kept)
                 : (struct span){NULL, "", 0};
 }
 
-/* Whether unconsumed input is of use to anyone: the program, a filter that has yet to start, or
- * whoever the descriptor goes to. */
+/* Whether unconsumed input is of use to anyone: the program, a filter's handshake, or whoever
+ * the descriptor goes to. */
 static inline bool stream_keeps_input(const struct stream *stream)
 {
-    return stream_is_live(stream) || stream->due & DUE_HANDSHAKE ||
+    return stream_is_live(stream) || stream->transport == TRANSPORT_HANDSHAKING ||
            (stream->extras && stream->extras->on_detach);
 }
 

@@ -9,7 +9,7 @@
 #include "stream/offer.h"
 #include "stream/output.h"
 
-enum hook_event { HOOK_OPENED, HOOK_DRAINED, HOOK_OUTPUT_FAILED };
+enum hook_event { HOOK_OPENED, HOOK_DRAINED, HOOK_OUTPUT_FAILED, HOOK_SLICE };
 
 static void tell_hooks(rota_loop *loop, struct stream *stream, enum hook_event event)
 {
@@ -19,7 +19,8 @@ static void tell_hooks(rota_loop *loop, struct stream *stream, enum hook_event e
         next = node->next;
         struct stream_hook *hook = CONTAINER_OF(node, struct stream_hook, node);
         void (*const calls[])(rota_loop *, struct stream_hook *) = {
-            hook->calls->opened, hook->calls->drained, hook->calls->output_failed};
+            hook->calls->opened, hook->calls->drained, hook->calls->output_failed,
+            hook->calls->slice_begun};
         if (calls[event])
             calls[event](loop, hook);
     }
@@ -104,7 +105,16 @@ void rota__stream_notify(rota_loop *loop, struct stream *stream)
         tell_of_output(loop, stream);
     if (stream->due & (DUE_OFFER | DUE_END))
         rota__stream_offer(loop, stream);
-    rota__stream_update_receiving(loop, stream);
+    /* One that waits for a slice is left to stop receiving when more input comes. */
+    if (!(stream->holds & HOLD_ROTATION))
+        rota__stream_update_receiving(loop, stream);
     if (stream->output_state >= OUTPUT_ENDED && stream_is_live(stream))
         rota__stream_continue_ending(loop, stream);
+}
+
+void rota__stream_begin_slice(rota_loop *loop, struct stream *stream)
+{
+    /* In this order, since a writer that gives way again holds input back. */
+    rota__stream_notify(loop, stream);
+    tell_hooks(loop, stream, HOOK_SLICE);
 }

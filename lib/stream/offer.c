@@ -7,6 +7,11 @@
 #include "stream/hook.h"
 #include "stream/kept.h"
 #include "stream/output.h"
+#include "stream/rotation.h"
+#include "stream/send.h"
+
+/* Keeping more than this would cost about as much as it takes to offer it once. */
+enum { MOST_KEPT_UNOFFERED = 32 * 1024 };
 
 /* Closes the stream. A detach from the callback that had the input may have done so already, and
  * must not now give the descriptor back as if nothing were missing. */
@@ -44,6 +49,24 @@ static ALWAYS_INLINE size_t make_offer(rota_loop *loop, struct stream *stream, s
         reader == stream_reader(stream) && on_data == stream->config->options.on_data)
         rota__stream_close_now(loop, stream, -EMSGSIZE);
     return used;
+}
+
+static ALWAYS_INLINE void after_offer(rota_loop *loop, struct stream *stream)
+{
+    after_callback(loop);
+    if (stream_end_step(loop, stream))
+        pace_flush_if_due(loop);
+}
+
+/* Whether what is kept must wait for the stream's next slice. */
+static bool gives_way(rota_loop *loop, struct stream *stream)
+{
+    bool waits = stream->holds & HOLD_ROTATION ||
+                 (stream_has_spent_slice(loop, stream) && stream_may_offer(stream) &&
+                  rota__stream_join_rotation(loop, stream));
+    if (waits)
+        stream->due |= DUE_OFFER;
+    return waits;
 }
 
 static size_t offer_kept(rota_loop *loop, struct stream *stream)
@@ -113,9 +136,9 @@ void rota__stream_offer(rota_loop *loop, struct stream *stream)
 {
     /* Input that has been offered and refused is not offered again just because it has ended. */
     bool progress = stream_take_due(stream, DUE_OFFER);
-    while (progress && stream->kept && stream_may_offer(stream)) {
+    while (progress && stream->kept && !gives_way(loop, stream) && stream_may_offer(stream)) {
         progress = offer_kept(loop, stream) > 0;
-        after_callback(loop);
+        after_offer(loop, stream);
     }
     if ((stream->due & (DUE_END | DUE_OFFER)) == DUE_END && stream_may_offer(stream))
         tell_end(loop, stream);
@@ -124,6 +147,7 @@ void rota__stream_offer(rota_loop *loop, struct stream *stream)
 static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struct offer rest,
                                    bool refused)
 {
+    bool was_waiting = stream->holds & HOLD_ROTATION;
     if (stream_keeps_input(stream)) {
         int error = rota__kept_append(loop, stream, rest.data, rest.size);
         if (error)
@@ -132,12 +156,13 @@ static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struc
             stream->kept->searched = rest.searched;
     }
     if (refused) {
-        after_callback(loop);
+        after_offer(loop, stream);
     } else {
         stream->due |= DUE_OFFER;
         rota__stream_offer(loop, stream);
     }
-    rota__stream_update_receiving(loop, stream);
+    if (was_waiting || !(stream->holds & HOLD_ROTATION))
+        rota__stream_update_receiving(loop, stream);
 }
 
 void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *data, size_t size)
@@ -145,11 +170,14 @@ void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *da
     struct offer offer = {data, size, 0};
     bool refused = false;
     while (!stream->kept && stream_may_offer(stream)) {
+        if (stream_has_spent_slice(loop, stream) &&
+            (offer.size < size || size <= MOST_KEPT_UNOFFERED))
+            break;
         size_t used = make_offer(loop, stream, &offer);
         refused = used == 0;
         if (refused)
             break;
-        after_callback(loop);
+        after_offer(loop, stream);
         if (LIKELY(used == offer.size))
             return;
         offer = (struct offer){offer.data + used, offer.size - used, 0};
@@ -172,16 +200,32 @@ void rota__stream_end_input(rota_loop *loop, struct stream *stream, int error)
     }
 }
 
+/* A reader that takes message after message does so within one callback, so its steps end here. */
+static bool ends_reader_slice(rota_loop *loop, struct stream *stream)
+{
+    if (stream_end_step(loop, stream) && loop->pace.flush_due) {
+        rota__stream_send_now(loop, stream);
+        pace_note_send(loop);
+    }
+    return !stream->kept || gives_way(loop, stream) || !stream_may_offer(stream);
+}
+
 void rota__stream_pull(rota_loop *loop, struct stream *stream)
 {
     struct stream_hook *reader = stream_reader(stream);
     stream->holds &= (uint8_t)~HOLD_READER;
     stream_repeat_end(stream);
+    if (stream->holds & HOLD_ROTATION) {
+        stream->due |= DUE_OFFER;
+        return;
+    }
     if (stream->offering || !stream_may_offer(stream)) {
         rota__stream_offer_soon(loop, stream);
         return;
     }
     stream_take_due(stream, DUE_OFFER);
+    if (stream->kept && ends_reader_slice(loop, stream))
+        return;
     bool served = stream->kept && offer_kept(loop, stream) > 0;
     if (served && stream->kept) {
         /* Receiving is left to stop when more input comes, since the next read is likely sooner. */

@@ -2,13 +2,16 @@
 
 #include "stream/check.h"
 #include "stream/deadline.h"
+#include "stream/dismiss.h"
 #include "stream/ending.h"
 #include "stream/fds.h"
 #include "stream/filtering.h"
 #include "stream/flow.h"
 #include "stream/hook.h"
+#include "stream/kept.h"
 #include "stream/offer.h"
 #include "stream/output.h"
+#include "stream/rotation.h"
 #include "stream/send.h"
 
 static void take_filter_result(rota_loop *loop, struct stream *stream, int error)
@@ -20,16 +23,63 @@ static void take_filter_result(rota_loop *loop, struct stream *stream, int error
     rota__stream_end_input(loop, stream, error);
 }
 
-void rota__stream_start_handshake(rota_loop *loop, struct stream *stream)
-{
-    if (stream_take_due(stream, DUE_HANDSHAKE))
-        take_filter_result(loop, stream, rota__filtering_start(loop, stream));
-}
-
 static void filter_input(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
-    rota__stream_start_handshake(loop, stream);
     take_filter_result(loop, stream, rota__filtering_receive(stream, data, size));
+}
+
+static void pass_end_on(rota_loop *loop, struct stream *stream, int error)
+{
+    if (stream_has_filter(stream) && !error)
+        filter_input(loop, stream, NULL, 0);
+    else
+        rota__stream_end_input(loop, stream, error);
+    rota__stream_update_receiving(loop, stream);
+    rota__stream_continue_ending(loop, stream);
+}
+
+void rota__stream_continue_handshake(rota_loop *loop, struct stream *stream)
+{
+    /* Bytes that followed the request for a filter are the filter's, never the program's. */
+    struct kept_input *kept = rota__kept_take(loop, stream);
+    if (stream_take_due(stream, DUE_HANDSHAKE))
+        take_filter_result(loop, stream, rota__filtering_start(loop, stream));
+    if (kept)
+        filter_input(loop, stream, kept_bytes(kept).data, kept_bytes(kept).size);
+    loop_free(loop, kept);
+    if (stream->socket_ended)
+        pass_end_on(loop, stream, stream->extras->socket_status);
+}
+
+static void shake_hands_soon(rota_loop *loop, struct stream *stream)
+{
+    if (!rota__stream_join_rotation(loop, stream))
+        rota__stream_continue_handshake(loop, stream);
+}
+
+/* A server has nothing to do until it has heard from its client. */
+void rota__stream_start_handshake(rota_loop *loop, struct stream *stream)
+{
+    if (!(stream->due & DUE_HANDSHAKE) || stream->life == LIFE_CLOSED)
+        return;
+    if (stream_is_accepted(stream) && !stream->kept && !(stream->holds & HOLD_ROTATION))
+        rota__stream_continue_handshake(loop, stream);
+    else
+        shake_hands_soon(loop, stream);
+}
+
+static void keep_for_handshake(rota_loop *loop, struct stream *stream, const char *data,
+                               size_t size)
+{
+    if (stream->life == LIFE_CLOSED)
+        return;
+    int error = rota__kept_append(loop, stream, data, size);
+    if (error)
+        rota__stream_close_now(loop, stream, error);
+    else if (stream->holds & HOLD_ROTATION)
+        rota__stream_update_receiving(loop, stream);
+    else
+        shake_hands_soon(loop, stream);
 }
 
 static void take_end(rota_loop *loop, struct stream *stream, int error)
@@ -39,23 +89,29 @@ static void take_end(rota_loop *loop, struct stream *stream, int error)
     if (!error && stream_is_socket(stream) && output_error(stream) != -EPIPE)
         error = output_error(stream);
     stream->socket_ended = true;
-    if (stream_has_filter(stream) && !error)
-        filter_input(loop, stream, NULL, 0);
-    else
-        rota__stream_end_input(loop, stream, error);
-    rota__stream_update_receiving(loop, stream);
-    rota__stream_continue_ending(loop, stream);
+    if (stream->transport == TRANSPORT_HANDSHAKING && stream->life != LIFE_CLOSED &&
+        (stream->kept || stream->due & DUE_HANDSHAKE)) {
+        stream->extras->socket_status = (int16_t)error;
+        shake_hands_soon(loop, stream);
+    } else {
+        pass_end_on(loop, stream, error);
+    }
 }
 
 static void take_bytes(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
     if (UNLIKELY(stream->extras)) {
+        dismissal_note_input(stream, size);
         deadline_restart(loop, stream, WAIT_TRAFFIC);
         if (deadlines_of(stream))
             rota__deadlines_note_input(loop, stream);
         struct stream_throttle *throttle = stream_throttle(stream, READING);
         if (throttle && stream->receive.type == OPERATION_POLL)
             throttle->moved(throttle, size);
+        if (stream->transport == TRANSPORT_HANDSHAKING) {
+            keep_for_handshake(loop, stream, data, size);
+            return;
+        }
         if (stream_has_filter(stream)) {
             filter_input(loop, stream, data, size);
             return;

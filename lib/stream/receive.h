@@ -8,7 +8,9 @@
 void rota__stream_received(rota_loop *loop, const struct completion *completion);
 /* For a throttle that has made the stream wait. This runs the program's callbacks. */
 void rota__stream_receive_now(rota_loop *loop, struct stream *stream);
-/* Does the work of DUE_HANDSHAKE, if that is due. */
+/* Sees to DUE_HANDSHAKE, if that is due: at once if it is cheap, and else in a slice. */
 void rota__stream_start_handshake(rota_loop *loop, struct stream *stream);
+/* A handshake's slice: gives the filter what has come while it waited. */
+void rota__stream_continue_handshake(rota_loop *loop, struct stream *stream);
 
 #endif

@@ -239,20 +239,58 @@ void rota__stream_send_now(rota_loop *loop, struct stream *stream)
         send_unless_full(loop, stream, true);
 }
 
+/* A batch of one would only cost a turn, to collect its result. */
+static bool has_one_output(const struct fifo *outputs)
+{
+    return outputs->first && !outputs->first->next;
+}
+
+static struct output *take_output(struct fifo *outputs)
+{
+    return LIST_OBJECT(fifo_take_first(outputs), struct output, dirty_node);
+}
+
+static void flush_output(rota_loop *loop, struct output *output, bool at_once)
+{
+    struct stream *stream = output->stream;
+    /* Still marked while it sends, so that what a filter adds does not list it again. */
+    send_unless_full(loop, stream, at_once);
+    output->dirty = false;
+    rota__output_tidy(loop, stream);
+    stream_check(stream);
+    rota__handle_release(loop, &stream->handle);
+}
+
 void rota__streams_flush(rota_loop *loop, void *state)
 {
-    struct fifo *dirty = &((struct stream_part *)state)->dirty;
-    /* A batch of one would only cost a turn, to collect its result. */
-    bool alone = dirty->first && !dirty->first->next;
-    for (struct fifo_node *node; (node = fifo_take_first(dirty)) != NULL;) {
-        struct output *output = CONTAINER_OF(node, struct output, dirty_node);
-        struct stream *stream = output->stream;
-        /* Still marked while it sends, so that what a filter adds does not list it again. */
-        send_unless_full(loop, stream, alone);
-        output->dirty = false;
-        rota__output_tidy(loop, stream);
-        stream_check(stream);
-        rota__handle_release(loop, &stream->handle);
+    struct stream_part *part = state;
+    while (UNLIKELY(part->sent_early.first))
+        flush_output(loop, take_output(&part->sent_early), true);
+    bool alone = has_one_output(&part->dirty);
+    while (part->dirty.first)
+        flush_output(loop, take_output(&part->dirty), alone);
+}
+
+/* It stays marked, so that what is written to it next waits for company. */
+static void send_early(rota_loop *loop, struct output *output, bool at_once)
+{
+    fifo_append(&stream_part_of(loop)->sent_early, &output->dirty_node);
+    send_unless_full(loop, output->stream, at_once);
+}
+
+void rota__streams_flush_early(rota_loop *loop, void *state, bool all)
+{
+    struct stream_part *part = state;
+    struct fifo again = all ? fifo_take_all(&part->sent_early) : (struct fifo){0};
+    for (struct output *output; (output = take_output(&again)) != NULL;) {
+        bool has_more = output_queued(output->stream) > 0;
+        loop->pace.held_sends += has_more;
+        (has_more ? send_early : flush_output)(loop, output, true);
+    }
+    bool alone = has_one_output(&part->dirty);
+    while (part->dirty.first) {
+        loop->pace.held_sends += all;
+        send_early(loop, take_output(&part->dirty), alone);
     }
 }
 

@@ -47,6 +47,7 @@ enum {
     HOLD_READER = 4,       /* its reader cannot take more just now */
     HOLD_BACKPRESSURE = 8, /* see rota__stream_update_backpressure() */
     HOLD_THROTTLED = 16,   /* this stops receiving only: what is kept is still offered */
+    HOLD_ROTATION = 32,    /* it waits for a slice; see rotation.h */
 };
 
 /* Work for the pending phase. */
@@ -90,20 +91,33 @@ struct stream_extras {
     void *filter_session;
     rota_detach_fn *on_detach;
     void *detach_arg;
-    int adopted_fd;         /* the program's descriptor, if the stream has reopened that; else -1 */
-    bool is_awaited;        /* an async function uses it, and may read at any time */
-    bool reader_is_idle;    /* no awaited read is waiting, so the read deadline stands still */
-    bool end_was_read;      /* by an awaited read */
-    bool output_is_partial; /* a pipe feeds it, and has yet to pass on a clean end */
-    bool async_started;     /* on_open_async */
-    bool is_unannounced;    /* it was accepted, and the program hears of it after its handshake */
-    bool owes_dismissal;    /* its server has shut down */
-    uint8_t dismissal_polls; /* counts from 1 while it waits to be told, to offer its input first */
+    int adopted_fd;        /* the program's descriptor, if the stream has reopened that; else -1 */
+    int16_t socket_status; /* how the socket ended, if the filter has yet to hear of that */
+    /* The low bits of the turn in which awaited writes were last timed, and of the microsecond at
+     * which they first were in that turn. */
+    uint16_t producing_turn;
+    uint16_t producing_since;
+    /* While it waits to be told of its server's shutdown; see dismiss.c. */
+    uint32_t dismissal_polls; /* counts from 1 */
+    uint32_t unread;          /* what the socket held at first, less what has been counted since */
+    bool counts_unread : 1;
+    bool awaits_answer : 1;  /* its handshake has sent something since it last joined a rotation */
+    bool is_awaited : 1;     /* an async function uses it, and may read at any time */
+    bool reader_is_idle : 1; /* no awaited read is waiting, so the read deadline stands still */
+    bool end_was_read : 1;   /* by an awaited read */
+    bool output_is_partial : 1; /* a pipe feeds it, and has yet to pass on a clean end */
+    bool async_started : 1;     /* on_open_async */
+    bool is_unannounced : 1; /* it was accepted, and the program hears of it after its handshake */
+    bool owes_dismissal : 1; /* its server has shut down */
 };
+
+enum rotation { ROTATION_BACKLOG, ROTATION_ANSWERS, ROTATION_HANDSHAKES, ROTATIONS };
 
 /* What the streams of a loop share. */
 struct stream_part {
-    struct fifo dirty; /* outputs that are to be sent at the next flush */
+    struct fifo dirty;      /* outputs that are to be sent at the next flush */
+    struct fifo sent_early; /* more of those, which have had a send since the last */
+    struct fifo rotations[ROTATIONS];
     struct config_cache configs;
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */

@@ -14,7 +14,9 @@
 #include "stream/notify.h"
 #include "stream/output.h"
 #include "stream/receive.h"
+#include "stream/rotation.h"
 #include "stream/send.h"
+#include "stream/slices.h"
 
 #include <unistd.h>
 
@@ -186,7 +188,10 @@ struct kind rota__stream_kind = {
     .name = "stream",
     .handle_size = sizeof(struct stream),
     .state_size = sizeof(struct stream_part),
+    .close = rota__streams_drop_rotations,
     .flush = rota__streams_flush,
+    .flush_early = rota__streams_flush_early,
+    .run_backlog = rota__streams_run_slices,
     .pending = run_pending,
     .abort = abort_stream,
     .finish = finish_stream,

@@ -3,6 +3,7 @@
 #include "core/callback.h"
 #include "core/culprit.h"
 #include "core/handle.h"
+#include "core/pace.h"
 #include "thread/pool.h"
 
 struct program_job {
@@ -47,6 +48,7 @@ static void report(rota_loop *loop, struct job *inner, int result)
     void *arg = job->arg;
     rota__handle_discard(loop, &job->handle);
     CALL_BACK(loop, "job", done, loop, result, arg);
+    pace_end_callback(loop);
 }
 
 static int start(rota_loop *loop, rota_work_fn *work, void *work_arg, rota_status_fn *done,

@@ -1,6 +1,7 @@
 /* The loop's side of a post queue. */
 #include "core/callback.h"
 #include "core/handle.h"
+#include "core/pace.h"
 #include "os/cpu.h"
 #include "thread/post_queue.h"
 
@@ -55,6 +56,7 @@ static size_t deliver(rota_loop *loop, rota_sender *queue)
             CALL_BACK(loop, "post", call.fn, loop, call.arg);
         else
             queue->reader->message(loop, call.arg, queue->arg);
+        pace_end_callback(loop);
     }
     queue->next = next;
     return next - first;

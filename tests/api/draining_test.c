@@ -696,26 +696,35 @@ START_TEST(so_it_is_in_a_burst_that_one_poll_cannot_deliver)
 }
 END_TEST
 
+/* Requests of the larger size take over a hundred polls on io_uring. */
 START_TEST(so_it_is_for_streams_that_opened_just_before_the_shutdown)
 {
-    enum { MANY = 700 };
-    int many[MANY];
+    static int many[5000];
+    static const char request[2000];
+    const int count = _i ? 5000 : 700;
+    const size_t size = _i ? sizeof request : 1;
+    struct rlimit limit;
+    ck_ok(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = 2 * (rlim_t)count + 100;
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
+        skip_test("the limit on descriptors is too low");
     rota_listener_options options = serving(0);
     rota_listener listener;
-    struct rlimit before = allow_descriptors(2 * MANY + 100);
     ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
-    for (int i = 0; i < MANY; i++)
-        many[i] = peer_connect(address_of(listener).text);
-    RUN_UNTIL(old.open == MANY);
-    for (int i = 0; i < MANY; i++)
-        ck_assert_uint_eq(peer_send_some(many[i], "?", 1), 1);
+    rota_address_text address = address_of(listener);
+    for (int i = 0; i < count; i++) {
+        many[i] = peer_connect(address.text);
+        RUN_UNTIL(i - old.open < 100);
+    }
+    RUN_UNTIL(old.open == count);
+    for (int i = 0; i < count; i++)
+        ck_assert_uint_eq(peer_send_some(many[i], request, size), size);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
-    for (int i = 0; i < MANY; i++) {
+    for (int i = 0; i < count; i++) {
         peer_expect(many[i], "o");
         close(many[i]);
     }
     expect_old_to_close();
-    ck_ok(setrlimit(RLIMIT_NOFILE, &before));
 }
 END_TEST
 
@@ -846,7 +855,7 @@ void add_tests(void)
     add_loop_test(a_groups_shutdown_serves_the_backlog_within_its_limit, 3 * WAYS_TO_SPREAD);
     add_test(a_request_in_the_backlog_is_offered_before_its_stream_is_told);
     add_test(so_it_is_in_a_burst_that_one_poll_cannot_deliver);
-    add_test(so_it_is_for_streams_that_opened_just_before_the_shutdown);
+    add_loop_test(so_it_is_for_streams_that_opened_just_before_the_shutdown, 2);
     add_loop_test(each_of_those_clients_is_told_of_the_shutdown, HANDED_OFF + 1);
     add_test(so_is_a_connection_that_moves_to_a_loop_during_the_shutdown);
     add_loop_test(one_port_of_a_group_can_close_while_the_others_serve, WAYS_TO_SPREAD);

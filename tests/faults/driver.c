@@ -90,6 +90,8 @@ void called_back(void)
 
 void react(void)
 {
+    if (run.takes_time && one_in(2))
+        rota_advance_clock(run.loop, rota_us((int64_t)choose_size(400)));
     while (actions_left && one_in(3))
         act();
     if (rough && actions_left && one_in(250) && one_in(2)) {
@@ -108,6 +110,7 @@ static uint64_t progress(void)
 /* Returns whether the loop is alive. Afterwards it is gone if the run was cut short. */
 static bool step(rota_duration max_wait)
 {
+    run.step_began = rota_now(run.loop).ns;
     int alive = rota_loop_step(run.loop, max_wait);
     /* With no memory to keep a rejection in, the hook cannot be told of it. */
     EXPECT(alive >= 0 || (alive == -ROTA_EUNHANDLED && run.starved));
@@ -198,7 +201,7 @@ void drive(struct filters filters)
     int descriptors = count_descriptors();
     size_t bytes = bytes_allocated();
     rough = one_in(2);
-    run = (struct run){.filters = filters};
+    run = (struct run){.filters = filters, .takes_time = one_in(2)};
     if (rough)
         choose_hazards();
     actions_left = choose(MOST_ACTIONS);

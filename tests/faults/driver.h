@@ -34,7 +34,9 @@ extern struct run {
     bool may_break_sends, may_break_receives; /* the faulty backend */
     bool broke_send, broke_receive;
 
-    bool cut_short; /* the loop has been told to free itself with work outstanding */
+    bool takes_time;    /* callbacks move the clock on, so streams run out of slices */
+    int64_t step_began; /* what was due by then has been seen to when the step ends */
+    bool cut_short;     /* the loop has been told to free itself with work outstanding */
     bool in_call;
     bool on_libkqueue;
     size_t callbacks;

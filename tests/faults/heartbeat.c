@@ -23,5 +23,5 @@ void start_heartbeat(void)
 
 void check_heartbeat(void)
 {
-    EXPECT(rota_now(run.loop).ns - last_beat <= PERIOD.ns && "timers keep firing");
+    EXPECT(run.step_began - last_beat <= PERIOD.ns && "timers keep firing");
 }

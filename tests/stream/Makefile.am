@@ -9,6 +9,7 @@ SUITES += \
 	tests/stream/detach_test \
 	tests/stream/echo_test \
 	tests/stream/ending_test \
+	tests/stream/fairness_test \
 	tests/stream/lifetime_test \
 	tests/stream/listener_test \
 	tests/stream/load_test \

@@ -106,6 +106,7 @@ static size_t echo_one_request(struct record *record, const char *data, size_t s
 
 START_TEST(sixteen_pipelined_replies_cost_one_send)
 {
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL}); /* so that they take no time */
     near.consume = echo_one_request;
     accept_stream(_i, recording());
     const size_t batch = (size_t)16 * 64;

@@ -1,6 +1,7 @@
 /* Accepting connections, and admitting them as streams as far as there is room. */
 #include "backends/attempt.h"
 #include "core/callback.h"
+#include "core/pace.h"
 #include "core/timer.h"
 #include "net/listener/listener.h"
 #include "os/descriptor.h"
@@ -48,8 +49,9 @@ static bool may_accept_ahead(const struct listener *listener)
 static void keep_accepting(rota_loop *loop, struct listener *listener)
 {
     struct operation *accept = &listener->accept;
-    uint8_t type = listener->hook && listener->hook->is_fickle ? OPERATION_POLL : OPERATION_ACCEPT;
-    bool ahead = may_accept_ahead(listener);
+    bool on_demand = listener->is_behind || (listener->hook && listener->hook->is_fickle);
+    uint8_t type = on_demand ? OPERATION_POLL : OPERATION_ACCEPT;
+    bool ahead = !on_demand && may_accept_ahead(listener);
     if (type != accept->type || ahead != !!(accept->flags & OPERATION_AHEAD)) {
         rota__operation_stop(loop, accept, &listener->handle);
         /* Its last completion will bring it back here. */
@@ -157,6 +159,19 @@ static void take_connection(rota_loop *loop, struct listener *listener, int fd)
         rota__stream_run_due(loop, stream);
 }
 
+/* Notes in `is_behind` whether that has used up the listener's slice of this turn. */
+static void take_in_slice(rota_loop *loop, struct listener *listener, int fd)
+{
+    struct pace *pace = &loop->pace;
+    if (listener->slice_turn != loop->meter.turns + 1) {
+        listener->slice_turn = loop->meter.turns + 1;
+        listener->slice_began = loop_now(loop);
+    }
+    take_connection(loop, listener, fd);
+    pace->sliced += pace_end_step_now(loop);
+    listener->is_behind = pace->read_at - listener->slice_began >= pace->share;
+}
+
 static int add_waiting(rota_loop *loop, struct listener *listener, int fd)
 {
     listener->latest_fd = fd;
@@ -178,8 +193,11 @@ static int next_waiting(struct listener *listener)
 void rota__listener_admit_waiting(rota_loop *loop, struct listener *listener)
 {
     for (int left = ADMITTED_PER_TURN;
-         left > 0 && !queue_is_empty(&listener->waiting) && can_admit(loop, listener); left--)
-        take_connection(loop, listener, next_waiting(listener));
+         left > 0 && !queue_is_empty(&listener->waiting) && can_admit(loop, listener); left--) {
+        take_in_slice(loop, listener, next_waiting(listener));
+        if (listener->is_behind)
+            break;
+    }
     bool has_backlog = listener->stage == LISTENER_DRAINING && listener->accept.fd >= 0 &&
                        !listener->backing_off && !operation_is_active(&listener->accept);
     if ((has_backlog || !queue_is_empty(&listener->waiting)) && can_admit(loop, listener))
@@ -196,9 +214,9 @@ void rota__listener_drop_waiting(struct listener *listener)
 static int take_or_keep(rota_loop *loop, struct listener *listener, int fd)
 {
     listener->latest_fd = fd;
-    if (!queue_is_empty(&listener->waiting) || !can_admit(loop, listener))
+    if (!queue_is_empty(&listener->waiting) || !can_admit(loop, listener) || listener->is_behind)
         return add_waiting(loop, listener, fd);
-    take_connection(loop, listener, fd);
+    take_in_slice(loop, listener, fd);
     return 0;
 }
 
@@ -262,8 +280,12 @@ bool rota__listener_take_backlog(rota_loop *loop, struct listener *listener)
 /* For a listener that has polled as ready. Returns 0 or an error. */
 static int accept_on_demand(rota_loop *loop, struct listener *listener)
 {
-    for (unsigned left = rota__accepts_to_attempt(loop->backend, &listener->accept); left > 0;
-         left--) {
+    if (!queue_is_empty(&listener->waiting) ||
+        (listener->is_behind && listener->slice_turn == loop->meter.turns + 1))
+        return 0;
+    listener->is_behind = false;
+    for (unsigned left = rota__accepts_to_attempt(loop->backend, &listener->accept);
+         left > 0 && !listener->is_behind; left--) {
         if (listener->stage != LISTENER_OPEN || listener->backing_off || !can_admit(loop, listener))
             break;
         loop->backend->system_calls++;

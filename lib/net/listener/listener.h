@@ -53,6 +53,8 @@ struct listener {
     int64_t descriptor_limit; /* the process's, when it was made; 0 once accepting has failed */
     int latest_fd;            /* that it accepted, which tells how many descriptors are in use */
     struct queue waiting;     /* descriptors that it has accepted and cannot yet admit, as args */
+    uint64_t slice_turn;      /* the turn of its latest slice, plus one */
+    int64_t slice_began;
     rota_timer retry;
     int64_t round_trip;       /* about the longest of its recent clients', if it has reuse_port */
     int64_t patience_ends;    /* for a hook that has stopped asking; 0 while it has not */
@@ -63,8 +65,9 @@ struct listener {
     enum listener_stage stage;
     enum socket_sharing sharing;
     bool reuse_port;
-    bool backing_off;        /* until `retry` rings */
-    bool has_given_up;       /* on the clients that still wait */
+    bool backing_off;  /* until `retry` rings */
+    bool is_behind;    /* its latest slice ran out, so it takes no client before it can admit it */
+    bool has_given_up; /* on the clients that still wait */
     bool awaits_handshakes;  /* of TCP's, until `retry` rings */
     bool ignores_new;        /* attempts to connect */
     bool has_old_backlog;    /* connections from before it was adopted may still be queued */

@@ -78,7 +78,7 @@ static bool is_plainly_reading(const struct end *end)
 void check_read_timeouts(void)
 {
     for (const struct end *end = ends; end < ends + end_count; end++) {
-        int64_t silence = rota_now(run.loop).ns - end->now.heard_at;
+        int64_t silence = run.step_began - end->now.heard_at;
         /* Without memory, the judgement is put off. */
         if (is_plainly_reading(end) && !run.starved)
             EXPECT(silence <= end->now.options.read_timeout.ns && "read_timeout passes");

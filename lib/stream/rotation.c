@@ -1,0 +1,36 @@
+#include "stream/rotation.h"
+
+/* A handshake that is answering us has had most of its work, and finishes before others begin. */
+static enum rotation rotation_for(struct stream *stream)
+{
+    if (stream->transport != TRANSPORT_HANDSHAKING)
+        return ROTATION_BACKLOG;
+    bool is_answering = stream->extras->awaits_answer;
+    stream->extras->awaits_answer = false;
+    return is_answering ? ROTATION_ANSWERS : ROTATION_HANDSHAKES;
+}
+
+bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream)
+{
+    if (stream->holds & HOLD_ROTATION)
+        return true;
+    struct rotation_entry *entry = loop_alloc(loop, sizeof *entry);
+    if (!entry)
+        return false;
+    entry->id = handle_id(&stream->handle);
+    entry->since = loop->pace.read_at;
+    entry->round = loop->pace.round;
+    fifo_append(&stream_part_of(loop)->rotations[rotation_for(stream)], &entry->node);
+    stream->holds |= HOLD_ROTATION;
+    loop->backlogged = part_find(loop, &rota__stream_kind);
+    return true;
+}
+
+void rota__streams_drop_rotations(rota_loop *loop, void *state)
+{
+    struct stream_part *part = state;
+    for (enum rotation rotation = 0; rotation < ROTATIONS; rotation++) {
+        for (struct fifo_node *node; (node = fifo_take_first(&part->rotations[rotation])) != NULL;)
+            loop_free(loop, CONTAINER_OF(node, struct rotation_entry, node));
+    }
+}

@@ -1,0 +1,545 @@
+/* Streams share the loop: when replies leave, and how backlogged work is cut into slices. The clock
+ * is manual, and a request's work moves it on, so everything here is counted and nothing timed. */
+#include "tests/support/recorder.h"
+
+#include <stdlib.h>
+
+enum { MOST_CLIENTS = 120, QUIET = 0, SLICE_US = 200 };
+
+/* A request is one byte, and so is its reply. */
+static struct client {
+    rota_stream stream;
+    int fd;
+    int served;
+    int replies_read;
+    int closes;
+    int status;
+} clients[MOST_CLIENTS];
+
+static int opened, served, work_us, open_work_us;
+/* Runs for each request, before its work. */
+static void (*look)(struct client *client);
+
+static void work(int us)
+{
+    ck_ok(rota_advance_clock(loop, rota_us(us)));
+}
+
+static struct client *client_of(rota_stream stream)
+{
+    struct client *client = clients;
+    while (client->stream.id != stream.id)
+        client++;
+    return client;
+}
+
+static void on_open(rota_stream stream, void *arg)
+{
+    (void)arg;
+    clients[opened++].stream = stream;
+    work(open_work_us);
+}
+
+static void answer(rota_stream stream, char request)
+{
+    struct client *client = client_of(stream);
+    check_pattern(&request, (uint64_t)client->served, 1);
+    if (look)
+        look(client);
+    work(work_us);
+    client->served++;
+    served++;
+    ck_ok(rota_stream_write(stream, &request, 1));
+}
+
+static size_t on_data(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)size, (void)arg;
+    answer(stream, data[0]);
+    return 1;
+}
+
+static void serve_awaiting(rota_stream stream, void *arg)
+{
+    (void)arg;
+    for (rota_value request; rota_await(rota_stream_read(stream, 1), &request) > 0;) {
+        answer(stream, *(const char *)request.data);
+        rota_value_free(&request);
+    }
+}
+
+static void on_close(rota_stream stream, int status, size_t unsent, void *arg)
+{
+    (void)unsent, (void)arg;
+    client_of(stream)->closes++;
+    client_of(stream)->status = status;
+}
+
+enum { WITH_CALLBACKS, WITH_AWAIT, STYLES };
+
+static rota_stream_options in_style(int style)
+{
+    rota_stream_options options = {on_open, .on_close = on_close};
+    if (style == WITH_AWAIT)
+        options.on_open_async = serve_awaiting;
+    else
+        options.on_data = on_data;
+    return options;
+}
+
+/* The clients are left in the backlog. */
+static rota_listener queue_clients(int count, rota_stream_options stream)
+{
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
+    rota_listener listener;
+    rota_listener_options options = {stream};
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, NULL, &listener));
+    for (int i = 0; i < count; i++)
+        clients[i].fd = peer_connect(address_of(listener).text);
+    return listener;
+}
+
+static rota_listener open_clients(int count, rota_stream_options stream)
+{
+    rota_listener listener = queue_clients(count, stream);
+    RUN_UNTIL(opened == count);
+    settle();
+    return listener;
+}
+
+static void close_clients(void)
+{
+    look = NULL;
+    for (int i = 0; i < opened; i++)
+        close(clients[i].fd);
+}
+
+static void ask(struct client *client, int requests)
+{
+    char *bytes = new_pattern((uint64_t)client->served, (size_t)requests);
+    ck_assert_uint_eq(peer_send_some(client->fd, bytes, (size_t)requests), requests);
+    free(bytes);
+}
+
+static void step(void)
+{
+    ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
+}
+
+/* The replies that the server has written and has yet to send. */
+static int replies_held(void)
+{
+    int held = 0;
+    for (struct client *client = clients; client < clients + opened; client++) {
+        char replies[4096];
+        ssize_t size = read(client->fd, replies, sizeof replies);
+        if (size > 0) {
+            check_pattern(replies, (uint64_t)client->replies_read, (size_t)size);
+            client->replies_read += (int)size;
+        }
+        held += client->served - client->replies_read;
+    }
+    return held;
+}
+
+static int most_held, sends_seen;
+
+static void count_held(struct client *client)
+{
+    (void)client;
+    static int read_before;
+    int held = replies_held();
+    most_held = held > most_held ? held : most_held;
+    sends_seen += served - held > read_before;
+    read_before = served - held;
+}
+
+/* Lets the loop learn what requests cost. */
+static void warm_up(void)
+{
+    for (int i = 1; i <= 40; i++) {
+        ask(&clients[0], 1);
+        RUN_UNTIL(served == i);
+    }
+    settle();
+}
+
+static void ask_all(int first, int requests)
+{
+    for (int i = first; i < opened; i++)
+        ask(&clients[i], requests);
+}
+
+START_TEST(a_reply_does_not_wait_for_other_clients_work)
+{
+    work_us = _i / STYLES ? 300 : 15;
+    open_clients(24, in_style(_i % STYLES));
+    warm_up();
+    look = count_held;
+    ask_all(0, 1);
+    RUN_UNTIL(served == 40 + 24);
+    ck_assert_int_eq(most_held, 0);
+    close_clients();
+}
+END_TEST
+
+START_TEST(nor_for_long_in_the_first_dear_burst_after_cheap_ones)
+{
+    open_clients(24, in_style(WITH_CALLBACKS));
+    warm_up();
+    work_us = 300;
+    look = count_held;
+    ask_all(0, 1);
+    RUN_UNTIL(served == 40 + 24);
+    ck_assert_int_eq(most_held, 0);
+    close_clients();
+}
+END_TEST
+
+START_TEST(cheap_replies_leave_together)
+{
+    work_us = 1;
+    open_clients(16, in_style(_i));
+    warm_up();
+    look = count_held;
+    ask_all(0, 1);
+    RUN_UNTIL(served == 40 + 16);
+    ck_assert_int_eq(most_held, 15);
+    close_clients();
+}
+END_TEST
+
+START_TEST(pipelined_replies_wait_for_each_other_only_while_that_pays)
+{
+    static const struct {
+        int work_us, most_held, most_sends;
+    } cases[] = {{1, 15, 0}, {15, 2, 10}, {300, 0, 15}};
+    work_us = cases[_i / STYLES].work_us;
+    open_clients(1, in_style(_i % STYLES));
+    warm_up();
+    count_held(NULL);
+    sends_seen = 0;
+    look = count_held;
+    ask(&clients[0], 16);
+    RUN_UNTIL(served == 40 + 16);
+    ck_assert_int_le(most_held, cases[_i / STYLES].most_held);
+    ck_assert_int_le(sends_seen, cases[_i / STYLES].most_sends);
+    close_clients();
+}
+END_TEST
+
+static int log_sends;
+
+static void write_to_log(struct client *client)
+{
+    (void)client;
+    char lines[MOST_CLIENTS];
+    log_sends += read(far, lines, sizeof lines) > 0;
+    ck_ok(write_text(&near, "x"));
+    count_held(NULL);
+}
+
+START_TEST(a_stream_that_every_request_writes_to_still_gathers)
+{
+    work_us = 10;
+    open_clients(60, in_style(WITH_CALLBACKS));
+    warm_up();
+    adopt_writer(pipe_end(1));
+    look = write_to_log;
+    ask_all(0, 1);
+    RUN_UNTIL(served == 40 + 60);
+    ck_assert_int_le(most_held, 1);
+    ck_assert_int_le(log_sends, 20);
+    close_clients();
+    close(far);
+}
+END_TEST
+
+static void answer_later(rota_loop *unused, void *client)
+{
+    (void)unused;
+    char request;
+    fill_pattern(&request, (uint64_t)((struct client *)client)->served, 1);
+    answer(((struct client *)client)->stream, request);
+}
+
+START_TEST(replies_from_other_callbacks_do_not_wait_either)
+{
+    work_us = 300;
+    open_clients(12, in_style(WITH_CALLBACKS));
+    look = count_held;
+    rota_sender *sender;
+    ck_ok(rota_sender_new(loop, &sender));
+    for (struct client *client = clients; client < clients + opened; client++) {
+        ck_ok(_i == 0   ? rota_immediate_start(loop, answer_later, client, NULL)
+              : _i == 1 ? rota_timer_start(loop, rota_ms(1), answer_later, client, NULL)
+                        : rota_post(sender, answer_later, client));
+    }
+    rota_sender_release(sender);
+    work(1000);
+    RUN_UNTIL(served == 12);
+    ck_assert_int_eq(most_held, 0);
+    close_clients();
+}
+END_TEST
+
+enum { FLOODERS = 10, FLOOD = 1000, FLOOD_WORK_US = 3, PER_SLICE = SLICE_US / FLOOD_WORK_US + 8 };
+
+/* Returns once each has had the slice that it gets at once. */
+static void start_flood(rota_stream_options options)
+{
+    work_us = FLOOD_WORK_US;
+    open_clients(1 + FLOODERS, options);
+    ask_all(1, FLOOD);
+    RUN_UNTIL(served > FLOODERS * PER_SLICE);
+}
+
+START_TEST(a_flood_is_served_in_slices_in_rotation_and_in_order)
+{
+    start_flood(in_style(_i));
+    while (served < FLOODERS * FLOOD) {
+        int before = served;
+        step();
+        ck_assert_int_gt(served, before);
+        ck_assert_int_le(served - before, 2 * PER_SLICE);
+        for (int i = 2; i <= FLOODERS; i++)
+            ck_assert_int_le(abs(clients[i].served - clients[1].served), 2 * PER_SLICE);
+    }
+    RUN_UNTIL(replies_held() == 0);
+    expect_idle();
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_quiet_client_goes_ahead_of_a_flood)
+{
+    start_flood(in_style(_i));
+    for (int request = 1; request <= 40; request++) {
+        int before = served;
+        ask(&clients[QUIET], 1);
+        RUN_UNTIL(clients[QUIET].served == request);
+        ck_assert_int_le(served - before, 1 + PER_SLICE);
+        ck_assert(peer_can_read(clients[QUIET].fd));
+        replies_held();
+    }
+    ck_assert_int_lt(served, FLOODERS * FLOOD);
+    close_clients();
+}
+END_TEST
+
+static void ask_again(void)
+{
+    replies_held();
+    for (struct client *client = clients + 1; client < clients + opened; client++) {
+        static int asked[MOST_CLIENTS];
+        if (asked[client - clients] == client->served) {
+            asked[client - clients]++;
+            ask(client, 1);
+        }
+    }
+}
+
+START_TEST(and_ahead_of_clients_whose_single_requests_are_dear)
+{
+    work_us = 300;
+    open_clients(41, in_style(_i));
+    for (int request = 1; request <= 5; request++) {
+        for (int until = served + 100; served < until; step())
+            ask_again();
+        int before = served;
+        ask(&clients[QUIET], 1);
+        RUN_UNTIL(clients[QUIET].served == request);
+        ck_assert_int_le(served - before, 3);
+    }
+    for (int i = 2; i < opened; i++)
+        ck_assert_int_le(abs(clients[i].served - clients[1].served), 2);
+    close_clients();
+}
+END_TEST
+
+START_TEST(an_end_of_input_waits_behind_the_backlog)
+{
+    start_flood(in_style(_i));
+    for (int i = 1; i <= FLOODERS; i++)
+        ck_ok(shutdown(clients[i].fd, SHUT_WR));
+    for (int i = 1; i <= FLOODERS; i++) {
+        peer_expect_pattern(clients[i].fd, 0, FLOOD);
+        peer_expect_end(clients[i].fd);
+    }
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_stream_that_waits_for_a_slice_closes_without_it)
+{
+    start_flood(in_style(_i));
+    for (int i = 1; i <= FLOODERS; i++)
+        ck_ok(rota_stream_abort(clients[i].stream));
+    int before = served;
+    settle();
+    for (int i = 1; i <= FLOODERS; i++)
+        ck_assert_int_eq(clients[i].closes, 1);
+    ck_assert_int_eq(served, before);
+    close_clients();
+}
+END_TEST
+
+START_TEST(waiting_for_a_slice_is_not_idleness)
+{
+    rota_stream_options options = in_style(_i);
+    options.idle_timeout = options.read_timeout = rota_ms(2);
+    work_us = 300;
+    open_clients(30, options);
+    ask_all(0, 4);
+    for (int i = 0; i < opened; i++)
+        peer_expect_pattern(clients[i].fd, 0, 4);
+    close_clients();
+}
+END_TEST
+
+static void close_when_told(rota_stream stream, void *arg)
+{
+    (void)arg;
+    rota_stream_close(stream);
+}
+
+START_TEST(a_shutdown_serves_the_requests_that_wait_for_a_slice)
+{
+    rota_stream_options options = in_style(_i);
+    options.on_server_shutdown = close_when_told;
+    work_us = 300;
+    rota_listener listener = open_clients(MOST_CLIENTS, options);
+    ask_all(0, 3);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    for (int i = 0; i < opened; i++) {
+        peer_expect_pattern(clients[i].fd, 0, 3);
+        peer_expect_end(clients[i].fd);
+    }
+    close_clients();
+}
+END_TEST
+
+static int told;
+
+static void count_telling(rota_stream stream, void *arg)
+{
+    (void)stream, (void)arg;
+    told++;
+}
+
+START_TEST(clients_that_keep_asking_do_not_put_off_being_told)
+{
+    rota_stream_options options = in_style(_i);
+    options.on_server_shutdown = count_telling;
+    work_us = 300;
+    rota_listener listener = open_clients(MOST_CLIENTS, options);
+    for (; served < 3 * MOST_CLIENTS; step())
+        ask_again();
+    int before = served;
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    for (; told < MOST_CLIENTS; step()) {
+        ask_again();
+        ck_assert_int_le(served - before, 3 * MOST_CLIENTS);
+    }
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_backlog_does_not_keep_an_unreferenced_stream_alive)
+{
+    work_us = 300;
+    rota_listener listener = open_clients(1, in_style(WITH_CALLBACKS));
+    ask(&clients[0], 100);
+    RUN_UNTIL(served > 1);
+    ck_assert_int_eq(rota_loop_timeout(loop), 0);
+    ck_ok(rota_listener_close(listener));
+    ck_ok(rota_stream_unref(clients[0].stream));
+    ck_ok(rota_loop_run(loop));
+    ck_assert_int_lt(served, 100);
+    close_clients();
+}
+END_TEST
+
+static void produce(rota_stream stream, void *arg)
+{
+    (void)arg;
+    for (char byte; served < FLOOD; served++) {
+        work(20);
+        fill_pattern(&byte, (uint64_t)served, 1);
+        ck_ok(rota_await(rota_stream_write_async(stream, &byte, 1), NULL));
+    }
+}
+
+START_TEST(a_producer_that_awaits_its_writes_gives_way)
+{
+    queue_clients(1, (rota_stream_options){on_open, .on_open_async = produce});
+    while (served < FLOOD) {
+        int before = served;
+        step();
+        ck_assert_int_le(served - before, 3 * SLICE_US / 20);
+    }
+    peer_expect_pattern(clients[0].fd, 0, FLOOD);
+    close_clients();
+}
+END_TEST
+
+static size_t note_request(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)stream, (void)data, (void)arg;
+    clients[0].served++;
+    return size;
+}
+
+START_TEST(and_its_own_input_is_still_offered)
+{
+    queue_clients(1, (rota_stream_options){on_open, note_request, .on_open_async = produce});
+    for (int request = 1; request <= 5; request++) {
+        ask(&clients[0], 1);
+        RUN_UNTIL(clients[0].served == request);
+    }
+    ck_assert_int_lt(served, FLOOD);
+    RUN_UNTIL(served == FLOOD);
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_burst_of_clients_is_admitted_in_slices)
+{
+    open_work_us = 50;
+    rota_listener listener = queue_clients(MOST_CLIENTS, in_style(WITH_CALLBACKS));
+    if (_i)
+        ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    while (opened < MOST_CLIENTS) {
+        int before = opened;
+        step();
+        ck_assert_int_le(opened - before, SLICE_US / 50 + 1);
+    }
+    ask_all(0, 1);
+    for (int i = 0; i < opened; i++)
+        peer_expect_pattern(clients[i].fd, 0, 1);
+    expect_idle();
+    close_clients();
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_loop_test(a_reply_does_not_wait_for_other_clients_work, 2 * STYLES);
+    add_test(nor_for_long_in_the_first_dear_burst_after_cheap_ones);
+    add_loop_test(cheap_replies_leave_together, STYLES);
+    add_loop_test(pipelined_replies_wait_for_each_other_only_while_that_pays, 3 * STYLES);
+    add_test(a_stream_that_every_request_writes_to_still_gathers);
+    add_loop_test(replies_from_other_callbacks_do_not_wait_either, 3);
+    add_loop_test(a_flood_is_served_in_slices_in_rotation_and_in_order, STYLES);
+    add_loop_test(a_quiet_client_goes_ahead_of_a_flood, STYLES);
+    add_loop_test(and_ahead_of_clients_whose_single_requests_are_dear, STYLES);
+    add_loop_test(an_end_of_input_waits_behind_the_backlog, STYLES);
+    add_loop_test(a_stream_that_waits_for_a_slice_closes_without_it, STYLES);
+    add_loop_test(waiting_for_a_slice_is_not_idleness, STYLES);
+    add_loop_test(a_shutdown_serves_the_requests_that_wait_for_a_slice, STYLES);
+    add_loop_test(clients_that_keep_asking_do_not_put_off_being_told, STYLES);
+    add_test(a_backlog_does_not_keep_an_unreferenced_stream_alive);
+    add_test(a_producer_that_awaits_its_writes_gives_way);
+    add_test(and_its_own_input_is_still_offered);
+    add_loop_test(a_burst_of_clients_is_admitted_in_slices, 2);
+}
