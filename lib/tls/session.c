@@ -143,12 +143,27 @@ int rota__session_open(struct tls *tls, struct settings *settings, struct filter
     return error;
 }
 
+/* A resumed TLS 1.2 connection has its session's name. OpenSSL stores that only if a callback
+ * acknowledges it, and a context of the program's may have none. */
+static int remember_name(const struct session *session)
+{
+    SSL *ssl = session->ssl;
+    SSL_SESSION *resumable = SSL_get_session(ssl);
+    const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+    if (!session->settings->is_server || !resumable || !name || SSL_session_reused(ssl) ||
+        SSL_SESSION_get0_hostname(resumable))
+        return 0;
+    return SSL_SESSION_set1_hostname(resumable, name) ? 0 : -ENOMEM;
+}
+
 static int shake_hands(struct session *session)
 {
     forget_errors();
     int result = SSL_do_handshake(session->ssl);
+    if (result != 1 && SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ)
+        return remember_name(session);
     if (result != 1)
-        return SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ ? 0 : failure(session);
+        return failure(session);
     const unsigned char *protocol;
     unsigned size;
     SSL_get0_alpn_selected(session->ssl, &protocol, &size);

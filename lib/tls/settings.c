@@ -111,7 +111,7 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-/* Unless the name is acknowledged, a resumed TLS 1.2 session does not know it. */
+/* RFC 6066 has a server that uses the name say so. */
 static int acknowledge_name(SSL *ssl, int *alert, void *arg)
 {
     (void)ssl, (void)alert, (void)arg;

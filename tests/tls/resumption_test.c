@@ -170,6 +170,25 @@ START_TEST(a_ticket_from_one_name_does_not_resume_under_another)
     SSL_SESSION_free(session);
 }
 
+START_TEST(a_programs_own_context_knows_the_name_of_a_resumed_connection)
+{
+    SSL_CTX *own = SSL_CTX_new(TLS_server_method());
+    const struct certificate *certificate = lasting(1);
+    SSL_CTX_use_cert_and_key(own, certificate->x509, certificate->key, NULL, 1);
+    rota_address_text address = serve(new_server_filter((rota_tls_options){.context = own}));
+    SSL_CTX_free(own);
+    SSL_SESSION *session = NULL;
+    rota_filter *filter = free_client(versions[_i], NULL, "a.test");
+    for (int i = 0; i < 3; i++) {
+        ck_assert(visit(address, filter, &session));
+        ck_assert_int_eq(server.resumed, i > 0);
+        ck_assert_str_eq(server.server_name, "a.test");
+    }
+    rota_tls_free(filter);
+    SSL_SESSION_free(session);
+}
+END_TEST
+
 static bool has_extension(SSL *ssl, unsigned type)
 {
     const unsigned char *contents;
@@ -208,5 +227,6 @@ void add_tests(void)
     add_test(keys_rotate_and_a_full_handshake_is_needed_every_day);
     add_test(a_client_checks_its_server_again_every_day_and_when_the_certificate_expires);
     add_loop_test(a_ticket_from_one_name_does_not_resume_under_another, 2);
+    add_loop_test(a_programs_own_context_knows_the_name_of_a_resumed_connection, 2);
     add_loop_test(a_ticket_whose_handshake_fails_is_not_offered_again, 4);
 }
