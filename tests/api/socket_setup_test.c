@@ -153,6 +153,16 @@ START_TEST(a_local_address_that_cannot_be_used_is_an_error)
 }
 END_TEST
 
+START_TEST(a_name_with_two_families_gives_the_error_of_the_local_one)
+{
+    rota_stream_options options = recording();
+    options.local_address = _i ? "192.0.2.1" : "2001:db8::1";
+    listening_address(OVER_IPV6);
+    ck_ok(rota_connect(loop, "localhost:9", &options, &near, &near.stream));
+    EXPECT_CLOSE(near, -EADDRNOTAVAIL);
+}
+END_TEST
+
 /* The kernel does the same by chance, when it chooses the local port. */
 START_TEST(a_socket_that_would_connect_to_itself_is_refused)
 {
@@ -224,6 +234,7 @@ void add_tests(void)
     add_loop_test(a_socket_is_configured_before_it_connects, 2);
     add_test(and_before_it_is_bound);
     add_loop_test(a_connection_comes_from_the_address_that_it_is_given, 8);
+    add_loop_test(a_name_with_two_families_gives_the_error_of_the_local_one, 2);
     add_loop_test(a_local_address_that_cannot_be_used_is_an_error, 5);
     add_test(a_socket_that_would_connect_to_itself_is_refused);
     add_loop_test(a_socket_file_has_the_mode_that_it_is_given_whatever_the_umask, 2);

@@ -45,7 +45,8 @@ static const struct stream_hook_calls race_calls = {.closed = stream_closed};
 static void note_error(struct race *race, int error)
 {
     int before = -race->error;
-    if (!before || before == EAFNOSUPPORT || before == EADDRNOTAVAIL || before == ENETUNREACH)
+    bool says_little = before == EAFNOSUPPORT || before == EADDRNOTAVAIL || before == ENETUNREACH;
+    if (!before || (says_little && error != -EAFNOSUPPORT))
         race->error = error;
 }
 
