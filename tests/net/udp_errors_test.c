@@ -67,18 +67,13 @@ START_TEST(a_close_reports_the_refusal_of_its_last_batch)
     ck_assert_int_eq(client.status, -ECONNREFUSED);
 }
 
-static void set_option(int level, int name, int value)
-{
-    if (setsockopt(rota_udp_fd(client.udp), level, name, &value, sizeof value) < 0)
-        skip_test("this system lacks that socket option");
-}
-
 START_TEST(an_error_queue_gives_one_error_and_no_spin)
 {
     require_polls_for_errors();
     bool ipv6 = _i & 1;
     open_client(ipv6 ? OVER_IPV6 : OVER_IPV4, (enum reading)(_i / 4), _i & 2);
-    set_option(ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_RECVERR : IP_RECVERR, 1);
+    station_set_option(&client, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_RECVERR : IP_RECVERR,
+                       1);
     for (int round = 1; round <= 2; round++) {
         ck_ok(station_send(&client, 10, &server.address));
         RUN_UNTIL(client.errors >= round);
@@ -93,7 +88,7 @@ START_TEST(a_queued_error_does_not_cost_another_peers_datagram)
     static struct station other;
     station_bind(&other, "127.0.0.1:0", (rota_udp_options){0});
     open_client(OVER_IPV4, READING, false);
-    set_option(IPPROTO_IP, IP_RECVERR, 1);
+    station_set_option(&client, IPPROTO_IP, IP_RECVERR, 1);
     ck_ok(rota_udp_send(client.udp, "lost", 4, &server.address));
     ck_ok(rota_udp_flush(client.udp));
     ck_ok(station_send(&client, 10, &other.address));
@@ -106,8 +101,8 @@ START_TEST(timestamps_in_the_error_queue_are_no_error_and_no_spin)
 {
     require_polls_for_errors();
     station_bind(&client, "127.0.0.1:0", (rota_udp_options){0});
-    set_option(SOL_SOCKET, SO_TIMESTAMPING,
-               SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE);
+    station_set_option(&client, SOL_SOCKET, SO_TIMESTAMPING,
+                       SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE);
     ck_ok(station_send(&client, 10, &client.address));
     RUN_UNTIL(client.received);
     expect_no_spin();

@@ -18,9 +18,7 @@ static int open_original(void)
 
 static void adopt_copy(int original)
 {
-    rota_udp_options options = station_options((rota_udp_options){0});
-    ck_ok(rota_udp_adopt(loop, dup(original), &options, &adopted, &adopted.udp));
-    ck_ok(rota_udp_address(adopted.udp, &adopted.address));
+    station_adopt(&adopted, dup(original), (rota_udp_options){0});
     station_bind(&other, "127.0.0.1:0", (rota_udp_options){0});
 }
 

@@ -66,6 +66,14 @@ void station_connect(struct station *station, const char *address, rota_udp_opti
     ck_ok(rota_udp_address(station->udp, &station->address));
 }
 
+void station_adopt(struct station *station, int fd, rota_udp_options options)
+{
+    *station = (struct station){0};
+    options = station_options(options);
+    ck_ok(rota_udp_adopt(loop, fd, &options, station, &station->udp));
+    ck_ok(rota_udp_address(station->udp, &station->address));
+}
+
 int station_send(struct station *station, size_t size, const rota_address *to)
 {
     static char bytes[1 << 16];
@@ -74,6 +82,12 @@ int station_send(struct station *station, size_t size, const rota_address *to)
     if (result >= 0)
         station->sent_bytes += size;
     return result;
+}
+
+void station_set_option(const struct station *station, int level, int name, int value)
+{
+    if (setsockopt(rota_udp_fd(station->udp), level, name, &value, sizeof value) < 0)
+        skip_test("this system lacks that socket option");
 }
 
 rota_address station_at(const struct station *station, const char *ip)

@@ -18,7 +18,7 @@ struct station {
     int received;
     size_t sizes[MOST_RECORDED];
     rota_ecn marks[MOST_RECORDED];
-    rota_address_text peer; /* of the latest */
+    rota_address_text peer;       /* of the latest */
     rota_address_text local;
     int truncated;
 
@@ -34,8 +34,12 @@ struct station {
 rota_udp_options station_options(rota_udp_options options);
 void station_bind(struct station *station, const char *address, rota_udp_options options);
 void station_connect(struct station *station, const char *address, rota_udp_options options);
+/* The station then owns `fd`. */
+void station_adopt(struct station *station, int fd, rota_udp_options options);
 /* Sends the next `size` bytes of the pattern, and returns the send's result. */
 int station_send(struct station *station, size_t size, const rota_address *to);
+/* Sets an option of its socket, or skips the test if the system lacks it. */
+void station_set_option(const struct station *station, int level, int name, int value);
 /* Another IP address, with the station's port. */
 rota_address station_at(const struct station *station, const char *ip);
 
