@@ -15,13 +15,26 @@
 #include <netinet/udp.h>
 #endif
 
-enum { CONTROL_SIZE = 192, ECN_MASK = 3 };
+enum {
+    SEND_CONTROL_SIZE = 192,
+    /* The kernel drops the control messages that do not fit, and a program may turn on more than
+     * rota does. All that Linux can put ahead of the last one that rota reads come to under 400
+     * bytes. Those of any length, such as IPv6's extension headers, come later. */
+    RECEIVE_CONTROL_SIZE = 512,
+    ECN_MASK = 3,
+};
 
 /* What a message header points to. */
-struct message_storage {
-    _Alignas(max_align_t) char control[CONTROL_SIZE];
+struct send_storage {
+    _Alignas(max_align_t) char control[SEND_CONTROL_SIZE];
     struct iovec vector;
     struct sockaddr_in6 name;
+};
+
+struct receive_storage {
+    struct iovec vector;
+    struct sockaddr_in6 name;
+    _Alignas(max_align_t) char control[RECEIVE_CONTROL_SIZE];
 };
 
 #ifdef __APPLE__
@@ -129,7 +142,7 @@ static void attach_class(struct msghdr *message, int family, int class)
 }
 
 static void address_message(const struct datagram_socket *socket, const struct datagram_run *run,
-                            struct msghdr *message, struct message_storage *storage)
+                            struct msghdr *message, struct send_storage *storage)
 {
     const struct route *route = &run->route;
     storage->vector = (struct iovec){(void *)run->data, run->size};
@@ -156,7 +169,7 @@ int rota__datagram_send(const struct datagram_socket *socket, const struct datag
                         int count)
 {
     struct mmsghdr messages[RUNS_PER_CALL];
-    struct message_storage storages[RUNS_PER_CALL];
+    struct send_storage storages[RUNS_PER_CALL];
     for (int i = 0; i < count; i++)
         address_message(socket, &runs[i], &messages[i].msg_hdr, &storages[i]);
     const struct msghdr *first = &messages[0].msg_hdr;
@@ -235,9 +248,9 @@ static bool read_message(struct msghdr *message, unsigned size, struct datagram_
 int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int most)
 {
     struct mmsghdr messages[RUNS_PER_CALL];
-    struct message_storage storages[RUNS_PER_CALL];
+    struct receive_storage storages[RUNS_PER_CALL];
     for (int i = 0; i < most; i++) {
-        struct message_storage *storage = &storages[i];
+        struct receive_storage *storage = &storages[i];
         storage->vector = (struct iovec){area + i * RECEIVE_SLOT_SIZE, RECEIVE_SLOT_SIZE};
         messages[i].msg_hdr = (struct msghdr){.msg_name = &storage->name,
                                               .msg_namelen = sizeof storage->name,
@@ -277,10 +290,10 @@ static int network_error_in(struct msghdr *message)
 /* The queue is empty unless the program has set an option such as IP_RECVERR. */
 static int take_queued_errors(int fd, uint64_t *system_calls)
 {
-    enum { MOST_ENTRIES = 256, ENTRY_CONTROL_SIZE = 512 };
+    enum { MOST_ENTRIES = 256 };
     int first = 0;
     for (int i = 0; i < MOST_ENTRIES; i++) {
-        _Alignas(max_align_t) char control[ENTRY_CONTROL_SIZE];
+        _Alignas(max_align_t) char control[RECEIVE_CONTROL_SIZE];
         /* qemu-user ignores a receive that has no buffer. */
         struct iovec payload = {(char[1]){0}, 1};
         struct msghdr message = {.msg_iov = &payload,
