@@ -795,7 +795,9 @@ typedef struct {
     const rota_address *local; /* when sending, NULL for the system's choice */
     rota_ecn ecn;
     bool truncated; /* it arrived longer than max_size, and this is its start */
-    uint64_t reserved[2];
+    /* On the clock of rota_now(), if the socket has receive_times; otherwise 0. */
+    rota_duration received_at;
+    uint64_t reserved[1];
 } rota_datagram;
 
 typedef struct {
@@ -831,7 +833,10 @@ typedef struct {
         rota_socket_fn *configure_socket; /* before the bind or connect */
         uint64_t reserved_word;           /* keeps the layout where pointers are smaller */
     };
-    uint64_t reserved[7];
+    bool receive_times; /* give each datagram its received_at */
+    bool count_drops;   /* allow rota_udp_drops(); the kernel then does not merge input */
+    uint8_t reserved_bytes[6];
+    uint64_t reserved[6];
 } rota_udp_options;
 
 int rota_udp_bind(rota_loop *loop, const char *address, const rota_udp_options *options, void *arg,
@@ -865,6 +870,8 @@ int rota_udp_join(rota_udp udp, const char *group, const char *interface);
 int rota_udp_leave(rota_udp udp, const char *group, const char *interface);
 
 int rota_udp_address(rota_udp udp, rota_address *address);
+/* How many datagrams have reached the socket and been dropped. It needs count_drops. */
+int rota_udp_drops(rota_udp udp, uint64_t *count);
 /* For other socket options. The descriptor stays the socket's. */
 int rota_udp_fd(rota_udp udp);
 int rota_udp_unref(rota_udp udp);

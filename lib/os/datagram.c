@@ -5,9 +5,11 @@
 
 #include "os/datagram.h"
 
+#include "base/clock.h"
 #include "os/system.h"
 
 #include <poll.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 
 #ifdef __linux__
@@ -245,7 +247,47 @@ static bool read_message(struct msghdr *message, unsigned size, struct datagram_
     return message->msg_namelen > 0 && endpoint_read(&run->route.peer, message->msg_name);
 }
 
-int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int most)
+/* Copies the value of a socket-level message, if it is of that type and whole. */
+static bool read_value(const struct cmsghdr *header, int type, void *value, size_t size)
+{
+    if (header->cmsg_level != SOL_SOCKET || header->cmsg_type != type ||
+        header->cmsg_len < CMSG_LEN(size))
+        return false;
+    memcpy(value, CMSG_DATA(header), size);
+    return true;
+}
+
+/* The end of that microsecond, so that no wait is overstated. */
+static int64_t stamp_of_microseconds(int64_t seconds, int64_t microseconds)
+{
+    return seconds * SECOND + (microseconds + 1) * MICROSECOND - 1;
+}
+
+/* The program, or another holder of the socket, may have chosen any of these forms. */
+static int64_t stamp_in(struct msghdr *message)
+{
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
+         header = CMSG_NXTHDR(message, header)) {
+#ifdef SO_TIMESTAMP_NEW
+        int64_t wide[2];
+        if (read_value(header, SO_TIMESTAMPNS_NEW, wide, sizeof wide))
+            return wide[0] * SECOND + wide[1];
+        if (read_value(header, SO_TIMESTAMP_NEW, wide, sizeof wide))
+            return stamp_of_microseconds(wide[0], wide[1]);
+#endif
+#ifdef SCM_TIMESTAMPNS
+        struct timespec fine;
+        if (read_value(header, SCM_TIMESTAMPNS, &fine, sizeof fine))
+            return fine.tv_sec * SECOND + fine.tv_nsec;
+#endif
+        struct timeval coarse;
+        if (read_value(header, SCM_TIMESTAMP, &coarse, sizeof coarse))
+            return stamp_of_microseconds(coarse.tv_sec, coarse.tv_usec);
+    }
+    return NEVER;
+}
+
+int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int64_t *stamps, int most)
 {
     struct mmsghdr messages[RUNS_PER_CALL];
     struct receive_storage storages[RUNS_PER_CALL];
@@ -261,8 +303,11 @@ int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int mo
     }
     int count = receive_messages(fd, messages, most);
     int kept = 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (stamps)
+            stamps[kept] = stamp_in(&messages[i].msg_hdr);
         kept += read_message(&messages[i].msg_hdr, (unsigned)messages[i].msg_len, &runs[kept]);
+    }
     return count < 0 ? count : kept;
 }
 

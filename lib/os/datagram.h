@@ -61,6 +61,8 @@ int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_opti
 void rota__datagram_learn_segmenting(struct datagram_socket *socket);
 int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
                                   bool member);
+/* The kernel's count since the socket was made, which wraps. A merged run counts as one. */
+int rota__datagram_drops(int fd, uint32_t *count);
 /* As connect(2), but a socket that has no port is never given its peer's own address. */
 int rota__datagram_connect(int fd, const struct sockaddr *peer, socklen_t length);
 
@@ -68,8 +70,10 @@ int rota__datagram_connect(int fd, const struct sockaddr *peer, socklen_t length
 int rota__datagram_send(const struct datagram_socket *socket, const struct datagram_run *runs,
                         int count);
 /* Fills up to `most` runs, at most RUNS_PER_CALL, whose bytes are in `area`, and returns how
- * many; 0 once input has been shut down. `local` has no port, and may be none. */
-int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int most);
+ * many; 0 once input has been shut down. `local` has no port, and may be none. Unless it is NULL,
+ * `stamps` gets each run's arrival in nanoseconds of the wall clock, or NEVER if it has none. */
+int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int64_t *stamps,
+                           int most);
 /* Clears the socket's pending error and its error queue, or a bounded part of a long one. Returns
  * the first error that the network gave, or 0. */
 int rota__datagram_take_errors(int fd, uint64_t *system_calls);

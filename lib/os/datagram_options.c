@@ -12,6 +12,7 @@
 #include <net/if.h>
 
 #ifdef __linux__
+#include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #endif
 
@@ -89,6 +90,33 @@ static int set_multicast_interface(const struct datagram_socket *socket, const c
     return rota__set_socket_option(socket->fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, index);
 }
 
+/* A socket has one form of stamp, so a form that another holder chose is left as it is. */
+static int ask_for_stamps(int fd)
+{
+    static const int forms[] = {
+#ifdef SO_TIMESTAMPNS
+        SO_TIMESTAMPNS,
+#endif
+        SO_TIMESTAMP,
+#ifdef SO_TIMESTAMP_NEW
+        SO_TIMESTAMPNS_NEW,
+        SO_TIMESTAMP_NEW,
+#endif
+    };
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        if (rota__socket_option(fd, SOL_SOCKET, forms[i]) > 0)
+            return 0;
+    }
+#ifdef SO_TIMESTAMPING_NEW
+    /* One flag chooses between the old and the new layouts for both options. */
+    if (rota__socket_option(fd, SOL_SOCKET, SO_TIMESTAMPING_NEW) > 0)
+        return rota__set_socket_option(fd, SOL_SOCKET, SO_TIMESTAMPNS_NEW, 1);
+#endif
+    /* An emulator may know only SO_TIMESTAMP. */
+    int error = rota__set_socket_option(fd, SOL_SOCKET, forms[0], 1);
+    return error ? rota__set_socket_option(fd, SOL_SOCKET, SO_TIMESTAMP, 1) : 0;
+}
+
 static int apply_options(const struct datagram_socket *socket, const rota_udp_options *options)
 {
     int error = set_multicast_interface(socket, options->multicast_interface);
@@ -102,20 +130,24 @@ static int apply_options(const struct datagram_socket *socket, const rota_udp_op
         error = forbid_fragments(socket);
     if (!error && options->broadcast)
         error = rota__set_socket_option(socket->fd, SOL_SOCKET, SO_BROADCAST, 1);
+    if (!error && options->receive_times)
+        error = ask_for_stamps(socket->fd);
     return error;
 }
 
 /* These options change which datagrams every holder of the socket reads, and where they end. */
-static void configure_input(const struct datagram_socket *socket)
+static void configure_input(const struct datagram_socket *socket, bool merges)
 {
 #ifdef IPV6_MULTICAST_ALL
     /* Linux would otherwise deliver the groups that other sockets have joined. */
     set_for_ip(socket, IP_MULTICAST_ALL, IPV6_MULTICAST_ALL, 0);
 #endif
 #ifdef UDP_GRO
-    rota__set_socket_option(socket->fd, IPPROTO_UDP, UDP_GRO, 1);
+    if (merges)
+        rota__set_socket_option(socket->fd, IPPROTO_UDP, UDP_GRO, 1);
 #endif
     (void)socket;
+    (void)merges;
 }
 
 int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
@@ -128,7 +160,7 @@ int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_opti
     if (wildcard)
         set_for_ip(socket, IP_RECVDSTADDR, IPV6_RECVPKTINFO, 1);
     if (!socket->shared)
-        configure_input(socket);
+        configure_input(socket, !options->count_drops);
     return apply_options(socket, options);
 }
 
@@ -141,6 +173,24 @@ void rota__datagram_learn_segmenting(struct datagram_socket *socket)
     socket->always_segments = segment > 0;
 #endif
     (void)socket;
+}
+
+/* SO_RXQ_OVFL would tell of drops only with the next datagram to be queued. */
+int rota__datagram_drops(int fd, uint32_t *count)
+{
+#ifdef SO_MEMINFO
+    uint32_t figures[SK_MEMINFO_DROPS + 1];
+    socklen_t size = sizeof figures;
+    int error = checked(getsockopt(fd, SOL_SOCKET, SO_MEMINFO, figures, &size));
+    if (error || size < sizeof figures)
+        return !error || error == -ENOPROTOOPT ? -ENOTSUP : error;
+    *count = figures[SK_MEMINFO_DROPS];
+    return 0;
+#else
+    (void)fd;
+    (void)count;
+    return -ENOTSUP;
+#endif
 }
 
 static int set_ipv4_membership(int fd, const struct endpoint *group, int index, bool member)

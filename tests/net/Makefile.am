@@ -13,9 +13,11 @@ SUITES += \
 	tests/net/address_test \
 	tests/net/padded_address_test \
 	tests/net/udp_configure_test \
+	tests/net/udp_drops_test \
 	tests/net/udp_errors_test \
 	tests/net/udp_offload_test \
 	tests/net/udp_options_test \
 	tests/net/udp_self_test \
 	tests/net/udp_sharing_test \
-	tests/net/udp_test
+	tests/net/udp_test \
+	tests/net/udp_times_test

@@ -420,9 +420,10 @@ START_TEST(mistakes_get_errors)
     ck_assert_int_eq(rota_udp_bind(loop, NULL, NULL, NULL, NULL), -EINVAL);
     ck_assert_int_eq(rota_udp_bind(NULL, "127.0.0.1:0", NULL, NULL, NULL), -EINVAL);
     ck_assert_int_eq(rota_udp_connect(loop, "127.0.0.1:0", NULL, NULL, NULL), -EINVAL);
-    const rota_udp_options bad[] = {{.dscp = 64}, {.reserved = {1}}, {.multicast_interface = "?"}};
-    const int errors[] = {-EINVAL, -ENOTSUP, -ENODEV};
-    for (int i = 0; i < 3; i++)
+    const rota_udp_options bad[] = {
+        {.dscp = 64}, {.reserved = {1}}, {.multicast_interface = "?"}, {.reserved_bytes[5] = 1}};
+    const int errors[] = {-EINVAL, -ENOTSUP, -ENODEV, -ENOTSUP};
+    for (int i = 0; i < 4; i++)
         ck_assert_int_eq(rota_udp_bind(loop, "127.0.0.1:0", &bad[i], NULL, NULL), errors[i]);
     int stream = socket(AF_INET, SOCK_STREAM, 0);
     ck_assert_int_eq(rota_udp_adopt(loop, stream, NULL, NULL, NULL), -EPROTOTYPE);

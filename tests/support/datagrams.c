@@ -10,6 +10,7 @@ static void record_datagram(rota_udp udp, const rota_datagram *datagram, void *a
     check_pattern(datagram->data, station->received_bytes, datagram->size);
     station->received_bytes += datagram->size;
     station->sizes[station->received] = datagram->size;
+    station->times[station->received] = datagram->received_at.ns;
     station->marks[station->received++] = datagram->ecn;
     station->peer = rota_address_format(datagram->peer);
     station->local = rota_address_format(datagram->local);

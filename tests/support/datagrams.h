@@ -18,6 +18,7 @@ struct station {
     int received;
     size_t sizes[MOST_RECORDED];
     rota_ecn marks[MOST_RECORDED];
+    int64_t times[MOST_RECORDED]; /* received_at */
     rota_address_text peer;       /* of the latest */
     rota_address_text local;
     int truncated;

@@ -144,7 +144,9 @@ static int read_options(const rota_udp_options *given, rota_udp_options *options
     options->high_water =
         OR_DEFAULT(options->high_water, SMALLER(DEFAULT_HIGH_WATER, options->output_limit / 2));
     options->linger_timeout.ns = OR_DEFAULT(options->linger_timeout.ns, DEFAULT_LINGER);
-    return HAS_UNKNOWN_OPTION(options) ? -ENOTSUP : 0;
+    static const uint8_t unset[sizeof options->reserved_bytes];
+    bool has_unknown_byte = memcmp(options->reserved_bytes, unset, sizeof unset) != 0;
+    return has_unknown_byte || HAS_UNKNOWN_OPTION(options) ? -ENOTSUP : 0;
 }
 
 /* Takes `fd` on success. */
@@ -160,6 +162,8 @@ static int wrap(rota_loop *loop, int fd, const struct target *target,
     udp->poll = (struct operation){.complete = rota__udp_polled, .fd = fd, .type = OPERATION_POLL};
     udp->arg = arg;
     error = read_options(options, &udp->options);
+    if (!error)
+        error = rota__udp_open_input(udp);
     if (!error)
         error = attach(udp, target);
     if (!error)

@@ -2,6 +2,8 @@
 #include "core/callback.h"
 #include "net/udp/udp.h"
 
+#include <stdlib.h>
+
 /* A socket is not read again in a turn that has had this many datagrams from it. */
 enum { DATAGRAMS_PER_TURN = 256 };
 
@@ -11,8 +13,102 @@ enum { DATAGRAMS_PER_TURN = 256 };
 enum { LONE_READS = 15 };
 #define QUICK_TURN (100 * MICROSECOND)
 
+/* Receive times. */
+
+/* A smaller change in the wall clock's lead is taken for the error in measuring it. */
+#define SMALLEST_STEP (20 * MICROSECOND)
+
+/* A delay between the two readings makes the lead seem smaller, so the largest try is the best. */
+static int64_t measure_lead(int tries)
+{
+    int64_t best = INT64_MIN;
+    while (tries--) {
+        struct timespec wall;
+        clock_gettime(CLOCK_REALTIME, &wall);
+        int64_t lead = wall.tv_sec * SECOND + wall.tv_nsec - clock_now();
+        best = LARGER(best, lead);
+    }
+    return best;
+}
+
+static bool is_step(const struct wall_clock *wall, int64_t lead)
+{
+    return llabs(lead - wall->lead) >= SMALLEST_STEP;
+}
+
+static void follow_wall_clock(struct wall_clock *wall)
+{
+    enum { CAREFUL_TRIES = 4 };
+    if (!is_step(wall, measure_lead(1)))
+        return;
+    int64_t lead = measure_lead(CAREFUL_TRIES);
+    if (is_step(wall, lead))
+        *wall = (struct wall_clock){lead, wall->lead, clock_now()};
+}
+
+/* A stamp does not say on which side of a step it was taken. Of the times that it can mean, this
+ * is the later, so that a step never makes a program shed fresh work. */
+static int64_t time_of_stamp(const struct wall_clock *wall, int64_t stamp, int64_t now)
+{
+    if (stamp == NEVER)
+        return now;
+    int64_t if_before = stamp - wall->former_lead;
+    int64_t if_after = stamp - wall->lead;
+    bool may_be_before = if_before <= wall->set_by;
+    bool may_be_after = if_after <= now + SMALLEST_STEP;
+    return may_be_before && (!may_be_after || if_before > if_after) ? if_before
+                                                                    : SMALLER(if_after, now);
+}
+
+/* Turns the kernel's stamps into times on the loop's clock. */
+static void convert_stamps(const rota_loop *loop, struct udp *udp, int64_t *times, int count)
+{
+    bool real = loop->clock == ROTA_CLOCK_REAL;
+    if (real)
+        follow_wall_clock(&udp->wall);
+    int64_t now = loop_now(loop);
+    for (int i = 0; i < count; i++)
+        times[i] = real ? time_of_stamp(&udp->wall, times[i], now) : now;
+}
+
+/* Drops. */
+
+static int collect_drops(struct udp *udp)
+{
+    uint32_t count;
+    int error = rota__datagram_drops(udp->socket.fd, &count);
+    if (error)
+        return error;
+    udp->drops += (uint32_t)(count - udp->kernel_drops);
+    udp->kernel_drops = count;
+    return 0;
+}
+
+int rota_udp_drops(rota_udp handle, uint64_t *count)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    int error = count && udp->options.count_drops ? collect_drops(udp) : -EINVAL;
+    if (!error)
+        *count = udp->drops;
+    return error;
+}
+
+int rota__udp_open_input(struct udp *udp)
+{
+    if (udp->options.receive_times) {
+        follow_wall_clock(&udp->wall);
+        udp->wall.former_lead = udp->wall.lead;
+    }
+    return udp->options.count_drops ? collect_drops(udp) : 0;
+}
+
+/* Delivery. */
+
 /* Delivers for as long as the program listens. Returns whether the run is used up. */
-static bool deliver(rota_loop *loop, struct udp *udp, struct datagram_run *run, size_t *count)
+static bool deliver(rota_loop *loop, struct udp *udp, struct datagram_run *run, int64_t received_at,
+                    size_t *count)
 {
     struct endpoint destination = run->route.local.family ? run->route.local : udp->local;
     destination.port = udp->local.port;
@@ -20,7 +116,8 @@ static bool deliver(rota_loop *loop, struct udp *udp, struct datagram_run *run, 
     rota_address local;
     rota__udp_address(&run->route.peer, &peer);
     rota__udp_address(&destination, &local);
-    rota_datagram datagram = {.peer = &peer, .local = &local, .ecn = run->route.ecn};
+    rota_datagram datagram = {
+        .peer = &peer, .local = &local, .ecn = run->route.ecn, .received_at = {received_at}};
     do {
         if (!udp_is_listening(udp) || !loop_is_usable(loop))
             return false;
@@ -36,23 +133,30 @@ static bool deliver(rota_loop *loop, struct udp *udp, struct datagram_run *run, 
 }
 
 /* Copies what a pause left undelivered, since the next socket will receive into the same area. */
-static COLD void keep(rota_loop *loop, struct udp *udp, const struct datagram_run *runs, int count)
+static COLD void keep(rota_loop *loop, struct udp *udp, const struct datagram_run *runs,
+                      const int64_t *times, int count)
 {
     ASSERT(!udp->kept.first);
     for (int i = 0; i < count && !handle_is_closed(&udp->handle); i++) {
         struct stored_run *stored = stored_run_new(loop, &runs[i], runs[i].size);
-        if (stored)
+        if (stored) {
+            stored->received_at = times[i];
             list_append(&udp->kept, &stored->node);
-        else
+        } else {
+            udp->drops += run_count_datagrams(&runs[i]);
             rota__udp_report(loop, udp, -ENOMEM);
+        }
     }
 }
 
 void rota__udp_deliver_kept(rota_loop *loop, struct udp *udp)
 {
     size_t count = 0;
-    while (udp->kept.first && deliver(loop, udp, &stored_run_of(udp->kept.first)->run, &count))
+    for (struct stored_run *stored; (stored = stored_run_of(udp->kept.first)) != NULL;) {
+        if (!deliver(loop, udp, &stored->run, stored->received_at, &count))
+            return;
         loop_free(loop, stored_run_of(list_take_first(&udp->kept)));
+    }
 }
 
 static COLD void note_no_input(rota_loop *loop, struct udp *udp, int result, bool hung_up)
@@ -85,8 +189,10 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
     size_t delivered = 0;
     while (delivered < DATAGRAMS_PER_TURN && udp_is_listening(udp) && loop_is_usable(loop)) {
         struct datagram_run runs[RUNS_PER_CALL];
+        int64_t room[RUNS_PER_CALL];
+        int64_t *stamps = udp->options.receive_times ? room : NULL;
         int most = batch_size(udp);
-        int count = rota__datagram_receive(udp->socket.fd, state->area, runs, most);
+        int count = rota__datagram_receive(udp->socket.fd, state->area, runs, stamps, most);
         loop->backend->system_calls++;
         for (int i = 0; i < count; i++)
             loop->meter.bytes_received += runs[i].size;
@@ -98,11 +204,15 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
         }
         if (count > 1)
             state->area_busy = loop->memory.surplus = true;
+        if (stamps)
+            convert_stamps(loop, udp, stamps, count);
+        static const int64_t no_times[RUNS_PER_CALL];
+        const int64_t *times = stamps ? stamps : no_times;
         int done = 0;
-        while (done < count && deliver(loop, udp, &runs[done], &delivered))
+        while (done < count && deliver(loop, udp, &runs[done], times[done], &delivered))
             done++;
         if (done < count)
-            keep(loop, udp, runs + done, count - done);
+            keep(loop, udp, runs + done, times + done, count - done);
         if (done < RUNS_PER_CALL)
             return;
     }

@@ -6,7 +6,7 @@ size_t rota__udp_free_runs(rota_loop *loop, struct list *runs)
 {
     size_t count = 0;
     for (struct stored_run *stored; (stored = stored_run_of(list_take_first(runs))) != NULL;) {
-        count += stored->run.size ? (stored->run.size - 1) / stored->run.segment + 1 : 1;
+        count += run_count_datagrams(&stored->run);
         loop_free(loop, stored);
     }
     return count;

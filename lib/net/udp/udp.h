@@ -11,10 +11,22 @@
 struct stored_run {
     struct list_node node;
     struct datagram_run run;
-    uint8_t count;   /* of datagrams put in */
-    bool retried;    /* its first datagram has failed once */
-    int16_t refusal; /* the error with which the kernel refused to segment it */
+    union {
+        struct {             /* for output */
+            uint8_t count;   /* of datagrams put in */
+            bool retried;    /* its first datagram has failed once */
+            int16_t refusal; /* the error with which the kernel refused to segment it */
+        };
+        int64_t received_at; /* for input */
+    };
     char bytes[];
+};
+
+/* How far the wall clock, with which the kernel stamps datagrams, is ahead of the loop's. */
+struct wall_clock {
+    int64_t lead;
+    int64_t former_lead; /* before it was last set */
+    int64_t set_by;      /* when that was noticed, on the loop's clock */
 };
 
 struct udp {
@@ -29,6 +41,10 @@ struct udp {
     size_t queued;      /* their size, headers included */
     struct fifo_node dirty_node;
     struct list kept; /* runs that had been received when the program paused */
+
+    struct wall_clock wall; /* for receive_times */
+    uint64_t drops;
+    uint32_t kernel_drops; /* the kernel's count when it was last added to `drops` */
 
     int64_t last_read;
     uint8_t lone_reads; /* left before a whole batch is next asked for */
@@ -80,6 +96,8 @@ void rota__udp_transmit(rota_loop *loop, struct udp *udp);
 void rota__udp_flush_all(rota_loop *loop, void *state);
 
 /* receive.c */
+/* Prepares for receive_times and count_drops, before the socket is bound. */
+int rota__udp_open_input(struct udp *udp);
 void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp, bool hung_up);
 void rota__udp_deliver_kept(rota_loop *loop, struct udp *udp);
 
@@ -122,6 +140,11 @@ static inline struct stored_run *stored_run_of(struct list_node *node)
 static inline bool udp_sends_whole(const struct udp *udp, const struct stored_run *stored)
 {
     return !stored->refusal && stored->run.segment <= udp->socket.largest_segment;
+}
+
+static inline uint32_t run_count_datagrams(const struct datagram_run *run)
+{
+    return run->size ? (run->size - 1) / run->segment + 1 : 1;
 }
 
 /* Removes the first datagram, and returns its size. */
