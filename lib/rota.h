@@ -868,6 +868,11 @@ int rota_udp_close(rota_udp udp);
  */
 int rota_udp_join(rota_udp udp, const char *group, const char *interface);
 int rota_udp_leave(rota_udp udp, const char *group, const char *interface);
+/* The same, for what one host sends to the group. A socket may join for several. */
+int rota_udp_join_source(rota_udp udp, const char *group, const char *source,
+                         const char *interface);
+int rota_udp_leave_source(rota_udp udp, const char *group, const char *source,
+                          const char *interface);
 
 int rota_udp_address(rota_udp udp, rota_address *address);
 /* How many datagrams have reached the socket and been dropped. It needs count_drops. */

@@ -61,6 +61,10 @@ int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_opti
 void rota__datagram_learn_segmenting(struct datagram_socket *socket);
 int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
                                   bool member);
+/* `source` is one host, of the group's family. The errors are those of rota_udp_join(3). */
+int rota__datagram_set_source_membership(int fd, const struct endpoint *group,
+                                         const struct endpoint *source, const char *interface,
+                                         bool member);
 /* The kernel's count since the socket was made, which wraps. A merged run counts as one. */
 int rota__datagram_drops(int fd, uint32_t *count);
 /* As connect(2), but a socket that has no port is never given its peer's own address. */

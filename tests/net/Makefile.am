@@ -19,5 +19,6 @@ SUITES += \
 	tests/net/udp_options_test \
 	tests/net/udp_self_test \
 	tests/net/udp_sharing_test \
+	tests/net/udp_source_test \
 	tests/net/udp_test \
 	tests/net/udp_times_test

@@ -197,27 +197,58 @@ int rota_udp_address(rota_udp handle, rota_address *address)
     return 0;
 }
 
-static int set_membership(rota_udp handle, const char *given, const char *interface, bool member)
+/* False unless it is an IP address alone. */
+static bool read_ip(const char *given, struct endpoint *endpoint)
+{
+    char text[INET6_ADDRSTRLEN];
+    if (!given || !copy_trimmed(text, sizeof text, given, strlen(given)))
+        return false;
+    struct in6_addr ip;
+    if (inet_pton(AF_INET, text, &ip) == 1)
+        endpoint_set_ipv4(endpoint, &ip);
+    else if (inet_pton(AF_INET6, text, &ip) == 1)
+        endpoint_set_ipv6(endpoint, ip, 0);
+    else
+        return false;
+    return true;
+}
+
+static int read_group(const struct udp *udp, const char *text, struct endpoint *group)
+{
+    if (!read_ip(text, group) || !endpoint_is_multicast(group))
+        return -EINVAL;
+    return udp_can_reach(udp, group) ? 0 : -EAFNOSUPPORT;
+}
+
+static int read_source(const struct endpoint *group, const char *text, struct endpoint *source)
+{
+    if (!read_ip(text, source) || endpoint_is_multicast(source) || endpoint_is_wildcard(source) ||
+        (source->family == AF_INET && endpoint_ipv4(source).s_addr == INADDR_BROADCAST))
+        return -EINVAL;
+    return source->family == group->family ? 0 : -EAFNOSUPPORT;
+}
+
+static int set_membership(rota_udp handle, const char *text, const char *interface, bool member)
 {
     struct udp *udp = udp_find(handle);
     if (!udp)
         return stale_error(handle.loop);
-    char text[INET6_ADDRSTRLEN];
-    if (!given || !copy_trimmed(text, sizeof text, given, strlen(given)))
-        return -EINVAL;
     struct endpoint group;
-    struct in6_addr ip;
-    if (inet_pton(AF_INET, text, &ip) == 1)
-        endpoint_set_ipv4(&group, &ip);
-    else if (inet_pton(AF_INET6, text, &ip) == 1)
-        endpoint_set_ipv6(&group, ip, 0);
-    else
-        return -EINVAL;
-    if (!endpoint_is_multicast(&group))
-        return -EINVAL;
-    if (!udp_can_reach(udp, &group))
-        return -EAFNOSUPPORT;
-    return rota__datagram_set_membership(udp->socket.fd, &group, interface, member);
+    int error = read_group(udp, text, &group);
+    return error ? error : rota__datagram_set_membership(udp->socket.fd, &group, interface, member);
+}
+
+static int set_source_membership(rota_udp handle, const char *group_text, const char *source_text,
+                                 const char *interface, bool member)
+{
+    struct udp *udp = udp_find(handle);
+    if (!udp)
+        return stale_error(handle.loop);
+    struct endpoint group, source;
+    int error = read_group(udp, group_text, &group);
+    if (error || (error = read_source(&group, source_text, &source)) != 0)
+        return error;
+    return rota__datagram_set_source_membership(udp->socket.fd, &group, &source, interface, member);
 }
 
 int rota_udp_join(rota_udp udp, const char *group, const char *interface)
@@ -228,6 +259,17 @@ int rota_udp_join(rota_udp udp, const char *group, const char *interface)
 int rota_udp_leave(rota_udp udp, const char *group, const char *interface)
 {
     return set_membership(udp, group, interface, false);
+}
+
+int rota_udp_join_source(rota_udp udp, const char *group, const char *source, const char *interface)
+{
+    return set_source_membership(udp, group, source, interface, true);
+}
+
+int rota_udp_leave_source(rota_udp udp, const char *group, const char *source,
+                          const char *interface)
+{
+    return set_source_membership(udp, group, source, interface, false);
 }
 
 int rota_udp_fd(rota_udp handle)
