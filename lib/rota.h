@@ -306,6 +306,8 @@ int64_t rota_stream_queued(rota_stream stream);
 
 int rota_stream_pause(rota_stream stream);
 int rota_stream_resume(rota_stream stream);
+/* How long the input that on_data has, or that the latest awaited read gave, has waited by now. */
+int rota_stream_input_age(rota_stream stream, rota_duration *age);
 
 /* Ends output after what is queued, and goes on reading. */
 int rota_stream_shutdown(rota_stream stream);

@@ -2,6 +2,7 @@
 
 dist_man_MANS = \
 	man/rota-backends.7 \
+	man/rota-fairness.7 \
 	man/rota-handles.7 \
 	man/rota-order.7 \
 	man/rota-restart.7 \
@@ -41,6 +42,7 @@ dist_man_MANS = \
 	man/rota_sleep.3 \
 	man/rota_stream_close.3 \
 	man/rota_stream_detach.3 \
+	man/rota_stream_input_age.3 \
 	man/rota_stream_options.3 \
 	man/rota_stream_pipe.3 \
 	man/rota_stream_read.3 \

@@ -22,7 +22,7 @@ static enum flush_due flush_due(const struct pace *pace)
     int64_t patience = LARGER(SHORTEST_HOLD, (pace->read_at - pace->input_since) / 8);
     if (pace->held + pace->typical >= patience + 4 * SEND_COST * pace->held_sends)
         return FLUSH_ALL;
-    bool is_dear = pace->typical >= SEND_COST &&
+    bool is_dear = pace_steps_are_dear(pace) &&
                    LARGER(pace->held, pace->typical) >= SEND_COST * pace->first_sends;
     return pace->first_sends && is_dear ? FLUSH_FIRST : FLUSH_NOTHING;
 }

@@ -30,6 +30,11 @@ static inline void pace_restart(struct pace *pace, int64_t now)
     pace->countdown = pace->stride = 1;
 }
 
+static inline bool pace_steps_are_dear(const struct pace *pace)
+{
+    return pace->typical >= SEND_COST;
+}
+
 /* By when the input that is being delivered had arrived. */
 static inline int64_t pace_input_since(const rota_loop *loop)
 {

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 #ifdef __linux__
 #include <linux/filter.h>
@@ -184,6 +185,15 @@ int64_t rota__socket_round_trip(int fd)
     return tcp_info_of(fd).tcpi_rtt * INT64_C(1000);
 }
 
+/* The kernel counts in its ticks, so its figure may be nearly one of those too long. */
+int64_t rota__socket_silence(int fd)
+{
+    struct timespec tick = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    int64_t silence = tcp_info_of(fd).tcpi_last_data_recv * INT64_C(1000000) - tick.tv_nsec;
+    return silence > 0 ? silence : 0;
+}
+
 unsigned rota__backlog_size(int fd)
 {
     return tcp_info_of(fd).tcpi_unacked; /* which has this other meaning for a listener */
@@ -209,6 +219,12 @@ int rota__refuse_new_connections(int fd)
 }
 
 int64_t rota__socket_round_trip(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
+int64_t rota__socket_silence(int fd)
 {
     (void)fd;
     return 0;

@@ -42,6 +42,8 @@ void rota__heed_new_connections(int fd);
 int rota__refuse_new_connections(int fd);
 /* Of a TCP connection, in nanoseconds; 0 if that is unknown. */
 int64_t rota__socket_round_trip(int fd);
+/* For how long a TCP connection has certainly received nothing, in nanoseconds; or 0. */
+int64_t rota__socket_silence(int fd);
 /* How many connections a listening socket has ready; 0 if that is unknown. */
 unsigned rota__backlog_size(int fd);
 /* Whether a read or an accept would return at once. */

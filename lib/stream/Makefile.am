@@ -30,6 +30,7 @@ LIBRARY_FILES += \
 	lib/stream/flow.h \
 	lib/stream/hook.c \
 	lib/stream/hook.h \
+	lib/stream/input_age.c \
 	lib/stream/kept.c \
 	lib/stream/kept.h \
 	lib/stream/notify.c \

@@ -82,6 +82,8 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
         else
             value = rota__value_copy(loop, offer->data, (size_t)length);
         used = value.size;
+        reader->stream->extras->read_arrived = offered_since(loop, reader->stream);
+        reader->stream->extras->has_been_read = true;
         finish(loop, reader, value);
     }
     if (UNLIKELY(used == 0))

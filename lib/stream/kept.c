@@ -1,6 +1,5 @@
 #include "stream/kept.h"
 
-#include "core/pace.h"
 #include "stream/budget.h"
 
 #include <string.h>

@@ -2,6 +2,7 @@
 #ifndef ROTA_STREAM_KEPT_H
 #define ROTA_STREAM_KEPT_H
 
+#include "core/pace.h"
 #include "stream/state.h"
 
 /* It exists only while it has bytes. */
@@ -26,6 +27,12 @@ static inline struct span kept_bytes(const struct kept_input *kept)
 {
     return kept ? (struct span){NULL, kept->bytes + kept->start, kept->end - kept->start}
                 : (struct span){NULL, "", 0};
+}
+
+/* By when the input that is being offered had arrived. */
+static inline int64_t offered_since(const rota_loop *loop, const struct stream *stream)
+{
+    return stream->kept ? stream->kept->arrived : pace_input_since(loop);
 }
 
 /* Whether unconsumed input is of use to anyone: the program, a filter's handshake, or whoever

@@ -91,6 +91,7 @@ struct stream_extras {
     void *filter_session;
     rota_detach_fn *on_detach;
     void *detach_arg;
+    int64_t read_arrived;  /* by when the input of the latest awaited read had */
     int adopted_fd;        /* the program's descriptor, if the stream has reopened that; else -1 */
     int16_t socket_status; /* how the socket ended, if the filter has yet to hear of that */
     /* The low bits of the turn in which awaited writes were last timed, and of the microsecond at
@@ -104,7 +105,8 @@ struct stream_extras {
     bool awaits_answer : 1;  /* its handshake has sent something since it last joined a rotation */
     bool is_awaited : 1;     /* an async function uses it, and may read at any time */
     bool reader_is_idle : 1; /* no awaited read is waiting, so the read deadline stands still */
-    bool end_was_read : 1;   /* by an awaited read */
+    bool has_been_read : 1;  /* by an awaited read */
+    bool end_was_read : 1;   /* likewise */
     bool output_is_partial : 1; /* a pipe feeds it, and has yet to pass on a clean end */
     bool async_started : 1;     /* on_open_async */
     bool is_unannounced : 1; /* it was accepted, and the program hears of it after its handshake */

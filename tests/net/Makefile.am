@@ -15,6 +15,7 @@ SUITES += \
 	tests/net/udp_configure_test \
 	tests/net/udp_drops_test \
 	tests/net/udp_errors_test \
+	tests/net/udp_fairness_test \
 	tests/net/udp_offload_test \
 	tests/net/udp_options_test \
 	tests/net/udp_self_test \

@@ -20,6 +20,7 @@ SUITES += \
 	tests/stream/rate_test \
 	tests/stream/reading_test \
 	tests/stream/sharing_test \
+	tests/stream/waiting_test \
 	tests/stream/writing_test
 
 if ON_LINUX

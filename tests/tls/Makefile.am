@@ -6,6 +6,7 @@ SUITES += \
 	tests/tls/resumption_test \
 	tests/tls/shutdown_test \
 	tests/tls/starttls_test \
+	tests/tls/storm_test \
 	tests/tls/stream_test \
 	tests/tls/ticket_test
 THREADED_TESTS += tests/tls/reload_test
@@ -17,6 +18,7 @@ tests_tls_reload_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_resumption_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_shutdown_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_starttls_test_LDADD = $(TLS_TEST_LIBS)
+tests_tls_storm_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_stream_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_ticket_test_LDADD = $(TLS_TEST_LIBS)
 

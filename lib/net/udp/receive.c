@@ -1,5 +1,6 @@
 /* Input. The kernel hands over runs, which are cut back into a datagram for each callback. */
 #include "core/callback.h"
+#include "core/pace.h"
 #include "net/udp/udp.h"
 
 #include <stdlib.h>
@@ -106,9 +107,21 @@ int rota__udp_open_input(struct udp *udp)
 
 /* Delivery. */
 
-/* Delivers for as long as the program listens. Returns whether the run is used up. */
+/* One socket's slice of a turn. */
+struct delivery {
+    size_t count;
+    int64_t began;
+};
+
+static bool is_over(const rota_loop *loop, const struct delivery *delivery)
+{
+    return loop->pace.read_at - delivery->began >= loop->pace.share;
+}
+
+/* Delivers for as long as the program listens and the slice lasts. Cheap datagrams may overrun
+ * that, since keeping them would cost as much. Returns whether the run is used up. */
 static bool deliver(rota_loop *loop, struct udp *udp, struct datagram_run *run, int64_t received_at,
-                    size_t *count)
+                    struct delivery *delivery)
 {
     struct endpoint destination = run->route.local.family ? run->route.local : udp->local;
     destination.port = udp->local.port;
@@ -121,13 +134,20 @@ static bool deliver(rota_loop *loop, struct udp *udp, struct datagram_run *run, 
     do {
         if (!udp_is_listening(udp) || !loop_is_usable(loop))
             return false;
+        if (UNLIKELY(is_over(loop, delivery)) && pace_steps_are_dear(&loop->pace)) {
+            rota__handle_defer(loop, &udp->handle);
+            return false;
+        }
         datagram.data = run->data;
         size_t size = run_take_datagram(run);
         datagram.size = SMALLER(size, udp->options.max_size);
         datagram.truncated = datagram.size < size || (run->truncated && !run->size);
-        ++*count;
+        delivery->count++;
         CALL_BACK(loop, "datagram", udp->options.on_datagram, udp_handle(loop, udp), &datagram,
                   udp->arg);
+        loop->pace.has_stepped = true;
+        if (pace_step(loop))
+            pace_flush_if_due(loop);
     } while (run->size);
     return true;
 }
@@ -151,9 +171,9 @@ static COLD void keep(rota_loop *loop, struct udp *udp, const struct datagram_ru
 
 void rota__udp_deliver_kept(rota_loop *loop, struct udp *udp)
 {
-    size_t count = 0;
+    struct delivery delivery = {0, loop->pace.read_at};
     for (struct stored_run *stored; (stored = stored_run_of(udp->kept.first)) != NULL;) {
-        if (!deliver(loop, udp, &stored->run, stored->received_at, &count))
+        if (!deliver(loop, udp, &stored->run, stored->received_at, &delivery))
             return;
         loop_free(loop, stored_run_of(list_take_first(&udp->kept)));
     }
@@ -184,10 +204,14 @@ static int batch_size(struct udp *udp)
 
 void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp, bool hung_up)
 {
-    if (UNLIKELY(udp->kept.first))
-        rota__udp_deliver_kept(loop, udp);
-    size_t delivered = 0;
-    while (delivered < DATAGRAMS_PER_TURN && udp_is_listening(udp) && loop_is_usable(loop)) {
+    /* What is kept comes first, in the pending phase. */
+    if (UNLIKELY(udp->kept.first)) {
+        rota__handle_defer(loop, &udp->handle);
+        return;
+    }
+    struct delivery delivery = {0, loop->pace.read_at};
+    while (delivery.count < DATAGRAMS_PER_TURN && !is_over(loop, &delivery) &&
+           udp_is_listening(udp) && loop_is_usable(loop)) {
         struct datagram_run runs[RUNS_PER_CALL];
         int64_t room[RUNS_PER_CALL];
         int64_t *stamps = udp->options.receive_times ? room : NULL;
@@ -197,19 +221,22 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
         for (int i = 0; i < count; i++)
             loop->meter.bytes_received += runs[i].size;
         if (most > 1)
-            udp->lone_reads = count == 1 && !delivered ? LONE_READS : 0;
+            udp->lone_reads = count == 1 && !delivery.count ? LONE_READS : 0;
         if (count <= 0) {
             note_no_input(loop, udp, count, hung_up);
             return;
         }
         if (count > 1)
             state->area_busy = loop->memory.surplus = true;
+        /* Fetching many is no work of the first one's. */
+        if (count > 1 || runs[0].size > runs[0].segment)
+            pace_restart(&loop->pace, loop_now(loop));
         if (stamps)
             convert_stamps(loop, udp, stamps, count);
         static const int64_t no_times[RUNS_PER_CALL];
         const int64_t *times = stamps ? stamps : no_times;
         int done = 0;
-        while (done < count && deliver(loop, udp, &runs[done], times[done], &delivered))
+        while (done < count && deliver(loop, udp, &runs[done], times[done], &delivery))
             done++;
         if (done < count)
             keep(loop, udp, runs + done, times + done, count - done);
