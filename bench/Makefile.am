@@ -16,16 +16,24 @@ bench_libcommon_la_SOURCES = \
 	bench/common/pattern.c \
 	bench/common/pattern.h \
 	bench/common/text.c \
-	bench/common/text.h
+	bench/common/text.h \
+	bench/common/work.c \
+	bench/common/work.h
 
 bench_libbench_la_SOURCES = \
 	bench/measure/child.c \
 	bench/measure/child.h \
 	bench/measure/load/datagrams.c \
 	bench/measure/load/dial.c \
+	bench/measure/load/flood.c \
+	bench/measure/load/helper.c \
 	bench/measure/load/load.h \
 	bench/measure/load/own.c \
+	bench/measure/load/quiet.c \
+	bench/measure/load/storm.c \
 	bench/measure/load/streams.c \
+	bench/measure/load/wire.c \
+	bench/measure/load/wire.h \
 	bench/measure/machine.c \
 	bench/measure/machine.h \
 	bench/measure/process.c \

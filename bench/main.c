@@ -13,12 +13,14 @@ static void print_help(void)
 {
     puts("usage: rota-bench [WORKLOAD...] [OPTION...]\n"
          "       rota-bench compare OLD.json NEW.json [--threshold 5%]\n\n"
-         "Workloads (all of them, if none is named):");
+         "Workloads (those marked * run only if they are named, or with 'all'):");
     for (size_t i = 0; i < WORKLOADS; i++)
-        printf("  %-9s %s\n", workloads[i].name, workloads[i].summary);
+        printf("%c %-11s %s\n", workloads[i].traits & TRAIT_ON_REQUEST ? '*' : ' ',
+               workloads[i].name, workloads[i].summary);
     puts("\nSettings; a list is swept:\n"
          "  --connections 1,64,10k   --size 64,4k,1M (64+1M mixes)   --depth 16\n"
          "  --rate 10k               --load 50,100 (% of saturation) --threads 2\n"
+         "  --burst 12,48            --work 15us,0.3ms (9x15us+1ms mixes)\n"
          "  --idle 10k               --timers 1k,1M\n"
          "  --transport tcp,unix     --cores 1,2 (1: the client shares the server's)\n\n"
          "What to measure:\n"

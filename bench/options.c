@@ -105,9 +105,11 @@ static bool take_operand(struct options *options, const char *operand, struct li
     list_next(&operand, &name);
     do {
         const struct workload *workload = workload_find(name.text);
-        if (!workload)
+        bool all = strcasecmp(name.text, "all") == 0;
+        if (!workload && !all)
             return FAIL(problem, "unknown workload '%.40s'; try --help", name.text);
-        options->chosen[workload - workloads] = true;
+        for (size_t i = 0; i < WORKLOADS; i++)
+            options->chosen[i] |= all || workload == &workloads[i];
     } while (list_next(&operand, &name));
     return true;
 }
@@ -121,14 +123,14 @@ static bool suits_command(const struct parser *parser)
                 comparing ? "does not apply to" : "applies only to");
 }
 
-/* Naming no workload means all of them. An option that none of them uses is a mistake. */
+/* Naming no workload means all but the slow ones. An option that none of them uses is a mistake. */
 static bool settle_workloads(struct options *options, struct line *problem)
 {
     bool any = false;
     for (size_t i = 0; i < WORKLOADS; i++)
         any |= options->chosen[i];
     for (size_t i = 0; i < WORKLOADS && !any; i++)
-        options->chosen[i] = true;
+        options->chosen[i] = !(workloads[i].traits & TRAIT_ON_REQUEST);
 
     for (enum axis axis = 0; axis < AXES; axis++) {
         bool used = false;

@@ -18,7 +18,7 @@ struct contender {
     enum kind kind;
     char program[PATH_MAX];
     const char *backend; /* for ROTA_BACKEND, or NULL */
-    bool batches;        /* does the "batched" job where others do "pipeline" */
+    const char *job;     /* what it does in place of the scenario's job, or NULL */
     int64_t spin_ns;
     int64_t least_warmup_ns;
     uint64_t largest_batch; /* the most bytes in flight on a connection that it suits; 0 for any */
@@ -51,6 +51,7 @@ struct machine {
     int cores;
     uint64_t memory_bytes;
     uint64_t datagram_room; /* how many bytes a UDP socket can be sure to hold */
+    uint32_t backlog;       /* how many connections can wait to be accepted */
     double syscall_ns;      /* an empty system call, which bounds what batching them can save */
 };
 
@@ -70,6 +71,11 @@ struct session {
 
 /* The axis's value, or `otherwise` if it does not apply. */
 uint32_t scenario_get(const struct scenario *scenario, enum axis axis, uint32_t otherwise);
+/* The most requests in flight on a connection: by default, its share of a burst. */
+uint32_t scenario_depth(const struct scenario *scenario);
+/* The workload's job, except that requests which take work are answered one by one. */
+const char *scenario_job(const struct scenario *scenario);
+bool scenario_has(const struct scenario *scenario, enum trait trait);
 /* Names the workload and every setting but `omitted`, which may be AXES. */
 struct line scenario_title(const struct scenario *scenario, enum axis omitted);
 bool scenarios_match_but_for(const struct scenario *a, const struct scenario *b, enum axis ignored);

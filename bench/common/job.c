@@ -1,6 +1,7 @@
 #include "bench/common/job.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/work.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -21,8 +22,8 @@ int job_main(int argc, char **argv, const char *version, void (*prepare)(void),
         puts("");
         return 0;
     }
-    if (argc != 8)
-        job_fail("usage", "describe | JOB ENDPOINT SIZE DEPTH COUNT THREADS SPIN");
+    if (argc != 10)
+        job_fail("usage", "describe | JOB ENDPOINT SIZE DEPTH COUNT THREADS SPIN WORK EXTRA");
     job = (struct job){
         .endpoint = argv[2],
         .size = strtoul(argv[3], NULL, 10),
@@ -30,7 +31,10 @@ int job_main(int argc, char **argv, const char *version, void (*prepare)(void),
         .count = strtoul(argv[5], NULL, 10),
         .threads = strtoul(argv[6], NULL, 10),
         .spin_ns = strtoll(argv[7], NULL, 10),
+        .extra = argv[9],
     };
+    if (!work_configure(argv[8], job.size))
+        job_fail(argv[8], "not a cycle of work");
     while (handlers->name && strcmp(handlers->name, argv[1]) != 0)
         handlers++;
     if (!handlers->run)

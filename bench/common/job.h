@@ -1,7 +1,9 @@
 /* The measured program's side of its contract with rota-bench.
  *
- *   PROGRAM describe                                      prints its version, then its jobs
- *   PROGRAM JOB ENDPOINT SIZE DEPTH COUNT THREADS SPIN    prints "ready" and does the job
+ *   PROGRAM describe
+ *       prints its version, then its jobs
+ *   PROGRAM JOB ENDPOINT SIZE DEPTH COUNT THREADS SPIN WORK EXTRA
+ *       prints "ready" and does the job
  *
  * These jobs serve at ENDPOINT until the program is killed:
  *   echo      send back what arrives
@@ -18,7 +20,8 @@
  *   files     keep DEPTH reads of SIZE bytes in flight
  *
  * A program that serves on THREADS loops at once lists "threads" among its jobs. A raw one that
- * never sleeps when SPIN is not 0 lists "spin".
+ * never sleeps when SPIN is not 0 lists "spin". One that does WORK before each reply, as work.h
+ * describes, lists "work"; "echo" is never given any.
  */
 #ifndef BENCH_JOB_H
 #define BENCH_JOB_H
@@ -27,7 +30,7 @@
 #include <stdint.h>
 
 struct job {
-    const char *endpoint;
+    const char *endpoint, *extra;
     size_t size, depth, count, threads;
     int64_t spin_ns;
 };

@@ -20,9 +20,9 @@ static const struct scale {
                     {1 << 10, " KiB", "k kb kib"},
                     {1 << 20, " MiB", "m mb mib"},
                     {1 << 30, " GiB", "g gb gib"}},
-    [UNIT_NANOSECONDS] = {{1, " ns", "ns"},
-                          {1000, " us", "us µs"},
-                          {1000000, " ms", "ms"},
+    [UNIT_NANOSECONDS] = {{1, " ns", "ns nsec"},
+                          {1000, " us", "us µs μs usec"},
+                          {1000000, " ms", "ms msec"},
                           {1000000000, " s", "s sec"}},
     [UNIT_PERCENT] = {{1, "%", "%"}},
 };

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { READY_SECONDS = 10, MAX_ARGUMENTS = 12 };
+enum { READY_SECONDS = 10, MAX_ARGUMENTS = 16 };
 
 static const int fatal_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE};
 
@@ -179,6 +179,18 @@ bool child_await_ready(struct child *child, struct line *problem)
         if (strcmp(problem->text, "ready") == 0)
             return true;
     return false;
+}
+
+void child_pause(const struct child *child)
+{
+    siginfo_t change;
+    kill(-child->pid, SIGSTOP);
+    waitid(P_PID, child->pid, &change, WSTOPPED | WEXITED | WNOWAIT);
+}
+
+void child_resume(const struct child *child)
+{
+    kill(-child->pid, SIGCONT);
 }
 
 struct line child_stop(struct child *child)

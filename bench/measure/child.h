@@ -26,6 +26,9 @@ bool child_start(struct child *child, const struct contender *contender,
 /* Returns false at the end of its output, or at the deadline. */
 bool child_read_line(struct child *child, int64_t deadline, struct line *line);
 bool child_await_ready(struct child *child, struct line *problem);
+/* Returns once it has stopped running, or has ended. */
+void child_pause(const struct child *child);
+void child_resume(const struct child *child);
 /* Kills it. Returns how it ended if it had ended already, and otherwise an empty line. */
 struct line child_stop(struct child *child);
 

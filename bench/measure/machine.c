@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -42,6 +43,13 @@ static uint64_t datagram_room(void)
     return (uint64_t)size / 2;
 }
 
+/* The peers ask for SOMAXCONN, and the system may allow less. */
+static uint32_t listen_backlog(void)
+{
+    long allowed = strtol(proc_field("/proc/sys/net/core/somaxconn", "").text, NULL, 10);
+    return allowed > 0 && allowed < SOMAXCONN ? (uint32_t)allowed : SOMAXCONN;
+}
+
 struct machine machine_describe(void)
 {
     struct utsname system = {0};
@@ -54,6 +62,7 @@ struct machine machine_describe(void)
         .cores = CPU_COUNT(&usable),
         .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
         .datagram_room = datagram_room(),
+        .backlog = listen_backlog(),
         .syscall_ns = time_empty_syscall(),
     };
 }

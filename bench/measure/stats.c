@@ -16,6 +16,7 @@ const struct metric_info metrics[METRICS] = {
     [METRIC_P90] = {"p90_ns", "p90", UNIT_NANOSECONDS, false},
     [METRIC_P99] = {"p99_ns", "p99", UNIT_NANOSECONDS, false},
     [METRIC_P999] = {"p99_9_ns", "p99.9", UNIT_NANOSECONDS, false},
+    [METRIC_LONGEST] = {"longest_ns", "longest", UNIT_NANOSECONDS, false},
     [METRIC_EARLY] = {"early_percent", "early", UNIT_PERCENT, false},
     [METRIC_SERVER_BUSY] = {"server_busy_percent", "busy", UNIT_PERCENT, false},
     [METRIC_CLIENT_BUSY] = {"client_busy_percent", "client", UNIT_PERCENT, false},
@@ -81,6 +82,8 @@ void samples_add(struct samples *samples, int64_t ns)
 {
     uint64_t slot = samples->seen++;
     samples->negative += ns < 0;
+    if (slot == 0 || ns > samples->longest)
+        samples->longest = ns;
     if (slot >= SAMPLES_KEPT)
         slot =
             random_below(&samples->random_state, slot < UINT32_MAX ? (uint32_t)slot : UINT32_MAX);
@@ -98,5 +101,6 @@ void samples_summarise(struct samples *samples, double values[METRICS])
     values[METRIC_P90] = quantile(samples->kept, count, 0.9);
     values[METRIC_P99] = quantile(samples->kept, count, 0.99);
     values[METRIC_P999] = quantile(samples->kept, count, 0.999);
+    values[METRIC_LONGEST] = (double)samples->longest;
     values[METRIC_EARLY] = 100 * (double)samples->negative / (double)samples->seen;
 }

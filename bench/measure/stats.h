@@ -15,6 +15,7 @@ enum metric {
     METRIC_P90,
     METRIC_P99,
     METRIC_P999,
+    METRIC_LONGEST,
     METRIC_EARLY,
     METRIC_SERVER_BUSY,
     METRIC_CLIENT_BUSY,
@@ -49,6 +50,7 @@ double figure_advantage(enum metric metric, struct figure a, struct figure b);
 enum { SAMPLES_KEPT = 65536 };
 struct samples {
     uint64_t seen, negative, random_state;
+    int64_t longest; /* of all that were seen */
     double kept[SAMPLES_KEPT];
 };
 

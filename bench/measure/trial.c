@@ -9,7 +9,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <unistd.h>
 
 #define SYSCALL_WINDOW (20 * MILLISECOND)
 
@@ -40,8 +39,18 @@ static cpu_set_t assign_cores(const struct trial *trial)
 static void choose_scheduling(const struct scenario *scenario)
 {
     bool take_turns = scenario_get(scenario, AXIS_CORES, 1) == 1 && !scenario->rate &&
+                      !scenario_has(scenario, TRAIT_QUIET) &&
                       scenario->workload->traffic != TRAFFIC_OWN;
     sched_setscheduler(0, take_turns ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0});
+}
+
+/* As work_configure() reads it. */
+static struct line work_argument(const struct setting *work)
+{
+    struct line cycle = {""};
+    for (size_t i = 0; i < work->count; i++)
+        line_append(&cycle, "+", line_of("%ux%u", work->repeats[i], work->parts[i]).text);
+    return work->count ? cycle : line_of("1x0");
 }
 
 static bool launch(struct trial *trial, const struct contender *contender, const char *endpoint)
@@ -49,13 +58,15 @@ static bool launch(struct trial *trial, const struct contender *contender, const
     const struct scenario *scenario = trial->scenario;
     uint32_t connections = scenario_get(scenario, AXIS_CONNECTIONS, 1);
     struct line size = line_of("%u", scenario_get(scenario, AXIS_SIZE, 1));
-    struct line depth = line_of("%u", scenario_get(scenario, AXIS_DEPTH, 1));
+    struct line depth = line_of("%u", scenario_depth(scenario));
     struct line count = line_of("%u", scenario_get(scenario, AXIS_TIMERS, connections));
     struct line threads = line_of("%u", scenario_get(scenario, AXIS_THREADS, 1));
     struct line spin = line_of("%" PRId64, contender->spin_ns);
-    const char *job = contender->batches ? "batched" : scenario->workload->job;
-    const char *for_job[] = {job,        endpoint,     size.text, depth.text,
-                             count.text, threads.text, spin.text, NULL};
+    struct line work = work_argument(&scenario->settings[AXIS_WORK]);
+    struct line extra = {"-"};
+    const char *job = contender->job ? contender->job : scenario_job(scenario);
+    const char *for_job[] = {job,          endpoint,  size.text, depth.text, count.text,
+                             threads.text, spin.text, work.text, extra.text, NULL};
     const char *for_server[] = {endpoint, NULL};
 
     cpu_set_t cores = assign_cores(trial);
@@ -70,6 +81,7 @@ static bool run_for(struct trial *trial, int64_t duration_ns)
 {
     trial->load.operations = 0;
     trial->load.bytes = 0;
+    trial->load.used = (struct usage){0};
     samples_clear(trial->load.samples);
     return trial->driver->run(&trial->load, duration_ns);
 }
@@ -88,45 +100,38 @@ static bool add_idle_connections(struct trial *trial)
 }
 
 /* At least this much of the waiting for a core was for some other program. */
-static int64_t disturbance(const struct trial *trial, int64_t waited, int64_t ours)
+static int64_t disturbance(const struct trial *trial, const struct usage *used)
 {
     bool apart =
         scenario_get(trial->scenario, AXIS_CORES, 1) > 1 &&
         scenario_get(trial->scenario, AXIS_THREADS, 1) < (uint32_t)trial->session->machine.cores &&
         trial->scenario->workload->traffic != TRAFFIC_OWN;
-    if (apart)
-        return waited;
-    return waited > ours ? waited - ours : 0;
-}
-
-static int64_t waited_ns(const struct trial *trial)
-{
-    return process_waited_ns(getpid()) + process_waited_ns(trial->child.pid);
+    int64_t ours = used->helpers + (apart ? 0 : used->server + used->client);
+    return used->waited > ours ? used->waited - ours : 0;
 }
 
 static bool time_window(struct trial *trial)
 {
-    int64_t waited = -waited_ns(trial);
-    int64_t server = -process_cpu_ns(trial->child.pid);
-    int64_t client = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    int64_t start = now_ns();
+    trial->load.warming_up = false;
+    struct usage used = {0};
+    struct usage start = usage_now(trial->child.pid);
     if (!run_for(trial, trial->session->duration_ns))
         return false;
-    double wall = (double)(now_ns() - start);
-    client += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    server += process_cpu_ns(trial->child.pid);
-    waited += waited_ns(trial);
+    usage_add_since(&used, &start, trial->child.pid);
+    if (trial->load.used.wall)
+        used = trial->load.used;
+    double wall = (double)used.wall;
 
     double *values = trial->values;
     double operations = (double)trial->load.operations;
     values[METRIC_THROUGHPUT] = operations * SECOND / wall;
-    values[METRIC_CPU] = (double)server / operations;
-    values[METRIC_SERVER_BUSY] = 100 * (double)server / wall;
-    values[METRIC_DISTURBED] = 100 * (double)disturbance(trial, waited, server + client) / wall;
+    values[METRIC_CPU] = (double)used.server / operations;
+    values[METRIC_SERVER_BUSY] = 100 * (double)used.server / wall;
+    values[METRIC_DISTURBED] = 100 * (double)disturbance(trial, &used) / wall;
     if (trial->load.bytes)
         values[METRIC_BANDWIDTH] = (double)trial->load.bytes * SECOND / wall;
     if (trial->scenario->workload->traffic != TRAFFIC_OWN)
-        values[METRIC_CLIENT_BUSY] = 100 * (double)(client - trial->load.spun_ns) / wall;
+        values[METRIC_CLIENT_BUSY] = 100 * (double)(used.client - trial->load.spun_ns) / wall;
     samples_summarise(trial->load.samples, values);
     return true;
 }
@@ -145,8 +150,13 @@ static bool count_window(struct trial *trial)
     return ran;
 }
 
-static const struct load_driver *driver_for(enum traffic traffic)
+static const struct load_driver *driver_for(const struct scenario *scenario)
 {
+    enum traffic traffic = scenario->workload->traffic;
+    if (traffic == TRAFFIC_STORM)
+        return &storm_driver;
+    if (scenario_has(scenario, TRAIT_QUIET))
+        return &flood_driver;
     if (traffic == TRAFFIC_OWN)
         return &own_driver;
     return traffic == TRAFFIC_DATAGRAMS ? &datagram_driver : &stream_driver;
@@ -158,8 +168,9 @@ bool trial_run(struct session *session, const struct scenario *scenario,
 {
     static struct samples samples;
     struct trial trial = {session, scenario, {.channel = -1}, .values = values};
-    trial.driver = driver_for(scenario->workload->traffic);
-    trial.load = (struct load){scenario, &trial.child, .samples = &samples, .problem = problem};
+    trial.driver = driver_for(scenario);
+    trial.load = (struct load){scenario,           &session->machine,   &trial.child,
+                               .warming_up = true, .samples = &samples, .problem = problem};
     for (enum metric metric = 0; metric < METRICS; metric++)
         values[metric] = NAN;
 

@@ -162,6 +162,7 @@ int main(int argc, char **argv)
         {"timers", run_timers},
         {"lateness", run_lateness},
         {"threads"},
+        {"work"},
         {0},
     };
     char version[32];

@@ -167,6 +167,7 @@ int main(int argc, char **argv)
         {"posts", run_posts},
         {"files", run_files},
         {"threads"},
+        {"work"},
         {0},
     };
     char version[32];

@@ -6,9 +6,29 @@ const dgram = require('node:dgram');
 const net = require('node:net');
 const readline = require('node:readline');
 
-const [name, endpoint, sizeText, , countText] = process.argv.slice(2);
+const [name, endpoint, sizeText, , countText, , , workText] = process.argv.slice(2);
 const size = Number(sizeText);
 const count = Number(countText);
+
+/** The milliseconds of work for each request in the cycle: see ../common/work.h. */
+const cycle = (workText ?? '1x0').split('+').flatMap((step) => {
+    const [repeats, ns] = step.split('x').map(Number);
+    return new Array(repeats).fill(ns / 1e6);
+});
+const works = cycle.some((ms) => ms > 0);
+const LONGEST_READING_MS = 0.002;
+let bytesDone = 0;
+
+/** @param {number} bytes */
+function work(bytes) {
+    let left = (cycle[Math.floor(bytesDone / size) % cycle.length] * bytes) / size;
+    bytesDone += bytes;
+    for (let before = performance.now(); left > 0; ) {
+        const now = performance.now();
+        left -= Math.min(now - before, LONGEST_READING_MS);
+        before = now;
+    }
+}
 
 /** @param {(socket: net.Socket) => void} onConnection */
 function serve(onConnection) {
@@ -36,7 +56,11 @@ function serveReplies(answer) {
  * @param {Buffer} data
  */
 function replyToEach(socket, data) {
-    for (let at = 0; at < data.length; at += size) socket.write(data.subarray(at, at + size));
+    for (let at = 0; at < data.length; at += size) {
+        const request = data.subarray(at, at + size);
+        if (works) work(request.length);
+        socket.write(request);
+    }
 }
 
 function fanOut() {
@@ -126,7 +150,7 @@ const jobs = {
 };
 
 if (name === 'describe') {
-    console.log(`Node ${process.versions.node}\n${Object.keys(jobs).join(' ')}`);
+    console.log(`Node ${process.versions.node}\n${Object.keys(jobs).join(' ')} work`);
 } else if (Object.hasOwn(jobs, name)) {
     jobs[name]();
 } else {

@@ -1,6 +1,7 @@
 #include "bench/peers/peer.h"
 
 #include "bench/common/endpoint.h"
+#include "bench/common/work.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -10,6 +11,7 @@
 
 enum service service;
 
+static bool works; /* spares each reply a call when there is no work */
 static void **subscribers;
 static size_t subscriber_count;
 
@@ -52,6 +54,7 @@ static void serve(enum service chosen)
 {
     static int *listeners;
     service = chosen;
+    works = work_wanted();
     keep_freed_memory();
     listeners = job_allocate(job.threads, sizeof *listeners);
     for (size_t i = 0; i < job.threads; i++)
@@ -108,12 +111,18 @@ void peer_answer(void *connection, const char *data, size_t size,
     if (service == ECHO) {
         reply(connection, data, size);
     } else if (service == PIPELINE) {
-        for (size_t at = 0; at < size; at += job.size)
+        for (size_t at = 0; at < size; at += job.size) {
+            if (works)
+                work_do(job_reply_size(size - at));
             reply(connection, data + at, job_reply_size(size - at));
+        }
     } else if (service == BATCHED) {
         char *gathered = peer_read_buffer() + READ_SIZE;
-        for (size_t at = 0; at < size; at += job.size)
+        for (size_t at = 0; at < size; at += job.size) {
+            if (works)
+                work_do(job_reply_size(size - at));
             memcpy(gathered + at, data + at, job_reply_size(size - at));
+        }
         reply(connection, gathered, size);
     } else {
         for (size_t i = 0; i < subscriber_count; i++)

@@ -9,8 +9,10 @@ const struct axis_info axes[AXES] = {
     [AXIS_CONNECTIONS] = {"connections", UNIT_COUNT, 1, 1000000, " connection", true},
     [AXIS_IDLE] = {"idle", UNIT_COUNT, 1, 1000000, " idle", false},
     [AXIS_TIMERS] = {"timers", UNIT_COUNT, 1, 10000000, " timer", true},
-    [AXIS_SIZE] = {"size", UNIT_BYTES, 1, 64 << 20, "", false},
+    [AXIS_SIZE] = {"size", UNIT_BYTES, 1, 64 << 20, "", .mixes = true},
     [AXIS_DEPTH] = {"depth", UNIT_COUNT, 1, 4096, " deep", false},
+    [AXIS_BURST] = {"burst", UNIT_COUNT, 1, 100000, " at a time", false},
+    [AXIS_WORK] = {"work", UNIT_NANOSECONDS, 0, 100 * MILLISECOND, " of work", .mixes = true},
     [AXIS_RATE] = {"rate", UNIT_COUNT, 1, 10000000, " requests/s", false},
     [AXIS_LOAD] = {"load", UNIT_PERCENT, 1, 200, " of saturation", false},
     [AXIS_THREADS] = {"threads", UNIT_COUNT, 1, 256, " thread", true},
@@ -54,18 +56,37 @@ static bool part_parse(enum axis axis, const char *text, size_t length, uint64_t
     return FAIL(problem, "--transport: '%.*s' is not tcp or unix", quoted(length), text);
 }
 
+/* Takes a count such as "9x" off the front of a part, if it has one. */
+static bool repeats_parse(const char **text, size_t *length, uint64_t *repeats,
+                          struct line *problem)
+{
+    size_t count_length = strcspn(*text, "xX*");
+    if (count_length >= *length)
+        return true;
+    if (!bounded_parse("work", *text, count_length, UNIT_COUNT, 1, MAX_REPEATS, repeats, problem))
+        return false;
+    size_t taken = count_length + 1 + strspn(*text + count_length + 1, " ");
+    *text += taken;
+    *length -= taken;
+    return true;
+}
+
 bool sweep_parse(enum axis axis, const char *text, struct sweep *sweep, struct line *problem)
 {
     *sweep = (struct sweep){.count = 1};
     for (;;) {
         text += strspn(text, " ");
-        size_t length = strcspn(text, axis == AXIS_SIZE ? ",+" : ",");
+        size_t length = strcspn(text, axes[axis].mixes ? ",+" : ",");
         uint64_t value = 0;
+        uint64_t repeats = 1;
+        if (axis == AXIS_WORK && !repeats_parse(&text, &length, &repeats, problem))
+            return false;
         if (!part_parse(axis, text, length, &value, problem))
             return false;
         struct setting *setting = &sweep->settings[sweep->count - 1];
         if (setting->count == MAX_MIX)
             return FAIL(problem, "--%s: at most %d can be mixed", axes[axis].name, MAX_MIX);
+        setting->repeats[setting->count] = (uint32_t)repeats;
         setting->parts[setting->count++] = (uint32_t)value;
         if (text[length] == '\0')
             return true;
@@ -84,13 +105,28 @@ uint32_t setting_largest(const struct setting *setting)
     return largest;
 }
 
+double setting_mean(const struct setting *setting)
+{
+    double sum = 0;
+    double count = 0;
+    for (size_t i = 0; i < setting->count; i++) {
+        sum += (double)setting->parts[i] * setting->repeats[i];
+        count += setting->repeats[i];
+    }
+    return count > 0 ? sum / count : 0;
+}
+
 struct line setting_value(enum axis axis, const struct setting *setting)
 {
     if (axis == AXIS_TRANSPORT)
         return line_of("%s", transports[setting->parts[0]]);
     struct line line = {""};
-    for (size_t i = 0; i < setting->count; i++)
-        line_append(&line, " + ", quantity_exact(setting->parts[i], axes[axis].unit).text);
+    for (size_t i = 0; i < setting->count; i++) {
+        struct line part = quantity_exact(setting->parts[i], axes[axis].unit);
+        if (setting->repeats[i] > 1)
+            part = line_of("%u x %s", setting->repeats[i], part.text);
+        line_append(&line, " + ", part.text);
+    }
     return line;
 }
 

@@ -10,6 +10,8 @@ enum axis {
     AXIS_TIMERS,
     AXIS_SIZE,
     AXIS_DEPTH,
+    AXIS_BURST,
+    AXIS_WORK,
     AXIS_RATE,
     AXIS_LOAD,
     AXIS_THREADS,
@@ -19,7 +21,7 @@ enum axis {
 };
 
 enum transport { TRANSPORT_TCP, TRANSPORT_UNIX };
-enum { MAX_MIX = 8, MAX_SWEEP = 32 };
+enum { MAX_MIX = 8, MAX_REPEATS = 10000, MAX_SWEEP = 32 };
 
 struct axis_info {
     const char *name; /* of its option, and in JSON */
@@ -27,14 +29,16 @@ struct axis_info {
     uint32_t least, most;
     const char *noun; /* follows a value in a title, with an "s" if `plural` */
     bool plural;
+    bool mixes; /* a value may have several parts */
 };
 
 extern const struct axis_info axes[AXES];
 
-/* One value. Only a size has several parts, which are mixed; none means "does not apply". */
+/* One value. Several parts are taken in turn; none means "does not apply". */
 struct setting {
     size_t count;
     uint32_t parts[MAX_MIX];
+    uint32_t repeats[MAX_MIX]; /* how often in a row each is taken; above 1 only for work */
 };
 
 struct sweep {
@@ -42,9 +46,10 @@ struct sweep {
     struct setting settings[MAX_SWEEP];
 };
 
-/* Reads a list such as "64,4k,64+1M". */
+/* Reads a list such as "64,4k,64+1M" or "15us,9x15us+1ms". */
 bool sweep_parse(enum axis axis, const char *text, struct sweep *sweep, struct line *problem);
 uint32_t setting_largest(const struct setting *setting);
+double setting_mean(const struct setting *setting);
 /* "4 KiB", and with its noun, "64 connections". */
 struct line setting_value(enum axis axis, const struct setting *setting);
 struct line setting_phrase(enum axis axis, const struct setting *setting);

@@ -26,6 +26,13 @@ static const struct rival {
     {"raw-io_uring", KIND_LIMIT, .largest_batch = 4096},
 };
 
+/* Other ways to do a job. A peer that lists one is measured both ways. */
+static const struct technique {
+    const char *name, *job, *replaces;
+} techniques[] = {
+    {"batching", "batched", "pipeline"},
+};
+
 static const char *const groups[] = {[KIND_ROTA] = "rota",
                                      [KIND_SERVER] = "servers",
                                      [KIND_PEER] = "peers",
@@ -144,12 +151,9 @@ static void add_rival(struct session *session, const struct options *options,
     else
         contender->unavailable = line_of("not built: configure with --enable-peers");
 
-    if (list_has(contender->jobs.text, "batched")) {
-        struct contender *batching = add_variant(session, contender, "batching");
-        batching->batches = true;
-        batching->jobs =
-            line_of("pipeline%s", list_has(contender->jobs.text, "threads") ? " threads" : "");
-    }
+    for (size_t i = 0; i < COUNT_OF(techniques); i++)
+        if (list_has(contender->jobs.text, techniques[i].job))
+            add_variant(session, contender, techniques[i].name)->job = techniques[i].job;
     if (options->spin_ns && list_has(contender->jobs.text, "spin"))
         add_variant(session, contender, "spin")->spin_ns = (int64_t)options->spin_ns;
 }
@@ -195,15 +199,33 @@ bool contenders_find(struct session *session, const struct options *options, str
                 session->contenders[0].unavailable.text);
 }
 
+static bool does_job(const struct contender *contender, const struct scenario *scenario)
+{
+    const char *job = scenario_job(scenario);
+    if (!contender->job)
+        return list_has(contender->jobs.text, job);
+    /* An echo with one request in flight on each connection leaves nothing to gather. */
+    if (strcmp(scenario->workload->job, "echo") == 0 && scenario_depth(scenario) == 1)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(techniques); i++)
+        if (strcmp(techniques[i].job, contender->job) == 0)
+            return strcmp(techniques[i].replaces, job) == 0;
+    return false;
+}
+
 bool contender_enters(const struct contender *contender, const struct scenario *scenario)
 {
     if (scenario_get(scenario, AXIS_THREADS, 1) > 1 && !list_has(contender->jobs.text, "threads"))
         return false;
+    if (scenario_get(scenario, AXIS_WORK, 0) && !list_has(contender->jobs.text, "work"))
+        return false;
+    /* The raw programs are the limit of cost, and not of fairness. */
+    if (contender->kind == KIND_LIMIT && scenario_has(scenario, TRAIT_QUIET))
+        return false;
     if (contender->kind == KIND_SERVER &&
         scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) != TRANSPORT_TCP)
         return false;
-    uint64_t batch =
-        (uint64_t)scenario_get(scenario, AXIS_SIZE, 0) * scenario_get(scenario, AXIS_DEPTH, 1);
+    uint64_t batch = (uint64_t)scenario_get(scenario, AXIS_SIZE, 0) * scenario_depth(scenario);
     if (contender->largest_batch && batch > contender->largest_batch)
         return false;
     /* A raw program that spins never sleeps, which shows the limit of latency and of nothing else.
@@ -211,5 +233,5 @@ bool contender_enters(const struct contender *contender, const struct scenario *
     if (contender->kind == KIND_LIMIT && contender->spin_ns &&
         !(scenario->rate && scenario_get(scenario, AXIS_CORES, 1) > 1))
         return false;
-    return list_has(contender->jobs.text, scenario->workload->job);
+    return does_job(contender, scenario);
 }

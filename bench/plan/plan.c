@@ -4,11 +4,17 @@
 #include "bench/common/clock.h"
 #include "bench/measure/machine.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_SCENARIOS = 2000, SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_THREAD = 8 };
 enum { MAX_DATAGRAM = 65507, DATAGRAM_OVERHEAD = 512 };
+
+/* Roughly what a server spends on receiving and answering a small request, besides its work. */
+#define REQUEST_OVERHEAD (4 * MICROSECOND)
+/* A server may do all the work in flight before it answers, and must not seem to have stalled. */
+#define MOST_WORK_IN_FLIGHT (5 * SECOND)
 
 static struct sweep sweep_for(const struct options *options, const struct workload *workload,
                               enum axis axis)
@@ -17,6 +23,8 @@ static struct sweep sweep_for(const struct options *options, const struct worklo
     const char *text = workload->defaults[axis];
     if (text && options->quick && quick_defaults[axis])
         text = quick_defaults[axis];
+    if (axis == AXIS_CONNECTIONS && options->quick && workload->quick_connections)
+        text = workload->quick_connections;
     struct sweep sweep = {.count = 1};
     struct line unused;
     if (text && options->sweeps[axis].count)
@@ -24,6 +32,16 @@ static struct sweep sweep_for(const struct options *options, const struct worklo
     if (text && *text)
         sweep_parse(axis, text, &sweep, &unused);
     return sweep;
+}
+
+/* Bursts need a rate. Unless told otherwise, it is the one that keeps the server half busy. */
+static uint32_t offered_rate(const struct scenario *scenario)
+{
+    if (!scenario->settings[AXIS_BURST].count || scenario->settings[AXIS_LOAD].count)
+        return scenario_get(scenario, AXIS_RATE, 0);
+    double request_ns = setting_mean(&scenario->settings[AXIS_WORK]) + REQUEST_OVERHEAD;
+    double half_busy = 0.5 * SECOND / request_ns * scenario_get(scenario, AXIS_THREADS, 1);
+    return scenario_get(scenario, AXIS_RATE, (uint32_t)ceil(half_busy));
 }
 
 /* Unless told otherwise, a server with threads or a paced client gets a core of its own. */
@@ -38,16 +56,17 @@ static void settle_cores(struct scenario *scenario, const struct options *option
         cores->parts[0] = 1;
 }
 
-static double bytes_in_flight(const struct scenario *scenario)
+static double requests_in_flight(const struct scenario *scenario)
 {
-    return (double)scenario_get(scenario, AXIS_CONNECTIONS, 1) *
-           scenario_get(scenario, AXIS_SIZE, 0) * scenario_get(scenario, AXIS_DEPTH, 1);
+    return (double)scenario_get(scenario, AXIS_CONNECTIONS, 1) * scenario_depth(scenario);
 }
 
 static const char *reason_to_skip(const struct scenario *scenario, const struct machine *machine)
 {
     const struct workload *workload = scenario->workload;
-    bool mixes = strcmp(workload->job, "echo") == 0;
+    bool mixes = strcmp(workload->job, "echo") == 0 && workload->traffic != TRAFFIC_STORM;
+    if (scenario->settings[AXIS_SIZE].count > 1 && scenario_get(scenario, AXIS_WORK, 0))
+        return "requests that take work must be of one size";
     if (scenario->settings[AXIS_SIZE].count > 1 && !mixes)
         return "this workload cannot mix sizes";
     if (workload->traffic == TRAFFIC_DATAGRAMS &&
@@ -59,7 +78,12 @@ static const char *reason_to_skip(const struct scenario *scenario, const struct 
         return "such a burst would overflow a socket's buffer: lower --depth";
     if ((int)scenario_get(scenario, AXIS_CORES, 1) > machine->cores)
         return "only one core is available";
-    if (bytes_in_flight(scenario) > (double)machine->memory_bytes / 2)
+    double at_once =
+        scenario->rate ? scenario_get(scenario, AXIS_BURST, 1) : requests_in_flight(scenario);
+    if (at_once * setting_mean(&scenario->settings[AXIS_WORK]) > MOST_WORK_IN_FLIGHT)
+        return "the requests in flight would take over 5 s: lower --work";
+    if (requests_in_flight(scenario) * scenario_get(scenario, AXIS_SIZE, 0) >
+        (double)machine->memory_bytes / 2)
         return "the messages in flight would take over half of this machine's memory";
     if (scenario_get(scenario, AXIS_THREADS, 1) > 1 &&
         scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) == TRANSPORT_UNIX)
@@ -75,7 +99,7 @@ static bool finish_scenario(const struct session *session, const struct options 
     scenario->results = calloc(session->contender_count, sizeof *scenario->results);
     if (!scenario->results)
         return false;
-    scenario->rate = scenario_get(scenario, AXIS_RATE, 0);
+    scenario->rate = offered_rate(scenario);
     settle_cores(scenario, options, session->machine.cores);
     for (size_t i = 0; i < session->contender_count; i++)
         if (contender_enters(&session->contenders[i], scenario))

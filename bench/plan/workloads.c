@@ -7,23 +7,32 @@
 #define MIDDLE_AND_TAIL (METRIC_BIT(METRIC_P50) | METRIC_BIT(METRIC_P99))
 #define PERCENTILES (MIDDLE_AND_TAIL | METRIC_BIT(METRIC_P90) | METRIC_BIT(METRIC_P999))
 #define PACED (METRIC_BIT(METRIC_THROUGHPUT) | METRIC_BIT(METRIC_CPU) | PERCENTILES)
+#define WAITS (MIDDLE_AND_TAIL | METRIC_BIT(METRIC_LONGEST))
+#define BESIDE                                                                                 \
+    (METRIC_BIT(METRIC_THROUGHPUT) | METRIC_BIT(METRIC_CPU) | METRIC_BIT(METRIC_SERVER_BUSY) | \
+     WAITS)
 #define FOOTPRINT (METRIC_BIT(METRIC_MEMORY) | METRIC_BIT(METRIC_RESIDENT))
 
 #define STREAMS(connections, size, depth, cores)                                      \
     [AXIS_CONNECTIONS] = (connections), [AXIS_SIZE] = (size), [AXIS_DEPTH] = (depth), \
     [AXIS_TRANSPORT] = "tcp", [AXIS_CORES] = (cores)
+/* The quiet client needs the times of arrival that only TCP gives. */
+#define NOISE(connections, size, depth)                                               \
+    [AXIS_CONNECTIONS] = (connections), [AXIS_SIZE] = (size), [AXIS_DEPTH] = (depth), \
+    [AXIS_CORES] = "2"
+#define WORK_AND_BURST [AXIS_WORK] = "", [AXIS_BURST] = ""
 
 // clang-format off
 const struct workload workloads[WORKLOADS] = {
     {"echo", "each connection sends a request and waits for its echo",
      "echo", "request", TRAFFIC_REQUESTS, METRIC_CPU, SERVED | MIDDLE_AND_TAIL,
-     {STREAMS("64", "64", "", "1"), [AXIS_RATE] = "", [AXIS_THREADS] = ""}},
+     {STREAMS("64", "64", "", "1"), [AXIS_RATE] = "", [AXIS_THREADS] = "", WORK_AND_BURST}},
     {"mixed", "echo, with small and large messages on one loop",
      "echo", "request", TRAFFIC_REQUESTS, METRIC_CPU, SERVED | METRIC_BIT(METRIC_BANDWIDTH),
      {STREAMS("64", "64+1k+16k+256k", "", "1"), [AXIS_THREADS] = ""}},
     {"pipeline", "requests arrive in batches; the server makes a write call for each reply",
      "pipeline", "request", TRAFFIC_REQUESTS, METRIC_CPU, SERVED,
-     {STREAMS("64", "64", "16", "1"), [AXIS_THREADS] = ""}},
+     {STREAMS("64", "64", "16", "1"), [AXIS_THREADS] = "", [AXIS_WORK] = ""}},
     {"bulk", "a few connections stream without pause, and it is all echoed",
      "echo", "message", TRAFFIC_STREAM, METRIC_CPU, SERVED | METRIC_BIT(METRIC_BANDWIDTH),
      {STREAMS("4", "256k", "4", "1"), [AXIS_THREADS] = ""}},
@@ -38,10 +47,24 @@ const struct workload workloads[WORKLOADS] = {
      {STREAMS("16", "64", "", "1"), [AXIS_IDLE] = "10k"}},
     {"latency", "echo at a fixed rate, timed from when each request was due",
      "echo", "request", TRAFFIC_REQUESTS, METRIC_P50, PACED,
-     {STREAMS("64", "64", "", "2"), [AXIS_RATE] = "10k", [AXIS_THREADS] = ""}},
+     {STREAMS("64", "64", "", "2"), [AXIS_RATE] = "10k", [AXIS_THREADS] = "", WORK_AND_BURST}},
     {"load", "latency as the rate rises to what the fastest server can take",
      "echo", "request", TRAFFIC_REQUESTS, METRIC_P50, PACED,
-     {STREAMS("64", "64", "", "2"), [AXIS_LOAD] = "25,50,75,100", [AXIS_THREADS] = ""}},
+     {STREAMS("64", "64", "", "2"), [AXIS_LOAD] = "25,50,75,100", [AXIS_THREADS] = "",
+      WORK_AND_BURST}},
+    {"bursts", "requests that take work arrive several at a time, at a fixed rate",
+     "echo", "request", TRAFFIC_REQUESTS, METRIC_P50, PACED | METRIC_BIT(METRIC_SERVER_BUSY),
+     {STREAMS("64", "64", "", "2"), [AXIS_BURST] = "24", [AXIS_WORK] = "50us", [AXIS_RATE] = "",
+      [AXIS_THREADS] = ""}},
+    {"neighbours", "a quiet client's latency while others flood the server with requests",
+     "pipeline", "request", TRAFFIC_STREAM, METRIC_P50, BESIDE,
+     {NOISE("40", "64", "300"), [AXIS_WORK] = "3us"}, TRAIT_QUIET, "8"},
+    {"beside-bulk", "a quiet client's latency while a few others stream without pause",
+     "echo", "message", TRAFFIC_STREAM, METRIC_P50, BESIDE | METRIC_BIT(METRIC_BANDWIDTH),
+     {NOISE("4", "256k", "4")}, TRAIT_QUIET | TRAIT_ON_REQUEST},
+    {"accepts", "a quiet client's longest wait while thousands connect at once",
+     "echo", "connection", TRAFFIC_STORM, METRIC_LONGEST, BESIDE,
+     {NOISE("5k", "64", NULL), [AXIS_WORK] = ""}, TRAIT_QUIET | TRAIT_ON_REQUEST, "1k"},
     {"udp", "bursts of datagrams, each received and sent back",
      "udp", "datagram", TRAFFIC_DATAGRAMS, METRIC_CPU, SERVED,
      {[AXIS_SIZE] = "1200", [AXIS_DEPTH] = "32", [AXIS_CORES] = "1"}},
@@ -62,6 +85,8 @@ const struct workload workloads[WORKLOADS] = {
 
 const struct workload *workload_find(const char *name)
 {
+    if (strcasecmp(name, "neighbors") == 0)
+        name = "neighbours";
     for (size_t i = 0; i < WORKLOADS; i++)
         if (strcasecmp(workloads[i].name, name) == 0)
             return &workloads[i];

@@ -11,8 +11,14 @@ enum traffic {
     TRAFFIC_STREAM,   /* keep `depth` messages in flight */
     TRAFFIC_CHURN,    /* a new connection for each request */
     TRAFFIC_FANOUT,   /* one connection sends, all receive */
+    TRAFFIC_STORM,    /* every connection arrives at once, and makes one request */
     TRAFFIC_DATAGRAMS,
     TRAFFIC_OWN /* the measured program makes its own */
+};
+
+enum trait {
+    TRAIT_QUIET = 1 << 0,     /* the latency is a quiet client's, beside the traffic */
+    TRAIT_ON_REQUEST = 1 << 1 /* too slow to run unless it is named */
 };
 
 #define METRIC_BIT(metric) (1U << (metric))
@@ -27,9 +33,11 @@ struct workload {
     unsigned shown;       /* METRIC_BITs for tables */
     /* As on the command line. NULL: the axis does not apply. "": it applies if it is given. */
     const char *defaults[AXES];
+    unsigned traits;
+    const char *quick_connections; /* the default under --quick, or NULL for the same */
 };
 
-enum { WORKLOADS = 14 };
+enum { WORKLOADS = 18 };
 extern const struct workload workloads[WORKLOADS];
 
 /* NULL if there is none. */

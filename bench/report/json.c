@@ -49,6 +49,15 @@ static void put_result(FILE *out, const struct session *session, const struct sc
     fputs("}}", out);
 }
 
+static void put_numbers(FILE *out, const char *before, const char *key, const uint32_t *numbers,
+                        size_t count)
+{
+    fprintf(out, "%s\"%s\": [", before, key);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s%" PRIu32, i ? ", " : "", numbers[i]);
+    fputs("]", out);
+}
+
 static void put_settings(FILE *out, const struct scenario *scenario)
 {
     const char *comma = "";
@@ -57,15 +66,15 @@ static void put_settings(FILE *out, const struct scenario *scenario)
         const struct setting *setting = &scenario->settings[axis];
         if (!setting->count)
             continue;
-        if (axis == AXIS_TRANSPORT) {
+        if (axis == AXIS_TRANSPORT)
             put_string(out, comma, axes[axis].name, setting_value(axis, setting).text);
-        } else {
-            fprintf(out, "%s\"%s\": %s", comma, axes[axis].name, axis == AXIS_SIZE ? "[" : "");
-            for (size_t i = 0; i < setting->count; i++)
-                fprintf(out, "%s%" PRIu32, i ? ", " : "", setting->parts[i]);
-            fputs(axis == AXIS_SIZE ? "]" : "", out);
-        }
+        else if (axes[axis].mixes)
+            put_numbers(out, comma, axes[axis].name, setting->parts, setting->count);
+        else
+            fprintf(out, "%s\"%s\": %" PRIu32, comma, axes[axis].name, setting->parts[0]);
         comma = ", ";
+        if (axis == AXIS_WORK)
+            put_numbers(out, comma, "work_repeats", setting->repeats, setting->count);
     }
     fputs("}", out);
 }

@@ -61,6 +61,17 @@ static struct line ratio_cell(struct standing standing)
     return ratio_text(standing.ratio);
 }
 
+/* A quiet client is easily served by starving the others, so their rate goes beside its ratio. */
+static struct line noise_remark(const struct scenario *scenario, const struct result *result,
+                                const struct result *reference)
+{
+    if (!scenario_has(scenario, TRAIT_QUIET) || !reference || reference == result)
+        return line_of("%s", "");
+    double ratio = figure_advantage(METRIC_THROUGHPUT, result->figures[METRIC_THROUGHPUT],
+                                    reference->figures[METRIC_THROUGHPUT]);
+    return isnan(ratio) ? line_of("%s", "") : line_of("at %.0f%% of its rate", 100 * ratio);
+}
+
 static struct line remarks_cell(const struct scenario *scenario, const struct result *result,
                                 struct standing standing)
 {
@@ -73,7 +84,7 @@ static struct line remarks_cell(const struct scenario *scenario, const struct re
         behind ? "fell behind the rate" : NULL,
         result_disturbed(result) ? "machine was busy" : NULL,
     };
-    struct line line = {""};
+    struct line line = noise_remark(scenario, result, standing.reference);
     for (size_t i = 0; i < COUNT_OF(remarks); i++)
         if (remarks[i])
             line_append(&line, "; ", remarks[i]);

@@ -47,6 +47,7 @@ int serve_main(int argc, char **argv)
         {"posts", serve_posts},
         {"files", serve_files},
         {"threads"},
+        {"work"},
         {0},
     };
     int version = rota_version();

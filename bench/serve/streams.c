@@ -2,6 +2,7 @@
 
 #include "bench/common/job.h"
 #include "bench/common/text.h"
+#include "bench/common/work.h"
 
 static void serve(const rota_stream_options *stream)
 {
@@ -39,9 +40,17 @@ static size_t reply_to_each(rota_stream stream, const char *data, size_t size, v
     return size;
 }
 
+/* Consumes one request, as a parser does, which leaves the loop free to choose what comes next. */
+static size_t work_and_reply(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    size_t request_size = job_reply_size(size);
+    work_do(request_size);
+    return echo(stream, data, request_size, arg);
+}
+
 void serve_pipeline(void)
 {
-    serve(&(rota_stream_options){.on_data = reply_to_each});
+    serve(&(rota_stream_options){.on_data = work_wanted() ? work_and_reply : reply_to_each});
 }
 
 static rota_stream *subscribers;

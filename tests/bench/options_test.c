@@ -19,10 +19,14 @@ static bool parse(const char *command_line)
     return options_parse(&options, count, arguments, &problem);
 }
 
-START_TEST(no_arguments_choose_every_workload)
+START_TEST(the_slow_workloads_run_only_on_request)
 {
     ck_assert(parse(""));
     ck_assert_int_eq(options.command, COMMAND_RUN);
+    ck_assert(options.chosen[workload_find("echo") - workloads]);
+    ck_assert(options.chosen[workload_find("neighbors") - workloads]);
+    ck_assert(!options.chosen[workload_find("accepts") - workloads]);
+    ck_assert(parse("all"));
     for (size_t i = 0; i < WORKLOADS; i++)
         ck_assert(options.chosen[i]);
 }
@@ -121,7 +125,7 @@ START_TEST(every_default_is_a_valid_setting)
 
 void add_tests(void)
 {
-    add_plain_test(no_arguments_choose_every_workload);
+    add_plain_test(the_slow_workloads_run_only_on_request);
     add_plain_test(lists_are_swept_and_sums_are_mixed);
     add_plain_test(ordinary_spellings_are_understood);
     add_plain_test(figures_are_rounded_to_three_digits);

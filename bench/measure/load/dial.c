@@ -7,7 +7,6 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
-#include <unistd.h>
 
 /* A batch fits any listen backlog. The kernel's search for a port slows sharply once half of an
  * address's ports are taken, so further connections come from further loopback addresses. */
@@ -39,52 +38,51 @@ static bool start_connecting(int fd, const struct endpoint *endpoint)
     return true;
 }
 
-int dial(struct load *load, size_t index)
+bool dial(struct load *load, struct wire *wire, size_t index)
 {
     int family = load->endpoint.any.sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && (family == AF_UNIX || prepare_tcp(fd, index)) &&
-        start_connecting(fd, &load->endpoint))
-        return fd;
-    *load->problem = line_of("connect: %s", strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    return -1;
+    *wire = (struct wire){fd};
+    if (fd < 0 || (family != AF_UNIX && !prepare_tcp(fd, index)) ||
+        !start_connecting(fd, &load->endpoint))
+        return FAIL(load->problem, "connect: %s", strerror(errno));
+    return true;
 }
 
 /* Sends or receives the one byte that proves a connection. */
-static bool pass_byte(struct load *load, int fd, short direction)
+static bool pass_byte(struct load *load, struct wire *wire, short direction)
 {
     for (;;) {
         char byte = '+';
         ssize_t count =
-            direction == POLLOUT ? send(fd, &byte, 1, MSG_NOSIGNAL) : recv(fd, &byte, 1, 0);
+            direction == POLLOUT ? wire_send(wire, &byte, 1) : wire_receive(wire, &byte, 1);
         if (count == 1)
             return byte == '+' || FAIL(load->problem, "it sent back the wrong bytes");
         if (count == 0)
             return FAIL(load->problem, "it closed a connection");
         if (errno != EAGAIN)
             return FAIL(load->problem, "connect: %s", strerror(errno));
-        struct pollfd wait = {fd, direction};
+        struct pollfd wait = {wire->fd, direction};
         if (poll(&wait, 1, STALL_SECONDS * 1000) == 0)
             return FAIL(load->problem, "it did not answer in %d s", STALL_SECONDS);
     }
 }
 
-bool dial_all(struct load *load, int *fds, size_t count, size_t first_index)
+bool dial_all(struct load *load, struct wire *wires, size_t count, size_t first_index)
 {
     bool server_speaks_first = load->scenario->workload->traffic == TRAFFIC_FANOUT;
     for (size_t i = 0; i < count; i++)
-        fds[i] = -1;
+        wires[i] = (struct wire){.fd = -1};
     for (size_t start = 0; start < count; start += BATCH) {
         size_t end = start + BATCH < count ? start + BATCH : count;
         for (size_t i = start; i < end; i++) {
-            fds[i] = dial(load, first_index + i);
-            if (fds[i] < 0 || !(server_speaks_first || pass_byte(load, fds[i], POLLOUT)))
+            if (!dial(load, &wires[i], first_index + i))
+                return false;
+            if (!server_speaks_first && !pass_byte(load, &wires[i], POLLOUT))
                 return false;
         }
         for (size_t i = start; i < end; i++)
-            if (!pass_byte(load, fds[i], POLLIN))
+            if (!pass_byte(load, &wires[i], POLLIN))
                 return false;
     }
     return true;

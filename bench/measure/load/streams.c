@@ -2,7 +2,6 @@
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
-#include "bench/common/pattern.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -26,19 +25,18 @@ struct client {
     struct load *load;
     enum traffic traffic;
     const struct setting *sizes;
-    uint64_t depth;
+    uint64_t depth, burst;
     int epoll, timer;
     size_t count, idle_count;
-    int *fds; /* the active ones, then the idle */
+    struct wire *wires; /* the active ones, then the idle */
     struct connection *connections;
 
     int64_t start, deadline, now;
     uint64_t in_flight;
-    /* At a fixed rate, request k is due `k * gap_ns` after the start, on connection k % count. */
+    /* At a fixed rate, request k is due `k * gap_ns` after the start, on connection k % count.
+     * The requests of a burst are all due with its first. */
     double gap_ns;
     uint64_t due, due_in_all;
-
-    char buffer[PATTERN_SPAN];
 };
 
 /* Each connection takes the sizes in turn, so a mix is the same whichever server is faster. */
@@ -50,7 +48,7 @@ static uint32_t request_size(const struct client *client, size_t index, uint64_t
 
 static int64_t due_time(const struct client *client, uint64_t request)
 {
-    return client->start + (int64_t)((double)request * client->gap_ns);
+    return client->start + (int64_t)((double)(request - request % client->burst) * client->gap_ns);
 }
 
 static bool watch(struct client *client, int fd, int index, uint32_t events)
@@ -63,15 +61,8 @@ static bool watch(struct client *client, int fd, int index, uint32_t events)
 static bool flush(struct client *client, size_t index)
 {
     struct connection *connection = &client->connections[index];
-    while (connection->sent < connection->send_until) {
-        uint64_t left = connection->send_until - connection->sent;
-        ssize_t count = send(client->fds[index], pattern_at(connection->sent),
-                             left < PATTERN_SPAN ? left : PATTERN_SPAN, MSG_NOSIGNAL);
-        if (count < 0)
-            return errno == EAGAIN || FAIL(client->load->problem, "send: %s", strerror(errno));
-        connection->sent += count;
-    }
-    return true;
+    return wire_send_pattern(&client->wires[index], &connection->sent, connection->send_until,
+                             client->load->problem);
 }
 
 static void expect_reply(struct client *client, size_t index)
@@ -100,10 +91,10 @@ static bool issue(struct client *client, size_t index, uint64_t total)
 
 static bool reconnect(struct client *client, size_t index)
 {
-    close(client->fds[index]);
-    client->fds[index] = dial(client->load, index);
-    return client->fds[index] >= 0 &&
-           watch(client, client->fds[index], (int)index, EPOLLIN | EPOLLOUT);
+    struct wire *wire = &client->wires[index];
+    wire_close(wire);
+    return dial(client->load, wire, index) &&
+           watch(client, wire->fd, (int)index, EPOLLIN | EPOLLOUT);
 }
 
 /* Sends whatever the workload allows this connection to send next. */
@@ -154,19 +145,11 @@ static bool receive(struct client *client, size_t index)
     struct connection *connection = &client->connections[index];
     const struct connection *sender =
         client->traffic == TRAFFIC_FANOUT ? client->connections : connection;
-    ssize_t count = 0;
-    do {
-        count = recv(client->fds[index], client->buffer, sizeof client->buffer, 0);
-        if (count < 0 && errno == EAGAIN)
-            break;
-        if (count <= 0)
-            return FAIL(client->load->problem, "it closed a connection");
-        if (connection->received + count > sender->sent ||
-            !pattern_matches(connection->received, client->buffer, count))
-            return FAIL(client->load->problem, "it sent back the wrong bytes");
-        connection->received += count;
-        client->load->bytes += count;
-    } while (count == sizeof client->buffer);
+    uint64_t before = connection->received;
+    if (!wire_receive_pattern(&client->wires[index], &connection->received, sender->sent,
+                              client->load->problem))
+        return false;
+    client->load->bytes += connection->received - before;
     client->now = now_ns();
     count_replies(client, index);
     return advance(client, index);
@@ -175,8 +158,13 @@ static bool receive(struct client *client, size_t index)
 static bool release_due_requests(struct client *client)
 {
     assert(client->count > 0);
+    uint64_t first = client->due;
     while (client->due < client->due_in_all && due_time(client, client->due) <= client->now)
-        if (!advance(client, client->due++ % client->count))
+        client->due += client->burst;
+    /* Each connection sends its whole share at once. */
+    for (uint64_t request = first; request < client->due && request < first + client->count;
+         request++)
+        if (!advance(client, request % client->count))
             return false;
     return true;
 }
@@ -235,7 +223,14 @@ static bool begin(struct client *client, int64_t duration_ns)
     client->deadline = client->start + duration_ns;
     client->gap_ns = rate ? (double)SECOND / rate : 0;
     client->due = 0;
-    client->due_in_all = rate ? (uint64_t)((double)duration_ns / client->gap_ns) + 1 : 0;
+    client->due_in_all = 0;
+    if (rate) {
+        uint64_t last = (uint64_t)((double)duration_ns / client->gap_ns);
+        client->due_in_all = (last / client->burst + 1) * client->burst;
+    }
+    /* The last burst gets as long as the others. */
+    if (rate && client->burst > 1)
+        client->deadline = due_time(client, client->due_in_all);
     client->load->spun_ns = 0;
     for (size_t i = 0; i < client->count; i++)
         client->connections[i].issued = client->connections[i].answered = 0;
@@ -262,6 +257,8 @@ static bool run(struct load *load, int64_t duration_ns)
         if (client->due && client->due == client->due_in_all && client->now > client->deadline)
             abandon_backlog(client);
     }
+    if (client->burst > 1 && client->now < client->deadline)
+        sleep_ns(client->deadline - client->now);
     return true;
 }
 
@@ -275,16 +272,17 @@ static bool open_client(struct load *load)
     client->load = load;
     client->traffic = scenario->workload->traffic;
     client->sizes = &scenario->settings[AXIS_SIZE];
-    client->depth = scenario_get(scenario, AXIS_DEPTH, 1);
+    client->depth = scenario_depth(scenario);
+    client->burst = scenario_get(scenario, AXIS_BURST, 1);
     client->epoll = epoll_create1(EPOLL_CLOEXEC);
     client->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     client->connections = calloc(count, sizeof *client->connections);
-    client->fds = calloc(count + scenario_get(scenario, AXIS_IDLE, 0), sizeof *client->fds);
-    if (client->epoll < 0 || client->timer < 0 || !client->connections || !client->fds)
+    client->wires = calloc(count + scenario_get(scenario, AXIS_IDLE, 0), sizeof *client->wires);
+    if (client->epoll < 0 || client->timer < 0 || !client->connections || !client->wires)
         return FAIL(load->problem, "cannot start the client: %s", strerror(errno));
 
     client->count = count;
-    if (!dial_all(load, client->fds, count, 0) ||
+    if (!dial_all(load, client->wires, count, 0) ||
         !watch(client, client->timer, PACE_TIMER, EPOLLIN))
         return false;
     /* A Unix socket reports every send that its peer reads, so ask only if one can block. */
@@ -293,7 +291,7 @@ static bool open_client(struct load *load)
         struct connection *connection = &client->connections[i];
         if (client->traffic != TRAFFIC_FANOUT)
             connection->sent = connection->send_until = connection->received = i * 7;
-        if (!watch(client, client->fds[i], (int)i, may_block ? EPOLLIN | EPOLLOUT : EPOLLIN))
+        if (!watch(client, client->wires[i].fd, (int)i, may_block ? EPOLLIN | EPOLLOUT : EPOLLIN))
             return false;
     }
     return true;
@@ -303,7 +301,7 @@ bool streams_add_idle(struct load *load, size_t count)
 {
     struct client *client = load->state;
     client->idle_count = count;
-    return dial_all(load, client->fds + client->count, count, client->count);
+    return dial_all(load, client->wires + client->count, count, client->count);
 }
 
 static void close_client(struct load *load)
@@ -314,9 +312,8 @@ static void close_client(struct load *load)
     close(client->epoll);
     close(client->timer);
     for (size_t i = 0; i < client->count + client->idle_count; i++)
-        if (client->fds[i] >= 0)
-            close(client->fds[i]);
-    free(client->fds);
+        wire_close(&client->wires[i]);
+    free(client->wires);
     free(client->connections);
     free(client);
 }

@@ -1,0 +1,146 @@
+/* A storm of new connections, each with one request, beside a quiet client. One core cannot make
+ * connections faster than another takes them, so the server is paused while the storm gathers.
+ * A run is one storm, timed from when the server resumes until the last reply. */
+#include "bench/measure/load/load.h"
+
+#include "bench/common/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+enum { EVENTS = 256, WARM_UP_DIVISOR = 5 };
+
+/* Positions are offsets into the pattern, where each connection starts at a different place. */
+struct arrival {
+    struct wire wire;
+    uint64_t sent, received, end;
+};
+
+struct storm {
+    struct load *load;
+    int epoll;
+    size_t size;
+    size_t count, dialled, answered;
+    struct arrival arrivals[];
+};
+
+static bool send_request(struct storm *storm, struct arrival *arrival)
+{
+    return wire_send_pattern(&arrival->wire, &arrival->sent, arrival->end, storm->load->problem);
+}
+
+static bool dial_next(struct storm *storm)
+{
+    size_t index = storm->dialled++;
+    struct arrival *arrival = &storm->arrivals[index];
+    arrival->sent = arrival->received = index * 7;
+    arrival->end = arrival->sent + storm->size;
+    if (!dial(storm->load, &arrival->wire, index))
+        return false;
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET, {.ptr = arrival}};
+    return epoll_ctl(storm->epoll, EPOLL_CTL_ADD, arrival->wire.fd, &event) == 0 ||
+           FAIL(storm->load->problem, "epoll_ctl: %s", strerror(errno));
+}
+
+/* A connection that found the backlog full would try again only after a second. */
+static bool fill_backlog(struct storm *storm)
+{
+    while (storm->dialled < storm->count &&
+           storm->dialled - storm->answered < storm->load->machine->backlog)
+        if (!dial_next(storm) || !send_request(storm, &storm->arrivals[storm->dialled - 1]))
+            return false;
+    return true;
+}
+
+/* Leaves the server paused. */
+static bool gather(struct storm *storm)
+{
+    child_pause(storm->load->child);
+    return fill_backlog(storm);
+}
+
+static bool advance(struct storm *storm, struct arrival *arrival, uint32_t events)
+{
+    bool was_answered = arrival->received == arrival->end;
+    if (!send_request(storm, arrival))
+        return false;
+    if (events & ~EPOLLOUT && !wire_receive_pattern(&arrival->wire, &arrival->received,
+                                                    arrival->sent, storm->load->problem))
+        return false;
+    storm->answered += !was_answered && arrival->received == arrival->end;
+    return true;
+}
+
+static bool await_replies(struct storm *storm)
+{
+    while (storm->answered < storm->count) {
+        struct epoll_event events[EVENTS];
+        int count = epoll_wait(storm->epoll, events, EVENTS, STALL_SECONDS * 1000);
+        if (count == 0)
+            return FAIL(storm->load->problem, "it did not answer in %d s", STALL_SECONDS);
+        for (int i = 0; i < count; i++)
+            if (!advance(storm, events[i].data.ptr, events[i].events))
+                return false;
+        if (!fill_backlog(storm))
+            return false;
+    }
+    return true;
+}
+
+static bool release(struct storm *storm)
+{
+    struct load *load = storm->load;
+    struct usage start = usage_now(load->child->pid);
+    child_resume(load->child);
+    if (!quiet_start(load, INT64_MAX))
+        return false;
+    /* Lets the quiet client begin, if it has no priority. */
+    sched_yield();
+    bool answered = await_replies(storm);
+    usage_add_since(&load->used, &start, load->child->pid);
+    load->operations = storm->answered;
+    return quiet_finish(load) && answered;
+}
+
+static bool run(struct load *load, int64_t duration_ns)
+{
+    (void)duration_ns;
+    struct storm *storm = load->state;
+    storm->count = scenario_get(load->scenario, AXIS_CONNECTIONS, 1);
+    if (load->warming_up)
+        storm->count = (storm->count + WARM_UP_DIVISOR - 1) / WARM_UP_DIVISOR;
+    storm->dialled = storm->answered = 0;
+    process_await_idle(load->child->pid);
+    bool ran = gather(storm) && release(storm);
+    for (size_t i = 0; i < storm->dialled; i++)
+        wire_close(&storm->arrivals[i].wire);
+    return ran;
+}
+
+static bool open_storm(struct load *load)
+{
+    size_t count = scenario_get(load->scenario, AXIS_CONNECTIONS, 1);
+    struct storm *storm = load->state = calloc(1, sizeof *storm + count * sizeof *storm->arrivals);
+    if (!storm)
+        return FAIL(load->problem, "out of memory");
+    storm->load = load;
+    storm->size = scenario_get(load->scenario, AXIS_SIZE, 1);
+    storm->epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (storm->epoll < 0)
+        return FAIL(load->problem, "epoll_create1: %s", strerror(errno));
+    return quiet_open(load);
+}
+
+static void close_storm(struct load *load)
+{
+    struct storm *storm = load->state;
+    quiet_close(load);
+    if (storm && storm->epoll >= 0)
+        close(storm->epoll);
+    free(storm);
+}
+
+const struct load_driver storm_driver = {open_storm, run, close_storm};

@@ -1,0 +1,31 @@
+/* The client's end of one connection. */
+#ifndef BENCH_WIRE_H
+#define BENCH_WIRE_H
+
+#include "bench/common/text.h"
+
+#include <sys/types.h>
+
+struct wire {
+    int fd; /* non-blocking; -1 once closed */
+    bool stamped;
+    /* If stamped, when the kernel got the last bytes that were received, by CLOCK_REALTIME. */
+    int64_t arrived_at;
+};
+
+/* Makes the wire keep `arrived_at`. */
+void wire_stamp(struct wire *wire);
+
+/* As send(2) and recv(2). A receive that does not fill the buffer has left nothing behind. */
+ssize_t wire_send(struct wire *wire, const char *data, size_t size);
+ssize_t wire_receive(struct wire *wire, char *buffer, size_t capacity);
+
+/* Sends the pattern from offset `*sent` towards `end`, as far as the socket takes it. */
+bool wire_send_pattern(struct wire *wire, uint64_t *sent, uint64_t end, struct line *problem);
+/* Receives what has come, and checks that it is the pattern from `*received` to at most `sent`. */
+bool wire_receive_pattern(struct wire *wire, uint64_t *received, uint64_t sent,
+                          struct line *problem);
+
+void wire_close(struct wire *wire);
+
+#endif
