@@ -4,7 +4,7 @@ EXTRA_DIST += bench/peers/node.js bench/services
 
 if ON_LINUX
 bin_PROGRAMS += bench/rota-bench
-noinst_LTLIBRARIES += bench/libcommon.la bench/libbench.la
+noinst_LTLIBRARIES += bench/libcommon.la bench/libtls.la bench/libbench.la
 
 bench_libcommon_la_SOURCES = \
 	bench/common/clock.h \
@@ -19,6 +19,14 @@ bench_libcommon_la_SOURCES = \
 	bench/common/text.h \
 	bench/common/work.c \
 	bench/common/work.h
+
+bench_libtls_la_SOURCES = bench/tls/tls.h
+if HAVE_OPENSSL
+bench_libtls_la_SOURCES += bench/tls/certificate.c bench/tls/session.c
+bench_libtls_la_LIBADD = $(OPENSSL_LIBS)
+else
+bench_libtls_la_SOURCES += bench/tls/absent.c
+endif
 
 bench_libbench_la_SOURCES = \
 	bench/measure/child.c \
@@ -68,12 +76,15 @@ bench_libbench_la_SOURCES = \
 	bench/report/table.c \
 	bench/session.h
 bench_libcommon_la_LIBADD = -lm
-bench_libbench_la_LIBADD = bench/libcommon.la $(JANSSON_LIBS)
+bench_libbench_la_LIBADD = bench/libcommon.la bench/libtls.la $(JANSSON_LIBS)
 
 bench_rota_bench_SOURCES = bench/main.c bench/serve/serve.c bench/serve/serve.h \
 	bench/serve/files.c bench/serve/posts.c bench/serve/streams.c bench/serve/timers.c \
 	bench/serve/udp.c
 bench_rota_bench_LDADD = bench/libbench.la lib/librota.la
+if HAVE_OPENSSL
+bench_rota_bench_LDADD += lib/librota-tls.la
+endif
 
 if ENABLE_PEERS
 noinst_LTLIBRARIES += bench/peers/libpeer.la
@@ -81,15 +92,24 @@ bench_peers_libpeer_la_SOURCES = bench/peers/backlog.c bench/peers/backlog.h ben
 	bench/peers/peer.h
 bench_peers_libpeer_la_LIBADD = bench/libcommon.la
 
+# Only the peers that do TLS link OpenSSL.
+EXTRA_DIST += bench/peers/secure.h
+if HAVE_OPENSSL
+noinst_LTLIBRARIES += bench/peers/libsecure.la
+bench_peers_libsecure_la_SOURCES = bench/peers/secure.c
+bench_peers_libsecure_la_LIBADD = bench/libtls.la
+SECURE_PEER_LIBS = bench/peers/libsecure.la
+endif
+
 noinst_PROGRAMS += bench/peers/libev-peer bench/peers/libuv-peer bench/peers/libevent-peer \
 	bench/peers/raw-epoll-peer
 bench_peers_libev_peer_SOURCES = bench/peers/libev.c
 # libev's macros alias its watcher types.
 bench_peers_libev_peer_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
-bench_peers_libev_peer_LDADD = bench/peers/libpeer.la $(LIBEV_LIBS)
+bench_peers_libev_peer_LDADD = $(SECURE_PEER_LIBS) bench/peers/libpeer.la $(LIBEV_LIBS)
 bench_peers_libuv_peer_SOURCES = bench/peers/libuv.c bench/peers/libuv-net.c bench/peers/libuv.h
 bench_peers_libuv_peer_CPPFLAGS = $(AM_CPPFLAGS) $(LIBUV_CFLAGS)
-bench_peers_libuv_peer_LDADD = bench/peers/libpeer.la $(LIBUV_LIBS)
+bench_peers_libuv_peer_LDADD = $(SECURE_PEER_LIBS) bench/peers/libpeer.la $(LIBUV_LIBS)
 bench_peers_libevent_peer_SOURCES = bench/peers/libevent.c
 bench_peers_libevent_peer_CPPFLAGS = $(AM_CPPFLAGS) $(LIBEVENT_CFLAGS)
 bench_peers_libevent_peer_LDADD = bench/peers/libpeer.la $(LIBEVENT_LIBS)

@@ -10,6 +10,8 @@
  *   pipeline  the same, with one write call for each SIZE bytes
  *   batched   the same, but gather those replies by hand and write once
  *   fanout    greet each connection with a byte; send what arrives to every connection
+ *   tls       echo over TLS, with the key and certificate in the file EXTRA; with WORK, answer
+ *             each SIZE bytes by itself
  *   udp       send each datagram back
  *
  * The others make their own load. For each line of input, they work for that many nanoseconds,

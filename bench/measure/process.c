@@ -2,8 +2,10 @@
 
 #include "bench/common/clock.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <linux/perf_event.h>
 #include <math.h>
 #include <stdio.h>
@@ -73,10 +75,30 @@ void process_await_idle(pid_t pid)
     }
 }
 
+/* Loading OpenSSL dirties its pages, in programs that link it for the sake of other workloads. */
+static bool maps_openssl(const char *heading)
+{
+    return strstr(heading, "/libssl.so") || strstr(heading, "/libcrypto.so") ||
+           strstr(heading, "/librota-tls.so");
+}
+
 double process_private_bytes(pid_t pid)
 {
-    struct line kib = proc_field(line_of("/proc/%d/smaps_rollup", pid).text, "Anonymous");
-    return *kib.text ? 1024 * strtod(kib.text, NULL) : NAN;
+    static const char key[] = "Anonymous:";
+    FILE *file = fopen(line_of("/proc/%d/smaps", pid).text, "re");
+    if (!file)
+        return NAN;
+    double kib = 0;
+    bool left_out = false;
+    for (char text[PATH_MAX]; fgets(text, sizeof text, file);) {
+        /* A mapping's heading starts with its address, and each of its fields with a capital. */
+        if (!isupper((unsigned char)text[0]))
+            left_out = maps_openssl(text);
+        else if (!left_out && strncmp(text, key, strlen(key)) == 0)
+            kib += strtod(text + strlen(key), NULL);
+    }
+    fclose(file);
+    return kib > 0 ? 1024 * kib : NAN;
 }
 
 static bool count_thread(struct syscall_counter *counter, uint64_t tracepoint, long thread)

@@ -23,7 +23,7 @@ void usage_add_since(struct usage *total, const struct usage *start, pid_t serve
 
 /* Returns once the process has nothing to do, or after a few seconds. */
 void process_await_idle(pid_t pid);
-/* Resident memory that no file backs; NaN if it cannot be read. */
+/* Resident memory that no file backs, less OpenSSL's static data; NaN if it cannot be read. */
 double process_private_bytes(pid_t pid);
 
 struct syscall_counter {

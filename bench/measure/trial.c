@@ -19,6 +19,7 @@ struct trial {
     const struct load_driver *driver;
     struct load load;
     double *values;
+    struct line extra; /* the job's argument of that name */
 };
 
 /* Pins this process, and returns the cores for the measured one. */
@@ -53,6 +54,13 @@ static struct line work_argument(const struct setting *work)
     return work->count ? cycle : line_of("1x0");
 }
 
+static bool prepare_extra(struct trial *trial)
+{
+    if (scenario_has(trial->scenario, TRAIT_TLS))
+        return tls_certificate(&trial->extra, trial->load.problem);
+    return true;
+}
+
 static bool launch(struct trial *trial, const struct contender *contender, const char *endpoint)
 {
     const struct scenario *scenario = trial->scenario;
@@ -63,10 +71,9 @@ static bool launch(struct trial *trial, const struct contender *contender, const
     struct line threads = line_of("%u", scenario_get(scenario, AXIS_THREADS, 1));
     struct line spin = line_of("%" PRId64, contender->spin_ns);
     struct line work = work_argument(&scenario->settings[AXIS_WORK]);
-    struct line extra = {"-"};
     const char *job = contender->job ? contender->job : scenario_job(scenario);
-    const char *for_job[] = {job,          endpoint,  size.text, depth.text, count.text,
-                             threads.text, spin.text, work.text, extra.text, NULL};
+    const char *for_job[] = {job,          endpoint,  size.text, depth.text,        count.text,
+                             threads.text, spin.text, work.text, trial->extra.text, NULL};
     const char *for_server[] = {endpoint, NULL};
 
     cpu_set_t cores = assign_cores(trial);
@@ -167,7 +174,7 @@ bool trial_run(struct session *session, const struct scenario *scenario,
                struct line *problem)
 {
     static struct samples samples;
-    struct trial trial = {session, scenario, {.channel = -1}, .values = values};
+    struct trial trial = {session, scenario, {.channel = -1}, .values = values, .extra = {"-"}};
     trial.driver = driver_for(scenario);
     trial.load = (struct load){scenario,           &session->machine,   &trial.child,
                                .warming_up = true, .samples = &samples, .problem = problem};
@@ -178,8 +185,8 @@ bool trial_run(struct session *session, const struct scenario *scenario,
                             ? session->warmup_ns
                             : contender->least_warmup_ns;
     struct line endpoint;
-    bool ran =
-        child_endpoint(scenario, &endpoint, problem) && launch(&trial, contender, endpoint.text);
+    bool ran = prepare_extra(&trial) && child_endpoint(scenario, &endpoint, problem) &&
+               launch(&trial, contender, endpoint.text);
     if (ran) {
         values[METRIC_RESIDENT] = process_private_bytes(trial.child.pid);
         trial.load.endpoint = endpoint_from(endpoint.text);

@@ -1,7 +1,7 @@
 /* libev: a bare watcher for each connection, one shared buffer, and writing before waiting. */
 #include "bench/common/clock.h"
 #include "bench/peers/backlog.h"
-#include "bench/peers/peer.h"
+#include "bench/peers/secure.h"
 
 #include <errno.h>
 #include <ev.h>
@@ -58,11 +58,13 @@ static void on_connection(struct ev_loop *own, ev_io *watcher, int events)
     char *buffer = peer_read_buffer();
     ssize_t size = 0;
     while ((size = recv(watcher->fd, buffer, READ_SIZE, 0)) > 0) {
-        peer_answer(connection, buffer, size, reply);
+        if (!secure_answer(&watcher->data, connection, buffer, size, reply))
+            break;
         if (size < READ_SIZE || connection->backlog)
             return;
     }
-    if (size == 0 || errno != EAGAIN) {
+    if (size >= 0 || errno != EAGAIN) {
+        secure_end(watcher->data);
         peer_left(connection);
         ev_io_stop(own, watcher);
         close(watcher->fd);
@@ -161,6 +163,9 @@ int main(int argc, char **argv)
         {"fanout", peer_fanout},
         {"timers", run_timers},
         {"lateness", run_lateness},
+#ifdef HAVE_OPENSSL
+        {"tls", secure_serve},
+#endif
         {"threads"},
         {"work"},
         {0},

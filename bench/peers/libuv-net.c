@@ -20,6 +20,7 @@ static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 
 static void on_closed(uv_handle_t *handle)
 {
+    secure_end(handle->data);
     free(handle);
 }
 
@@ -51,9 +52,8 @@ static void reply(void *stream, const char *data, size_t size)
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
-    if (size > 0) {
-        peer_answer(stream, buffer->base, size, reply);
-    } else if (size < 0) {
+    if (size < 0 ||
+        (size > 0 && !secure_answer(&stream->data, stream, buffer->base, size, reply))) {
         peer_left(stream);
         uv_close((uv_handle_t *)stream, on_closed);
     }

@@ -166,6 +166,9 @@ int main(int argc, char **argv)
         {"lateness", run_lateness},
         {"posts", run_posts},
         {"files", run_files},
+#ifdef HAVE_OPENSSL
+        {"tls", secure_serve},
+#endif
         {"threads"},
         {"work"},
         {0},

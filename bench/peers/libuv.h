@@ -2,7 +2,7 @@
 #ifndef BENCH_LIBUV_H
 #define BENCH_LIBUV_H
 
-#include "bench/peers/peer.h"
+#include "bench/peers/secure.h"
 
 #include <uv.h>
 

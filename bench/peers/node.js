@@ -3,10 +3,11 @@
 'use strict';
 
 const dgram = require('node:dgram');
+const fs = require('node:fs');
 const net = require('node:net');
 const readline = require('node:readline');
 
-const [name, endpoint, sizeText, , countText, , , workText] = process.argv.slice(2);
+const [name, endpoint, sizeText, , countText, , , workText, extra] = process.argv.slice(2);
 const size = Number(sizeText);
 const count = Number(countText);
 
@@ -31,8 +32,17 @@ function work(bytes) {
 }
 
 /** @param {(socket: net.Socket) => void} onConnection */
+function createServer(onConnection) {
+    const options = { noDelay: true, highWaterMark: 256 * 1024 };
+    if (name !== 'tls') return net.createServer(options, onConnection);
+    const pem = fs.readFileSync(extra);
+    // Loaded only here, so that it adds nothing to the memory of the other jobs.
+    return require('node:tls').createServer({ ...options, key: pem, cert: pem }, onConnection);
+}
+
+/** @param {(socket: net.Socket) => void} onConnection */
 function serve(onConnection) {
-    const server = net.createServer({ noDelay: true, highWaterMark: 256 * 1024 }, (socket) => {
+    const server = createServer((socket) => {
         socket.on('error', () => socket.destroy());
         onConnection(socket);
     });
@@ -143,6 +153,7 @@ const jobs = {
             replyToEach(socket, data);
             socket.uncork();
         }),
+    tls: () => (works ? jobs.pipeline() : jobs.echo()),
     fanout: fanOut,
     udp: echoDatagrams,
     timers: () => repeat(cycleTimers),

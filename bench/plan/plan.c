@@ -3,6 +3,7 @@
 
 #include "bench/common/clock.h"
 #include "bench/measure/machine.h"
+#include "bench/tls/tls.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -64,6 +65,8 @@ static double requests_in_flight(const struct scenario *scenario)
 static const char *reason_to_skip(const struct scenario *scenario, const struct machine *machine)
 {
     const struct workload *workload = scenario->workload;
+    if (scenario_has(scenario, TRAIT_TLS) && !tls_is_built())
+        return "rota-bench was built without OpenSSL";
     bool mixes = strcmp(workload->job, "echo") == 0 && workload->traffic != TRAFFIC_STORM;
     if (scenario->settings[AXIS_SIZE].count > 1 && scenario_get(scenario, AXIS_WORK, 0))
         return "requests that take work must be of one size";

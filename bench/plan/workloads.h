@@ -17,8 +17,9 @@ enum traffic {
 };
 
 enum trait {
-    TRAIT_QUIET = 1 << 0,     /* the latency is a quiet client's, beside the traffic */
-    TRAIT_ON_REQUEST = 1 << 1 /* too slow to run unless it is named */
+    TRAIT_QUIET = 1 << 0, /* the latency is a quiet client's, beside the traffic */
+    TRAIT_TLS = 1 << 1,
+    TRAIT_ON_REQUEST = 1 << 2 /* too slow to run unless it is named */
 };
 
 #define METRIC_BIT(metric) (1U << (metric))
@@ -37,7 +38,7 @@ struct workload {
     const char *quick_connections; /* the default under --quick, or NULL for the same */
 };
 
-enum { WORKLOADS = 18 };
+enum { WORKLOADS = 20 };
 extern const struct workload workloads[WORKLOADS];
 
 /* NULL if there is none. */

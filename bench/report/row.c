@@ -69,7 +69,9 @@ static struct line noise_remark(const struct scenario *scenario, const struct re
         return line_of("%s", "");
     double ratio = figure_advantage(METRIC_THROUGHPUT, result->figures[METRIC_THROUGHPUT],
                                     reference->figures[METRIC_THROUGHPUT]);
-    return isnan(ratio) ? line_of("%s", "") : line_of("at %.0f%% of its rate", 100 * ratio);
+    return isnan(ratio)
+               ? line_of("%s", "")
+               : line_of("at %.0f%% of %s's rate", 100 * ratio, reference->contender->name.text);
 }
 
 static struct line remarks_cell(const struct scenario *scenario, const struct result *result,

@@ -1,3 +1,5 @@
+#include "config.h"
+
 #include "bench/serve/serve.h"
 
 #include "bench/common/job.h"
@@ -46,6 +48,9 @@ int serve_main(int argc, char **argv)
         {"udp", serve_udp},
         {"posts", serve_posts},
         {"files", serve_files},
+#ifdef HAVE_OPENSSL
+        {"tls", serve_tls},
+#endif
         {"threads"},
         {"work"},
         {0},

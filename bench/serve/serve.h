@@ -14,6 +14,7 @@ void serve_run_loop(void);
 
 void serve_echo(void);
 void serve_pipeline(void);
+void serve_tls(void);
 void serve_fanout(void);
 void serve_timers(void);
 void serve_lateness(void);

@@ -1,8 +1,14 @@
+#include "config.h"
+
 #include "bench/serve/serve.h"
 
 #include "bench/common/job.h"
 #include "bench/common/text.h"
 #include "bench/common/work.h"
+
+#ifdef HAVE_OPENSSL
+#include <rota-tls.h>
+#endif
 
 static void serve(const rota_stream_options *stream)
 {
@@ -52,6 +58,16 @@ void serve_pipeline(void)
 {
     serve(&(rota_stream_options){.on_data = work_wanted() ? work_and_reply : reply_to_each});
 }
+
+#ifdef HAVE_OPENSSL
+void serve_tls(void)
+{
+    rota_stream_options options = {.on_data = work_wanted() ? work_and_reply : echo};
+    serve_check(rota_tls_server(&(rota_tls_options){.certificate = {job.extra}}, &options.filter),
+                "rota_tls_server");
+    serve(&options);
+}
+#endif
 
 static rota_stream *subscribers;
 static size_t subscriber_count;

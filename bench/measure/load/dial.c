@@ -46,7 +46,10 @@ bool dial(struct load *load, struct wire *wire, size_t index)
     if (fd < 0 || (family != AF_UNIX && !prepare_tcp(fd, index)) ||
         !start_connecting(fd, &load->endpoint))
         return FAIL(load->problem, "connect: %s", strerror(errno));
-    return true;
+    if (!scenario_has(load->scenario, TRAIT_TLS))
+        return true;
+    wire->tls = tls_new_client();
+    return wire->tls || FAIL(load->problem, "OpenSSL could not make a client");
 }
 
 /* Sends or receives the one byte that proves a connection. */
@@ -62,7 +65,7 @@ static bool pass_byte(struct load *load, struct wire *wire, short direction)
             return FAIL(load->problem, "it closed a connection");
         if (errno != EAGAIN)
             return FAIL(load->problem, "connect: %s", strerror(errno));
-        struct pollfd wait = {wire->fd, direction};
+        struct pollfd wait = {wire->fd, wire_awaits(wire, direction)};
         if (poll(&wait, 1, STALL_SECONDS * 1000) == 0)
             return FAIL(load->problem, "it did not answer in %d s", STALL_SECONDS);
     }

@@ -55,10 +55,21 @@ static bool fill_backlog(struct storm *storm)
     return true;
 }
 
-/* Leaves the server paused. */
+/* Leaves the server paused. TLS clients are accepted first, so that what it then finds is every
+ * handshake ready to begin, however few connections it accepts at a time. */
 static bool gather(struct storm *storm)
 {
+    while (scenario_has(storm->load->scenario, TRAIT_TLS) && storm->dialled < storm->count) {
+        if (!dial_next(storm))
+            return false;
+        if (storm->dialled % storm->load->machine->backlog == 0)
+            process_await_idle(storm->load->child->pid);
+    }
+    process_await_idle(storm->load->child->pid);
     child_pause(storm->load->child);
+    for (size_t i = 0; i < storm->dialled; i++)
+        if (!send_request(storm, &storm->arrivals[i]))
+            return false;
     return fill_backlog(storm);
 }
 
@@ -113,7 +124,6 @@ static bool run(struct load *load, int64_t duration_ns)
     if (load->warming_up)
         storm->count = (storm->count + WARM_UP_DIVISOR - 1) / WARM_UP_DIVISOR;
     storm->dialled = storm->answered = 0;
-    process_await_idle(load->child->pid);
     bool ran = gather(storm) && release(storm);
     for (size_t i = 0; i < storm->dialled; i++)
         wire_close(&storm->arrivals[i].wire);
