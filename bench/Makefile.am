@@ -1,12 +1,14 @@
 # rota-bench and its peers.
 
-EXTRA_DIST += bench/peers/node.js bench/services
+EXTRA_DIST += bench/peers/haproxy.sh bench/peers/node.js bench/services
 
 if ON_LINUX
 bin_PROGRAMS += bench/rota-bench
 noinst_LTLIBRARIES += bench/libcommon.la bench/libtls.la bench/libbench.la
 
 bench_libcommon_la_SOURCES = \
+	bench/common/backlog.c \
+	bench/common/backlog.h \
 	bench/common/clock.h \
 	bench/common/drills.c \
 	bench/common/endpoint.c \
@@ -40,6 +42,7 @@ bench_libbench_la_SOURCES = \
 	bench/measure/load/quiet.c \
 	bench/measure/load/storm.c \
 	bench/measure/load/streams.c \
+	bench/measure/load/upstream.c \
 	bench/measure/load/wire.c \
 	bench/measure/load/wire.h \
 	bench/measure/machine.c \
@@ -80,7 +83,7 @@ bench_libbench_la_LIBADD = bench/libcommon.la bench/libtls.la $(JANSSON_LIBS)
 
 bench_rota_bench_SOURCES = bench/main.c bench/serve/serve.c bench/serve/serve.h \
 	bench/serve/files.c bench/serve/posts.c bench/serve/streams.c bench/serve/timers.c \
-	bench/serve/udp.c
+	bench/serve/udp.c bench/serve/watchers.c
 bench_rota_bench_LDADD = bench/libbench.la lib/librota.la
 if HAVE_OPENSSL
 bench_rota_bench_LDADD += lib/librota-tls.la
@@ -88,8 +91,7 @@ endif
 
 if ENABLE_PEERS
 noinst_LTLIBRARIES += bench/peers/libpeer.la
-bench_peers_libpeer_la_SOURCES = bench/peers/backlog.c bench/peers/backlog.h bench/peers/peer.c \
-	bench/peers/peer.h
+bench_peers_libpeer_la_SOURCES = bench/peers/peer.c bench/peers/peer.h
 bench_peers_libpeer_la_LIBADD = bench/libcommon.la
 
 # Only the peers that do TLS link OpenSSL.
@@ -103,7 +105,7 @@ endif
 
 noinst_PROGRAMS += bench/peers/libev-peer bench/peers/libuv-peer bench/peers/libevent-peer \
 	bench/peers/raw-epoll-peer
-bench_peers_libev_peer_SOURCES = bench/peers/libev.c
+bench_peers_libev_peer_SOURCES = bench/peers/libev.c bench/peers/libev-proxy.c bench/peers/libev.h
 # libev's macros alias its watcher types.
 bench_peers_libev_peer_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
 bench_peers_libev_peer_LDADD = $(SECURE_PEER_LIBS) bench/peers/libpeer.la $(LIBEV_LIBS)
@@ -122,8 +124,10 @@ bench_peers_raw_io_uring_peer_SOURCES = bench/peers/raw-io_uring.c
 bench_peers_raw_io_uring_peer_LDADD = bench/peers/libpeer.la $(LIBURING_LIBS)
 endif
 
-noinst_SCRIPTS = bench/peers/node-peer
-CLEANFILES += bench/peers/node-peer
+noinst_SCRIPTS = bench/peers/haproxy-peer bench/peers/node-peer
+CLEANFILES += bench/peers/haproxy-peer bench/peers/node-peer
+bench/peers/haproxy-peer: bench/peers/haproxy.sh
+	$(AM_V_GEN)$(MKDIR_P) bench/peers && $(INSTALL_SCRIPT) $(srcdir)/bench/peers/haproxy.sh $@
 bench/peers/node-peer: bench/peers/node.js
 	$(AM_V_GEN)$(MKDIR_P) bench/peers && $(INSTALL_SCRIPT) $(srcdir)/bench/peers/node.js $@
 endif

@@ -1,8 +1,11 @@
 #include "bench/common/job.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/endpoint.h"
 #include "bench/common/work.h"
 
+#include <errno.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,6 +67,25 @@ void *job_allocate(size_t count, size_t size)
     if (!block)
         job_fail("calloc", "out of memory");
     return block;
+}
+
+int job_socket(int type)
+{
+    struct endpoint endpoint = endpoint_from(job.endpoint);
+    int on = 1;
+    int fd = socket(endpoint.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        job_fail("socket", strerror(errno));
+    if (type == SOCK_STREAM && endpoint.any.sa_family == AF_INET)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (type == SOCK_DGRAM)
+        widen_datagram_buffers(fd);
+    if (job.threads > 1)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    if (bind(fd, &endpoint.any, endpoint.length) < 0 ||
+        (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
+        job_fail(job.endpoint, strerror(errno));
+    return fd;
 }
 
 void job_repeat(size_t (*step)(void *arg), void *arg)

@@ -12,6 +12,9 @@
  *   fanout    greet each connection with a byte; send what arrives to every connection
  *   tls       echo over TLS, with the key and certificate in the file EXTRA; with WORK, answer
  *             each SIZE bytes by itself
+ *   watch     echo, through the loop's descriptor watchers
+ *   proxy     connect each connection to the port EXTRA on 127.0.0.1, and relay both ways
+ *   spliced   the same, with splice(2)
  *   udp       send each datagram back
  *
  * The others make their own load. For each line of input, they work for that many nanoseconds,
@@ -53,6 +56,11 @@ void job_ready(void);
 _Noreturn void job_fail(const char *what, const char *why);
 /* Zeroed memory, or the end of the program. */
 void *job_allocate(size_t count, size_t size);
+/* A non-blocking socket bound to the endpoint. A stream socket listens, with TCP_NODELAY. */
+int job_socket(int type);
+
+/* What a server that reads for itself asks for at a time. */
+enum { READ_SIZE = 256 * 1024 };
 
 /* The size of the next pipelined reply, when `left` bytes remain to be answered. */
 static inline size_t job_reply_size(size_t left)

@@ -12,4 +12,10 @@ enum { PATTERN_SPAN = 256 * 1024 };
 const char *pattern_at(uint64_t offset);
 bool pattern_matches(uint64_t offset, const char *data, size_t size);
 
+/* Where a connection's traffic starts, so that another's reply does not pass for its own. */
+static inline uint64_t pattern_start(size_t connection)
+{
+    return connection * UINT64_C(7);
+}
+
 #endif

@@ -58,10 +58,12 @@ static bool prepare_extra(struct trial *trial)
 {
     if (scenario_has(trial->scenario, TRAIT_TLS))
         return tls_certificate(&trial->extra, trial->load.problem);
-    return true;
+    return !scenario_has(trial->scenario, TRAIT_PROXIED) ||
+           upstream_start(&trial->load, &trial->extra);
 }
 
-static bool launch(struct trial *trial, const struct contender *contender, const char *endpoint)
+static bool launch(struct trial *trial, const struct contender *contender, const char *endpoint,
+                   const cpu_set_t *cores)
 {
     const struct scenario *scenario = trial->scenario;
     uint32_t connections = scenario_get(scenario, AXIS_CONNECTIONS, 1);
@@ -76,10 +78,8 @@ static bool launch(struct trial *trial, const struct contender *contender, const
                              threads.text, spin.text, work.text, trial->extra.text, NULL};
     const char *for_server[] = {endpoint, NULL};
 
-    cpu_set_t cores = assign_cores(trial);
-    choose_scheduling(scenario);
     return child_start(&trial->child, contender,
-                       contender->kind == KIND_SERVER ? for_server : for_job, &cores,
+                       contender->kind == KIND_SERVER ? for_server : for_job, cores,
                        trial->load.problem) &&
            child_await_ready(&trial->child, trial->load.problem);
 }
@@ -184,9 +184,12 @@ bool trial_run(struct session *session, const struct scenario *scenario,
     int64_t warmup_ns = session->warmup_ns > contender->least_warmup_ns
                             ? session->warmup_ns
                             : contender->least_warmup_ns;
+    /* First, since the threads and the process that are started below inherit these. */
+    cpu_set_t cores = assign_cores(&trial);
+    choose_scheduling(scenario);
     struct line endpoint;
     bool ran = prepare_extra(&trial) && child_endpoint(scenario, &endpoint, problem) &&
-               launch(&trial, contender, endpoint.text);
+               launch(&trial, contender, endpoint.text, &cores);
     if (ran) {
         values[METRIC_RESIDENT] = process_private_bytes(trial.child.pid);
         trial.load.endpoint = endpoint_from(endpoint.text);
@@ -197,6 +200,7 @@ bool trial_run(struct session *session, const struct scenario *scenario,
     /* Resetting the connections first leaves none of them in TIME_WAIT. */
     trial.driver->close(&trial.load);
     struct line ending = child_stop(&trial.child);
+    upstream_stop(&trial.load);
     if (!ran && *ending.text)
         *problem = ending;
     return ran;

@@ -1,10 +1,9 @@
 /* libev: a bare watcher for each connection, one shared buffer, and writing before waiting. */
+#include "bench/peers/libev.h"
+#include "bench/common/backlog.h"
 #include "bench/common/clock.h"
-#include "bench/peers/backlog.h"
-#include "bench/peers/secure.h"
 
 #include <errno.h>
-#include <ev.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -20,6 +19,12 @@ static void open_loop(void)
         job_fail("ev_loop_new", "failed");
 }
 
+struct ev_loop *libev_loop(void)
+{
+    open_loop();
+    return loop;
+}
+
 static void run_loop(void)
 {
     ev_run(loop, 0);
@@ -32,18 +37,19 @@ struct connection {
     struct backlog *backlog;
 };
 
-static void wait_for(struct connection *connection, int events)
+void libev_wait_for(ev_io *watcher, int events)
 {
-    ev_io_stop(loop, &connection->watcher);
-    ev_io_modify(&connection->watcher, events);
-    ev_io_start(loop, &connection->watcher);
+    ev_io_stop(loop, watcher);
+    ev_io_modify(watcher, events);
+    if (events)
+        ev_io_start(loop, watcher);
 }
 
 static void reply(void *arg, const char *data, size_t size)
 {
     struct connection *connection = arg;
     if (backlog_send(&connection->backlog, connection->watcher.fd, data, size))
-        wait_for(connection, EV_WRITE);
+        libev_wait_for(&connection->watcher, EV_WRITE);
 }
 
 static void on_connection(struct ev_loop *own, ev_io *watcher, int events)
@@ -52,7 +58,7 @@ static void on_connection(struct ev_loop *own, ev_io *watcher, int events)
     (void)events;
     if (connection->backlog) {
         if (backlog_flush(&connection->backlog, watcher->fd))
-            wait_for(connection, EV_READ);
+            libev_wait_for(watcher, EV_READ);
         return;
     }
     char *buffer = peer_read_buffer();
@@ -65,6 +71,7 @@ static void on_connection(struct ev_loop *own, ev_io *watcher, int events)
     }
     if (size >= 0 || errno != EAGAIN) {
         secure_end(watcher->data);
+        free(connection->backlog);
         peer_left(connection);
         ev_io_stop(own, watcher);
         close(watcher->fd);
@@ -161,6 +168,9 @@ int main(int argc, char **argv)
         {"pipeline", peer_pipeline},
         {"batched", peer_batched},
         {"fanout", peer_fanout},
+        {"watch", peer_echo},
+        {"proxy", libev_proxy},
+        {"spliced", libev_spliced},
         {"timers", run_timers},
         {"lateness", run_lateness},
 #ifdef HAVE_OPENSSL

@@ -121,7 +121,7 @@ void libuv_udp(void)
 {
     static uv_udp_t udp;
     libuv_check(uv_udp_init_ex(uv_default_loop(), &udp, UV_UDP_RECVMMSG), "uv_udp_init_ex");
-    libuv_check(uv_udp_open(&udp, peer_socket(SOCK_DGRAM)), "uv_udp_open");
+    libuv_check(uv_udp_open(&udp, job_socket(SOCK_DGRAM)), "uv_udp_open");
     libuv_check(uv_udp_recv_start(&udp, lend_datagram_buffer, on_datagram), "uv_udp_recv_start");
     job_ready();
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);

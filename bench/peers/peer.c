@@ -1,13 +1,11 @@
 #include "bench/peers/peer.h"
 
-#include "bench/common/endpoint.h"
 #include "bench/common/work.h"
 
-#include <errno.h>
 #include <malloc.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/socket.h>
 
 enum service service;
 
@@ -15,34 +13,13 @@ static bool works; /* spares each reply a call when there is no work */
 static void **subscribers;
 static size_t subscriber_count;
 
-int peer_socket(int type)
-{
-    struct endpoint endpoint = endpoint_from(job.endpoint);
-    int on = 1;
-    int fd = socket(endpoint.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        job_fail("socket", strerror(errno));
-    if (type == SOCK_STREAM && endpoint.any.sa_family == AF_INET)
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    if (type == SOCK_DGRAM)
-        widen_datagram_buffers(fd);
-    if (job.threads > 1)
-        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
-    if (bind(fd, &endpoint.any, endpoint.length) < 0 ||
-        (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
-        job_fail(job.endpoint, strerror(errno));
-    return fd;
-}
-
 static void *serve_on_thread(void *listener)
 {
     peer_serve(*(int *)listener);
     return NULL;
 }
 
-/* Stands in for the pool of output buffers that a tuned server has. Otherwise glibc gives each
- * large one back to the kernel, and the peer pays for fresh pages where rota does not. */
-static void keep_freed_memory(void)
+void peer_keep_freed_memory(void)
 {
 #ifdef M_TRIM_THRESHOLD
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
@@ -55,10 +32,10 @@ static void serve(enum service chosen)
     static int *listeners;
     service = chosen;
     works = work_wanted();
-    keep_freed_memory();
+    peer_keep_freed_memory();
     listeners = job_allocate(job.threads, sizeof *listeners);
     for (size_t i = 0; i < job.threads; i++)
-        listeners[i] = peer_socket(SOCK_STREAM);
+        listeners[i] = job_socket(SOCK_STREAM);
     for (size_t i = 1; i < job.threads; i++) {
         pthread_t thread;
         int error = pthread_create(&thread, NULL, serve_on_thread, &listeners[i]);

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum { READ_SIZE = 256 * 1024, DATAGRAM_SIZE = 64 * 1024 };
+enum { DATAGRAM_SIZE = 64 * 1024 };
 
 /* How a stream server answers what it reads: the jobs of the same names. */
 enum service { ECHO, PIPELINE, BATCHED, FANOUT };
@@ -25,8 +25,9 @@ void peer_pipeline(void);
 void peer_batched(void);
 void peer_fanout(void);
 
-/* A bound, non-blocking socket. */
-int peer_socket(int type);
+/* Stands in for the pool of output buffers that a tuned server has. Otherwise glibc gives each
+ * large one back to the kernel, and the peer pays for fresh pages where rota does not. */
+void peer_keep_freed_memory(void);
 
 /* The thread's one buffer, of READ_SIZE bytes. */
 char *peer_read_buffer(void);

@@ -1,5 +1,5 @@
 /* The limit for epoll: the fewest system calls that do the job, and no library. */
-#include "bench/peers/backlog.h"
+#include "bench/common/backlog.h"
 #include "bench/peers/peer.h"
 
 #include <errno.h>
@@ -84,7 +84,7 @@ void peer_serve(int listener)
 /* With offload both ways, a whole burst is one receive and one send. */
 static void serve_datagrams(void)
 {
-    int fd = peer_socket(SOCK_DGRAM);
+    int fd = job_socket(SOCK_DGRAM);
     int on = 1;
     int segment = (int)job.size;
     if (setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof on) < 0 ||

@@ -16,11 +16,13 @@ static const struct rival {
     enum kind kind;
     int64_t least_warmup_ns; /* for a compiler that works at run time; too slow for --quick */
     uint64_t largest_batch;
+    bool optional; /* its absence is worth a line only if it was asked for by name */
 } rivals[] = {
     {"libev", KIND_PEER},
     {"libuv", KIND_PEER},
     {"libevent", KIND_PEER},
     {"node", KIND_PEER, 100 * MILLISECOND},
+    {"haproxy", KIND_PEER, .optional = true},
     {"raw-epoll", KIND_LIMIT},
     /* Beyond this, reading into one hot buffer beats a ring of them, so it is no limit. */
     {"raw-io_uring", KIND_LIMIT, .largest_batch = 4096},
@@ -31,6 +33,7 @@ static const struct technique {
     const char *name, *job, *replaces;
 } techniques[] = {
     {"batching", "batched", "pipeline"},
+    {"splice", "spliced", "proxy"},
 };
 
 static const char *const groups[] = {[KIND_ROTA] = "rota",
@@ -150,6 +153,11 @@ static void add_rival(struct session *session, const struct options *options,
         describe(contender);
     else
         contender->unavailable = line_of("not built: configure with --enable-peers");
+    if (rival->optional && *contender->unavailable.text &&
+        !(options->only && list_has(options->only, rival->name))) {
+        session->contender_count--;
+        return;
+    }
 
     for (size_t i = 0; i < COUNT_OF(techniques); i++)
         if (list_has(contender->jobs.text, techniques[i].job))
@@ -221,6 +229,10 @@ bool contender_enters(const struct contender *contender, const struct scenario *
         return false;
     /* The raw programs are the limit of cost, and not of fairness. */
     if (contender->kind == KIND_LIMIT && scenario_has(scenario, TRAIT_QUIET))
+        return false;
+    /* Offload, which makes them the limit for datagrams, joins only those of one peer. */
+    if (contender->kind == KIND_LIMIT && scenario->workload->traffic == TRAFFIC_DATAGRAMS &&
+        scenario_get(scenario, AXIS_CONNECTIONS, 1) > 1)
         return false;
     if (contender->kind == KIND_SERVER &&
         scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) != TRANSPORT_TCP)

@@ -10,6 +10,7 @@
 #include <string.h>
 
 enum { MAX_SCENARIOS = 2000, SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_THREAD = 8 };
+enum { DESCRIPTORS_PER_RELAY = 6 }; /* two sockets, and a pipe each way for a proxy that splices */
 enum { MAX_DATAGRAM = 65507, DATAGRAM_OVERHEAD = 512 };
 
 /* Roughly what a server spends on receiving and answering a small request, besides its work. */
@@ -26,6 +27,10 @@ static struct sweep sweep_for(const struct options *options, const struct worklo
         text = quick_defaults[axis];
     if (axis == AXIS_CONNECTIONS && options->quick && workload->quick_connections)
         text = workload->quick_connections;
+    /* Many peers each make one request at a time, unless told otherwise. */
+    if (axis == AXIS_DEPTH && workload->traffic == TRAFFIC_DATAGRAMS &&
+        options->sweeps[AXIS_CONNECTIONS].count)
+        text = "1";
     struct sweep sweep = {.count = 1};
     struct line unused;
     if (text && options->sweeps[axis].count)
@@ -67,7 +72,8 @@ static const char *reason_to_skip(const struct scenario *scenario, const struct 
     const struct workload *workload = scenario->workload;
     if (scenario_has(scenario, TRAIT_TLS) && !tls_is_built())
         return "rota-bench was built without OpenSSL";
-    bool mixes = strcmp(workload->job, "echo") == 0 && workload->traffic != TRAFFIC_STORM;
+    bool mixes =
+        list_has("echo tls proxy watch", workload->job) && workload->traffic != TRAFFIC_STORM;
     if (scenario->settings[AXIS_SIZE].count > 1 && scenario_get(scenario, AXIS_WORK, 0))
         return "requests that take work must be of one size";
     if (scenario->settings[AXIS_SIZE].count > 1 && !mixes)
@@ -75,10 +81,10 @@ static const char *reason_to_skip(const struct scenario *scenario, const struct 
     if (workload->traffic == TRAFFIC_DATAGRAMS &&
         scenario_get(scenario, AXIS_SIZE, 0) > MAX_DATAGRAM)
         return "a datagram holds at most 65507 bytes";
-    uint64_t burst = (uint64_t)scenario_get(scenario, AXIS_DEPTH, 1) *
+    uint64_t burst = (uint64_t)requests_in_flight(scenario) *
                      (scenario_get(scenario, AXIS_SIZE, 0) + DATAGRAM_OVERHEAD);
     if (workload->traffic == TRAFFIC_DATAGRAMS && burst > machine->datagram_room)
-        return "such a burst would overflow a socket's buffer: lower --depth";
+        return "such a burst would overflow a socket's buffer: lower --depth or --connections";
     if ((int)scenario_get(scenario, AXIS_CORES, 1) > machine->cores)
         return "only one core is available";
     double at_once =
@@ -178,8 +184,9 @@ bool plan_make(struct session *session, const struct options *options, struct li
     uint64_t sockets = 0;
     for (size_t i = 0; i < session->scenario_count; i++) {
         const struct scenario *scenario = &session->scenarios[i];
+        uint64_t each = scenario_has(scenario, TRAIT_PROXIED) ? DESCRIPTORS_PER_RELAY : 1;
         uint64_t needed =
-            (uint64_t)scenario_get(scenario, AXIS_CONNECTIONS, 0) +
+            each * scenario_get(scenario, AXIS_CONNECTIONS, 0) +
             scenario_get(scenario, AXIS_IDLE, 0) +
             (uint64_t)scenario_get(scenario, AXIS_THREADS, 0) * DESCRIPTORS_PER_THREAD;
         entries += scenario->result_count;

@@ -19,7 +19,8 @@ enum traffic {
 enum trait {
     TRAIT_QUIET = 1 << 0, /* the latency is a quiet client's, beside the traffic */
     TRAIT_TLS = 1 << 1,
-    TRAIT_ON_REQUEST = 1 << 2 /* too slow to run unless it is named */
+    TRAIT_PROXIED = 1 << 2,   /* the measured program relays to an echo server */
+    TRAIT_ON_REQUEST = 1 << 3 /* too slow to run unless it is named */
 };
 
 #define METRIC_BIT(metric) (1U << (metric))
@@ -38,7 +39,7 @@ struct workload {
     const char *quick_connections; /* the default under --quick, or NULL for the same */
 };
 
-enum { WORKLOADS = 20 };
+enum { WORKLOADS = 22 };
 extern const struct workload workloads[WORKLOADS];
 
 /* NULL if there is none. */

@@ -16,10 +16,11 @@ void markup_text(FILE *out, const char *text)
 /* rota is warm, peers are cool and limits are grey. */
 const char *contender_colour(const struct session *session, const struct contender *contender)
 {
-    static const char *const palettes[][6] = {
+    static const char *const palettes[][10] = {
         [KIND_ROTA] = {"#d9480f", "#f59f00", "#a61e4d", "#f783ac"},
         [KIND_SERVER] = {"#2b8a3e", "#82c91e", "#5c940d", "#20c997"},
-        [KIND_PEER] = {"#1864ab", "#4dabf7", "#6741d9", "#b197fc", "#0c8599", "#66d9e8"},
+        [KIND_PEER] = {"#1864ab", "#4dabf7", "#6741d9", "#b197fc", "#0c8599", "#66d9e8", "#087f5b",
+                       "#63e6be", "#862e9c", "#e599f7"},
         [KIND_LIMIT] = {"#adb5bd", "#6c757d"},
     };
     const char *const *palette = palettes[contender->kind];

@@ -48,6 +48,8 @@ int serve_main(int argc, char **argv)
         {"udp", serve_udp},
         {"posts", serve_posts},
         {"files", serve_files},
+        {"proxy", serve_proxy},
+        {"watch", serve_watchers},
 #ifdef HAVE_OPENSSL
         {"tls", serve_tls},
 #endif

@@ -15,6 +15,8 @@ void serve_run_loop(void);
 void serve_echo(void);
 void serve_pipeline(void);
 void serve_tls(void);
+void serve_proxy(void);
+void serve_watchers(void);
 void serve_fanout(void);
 void serve_timers(void);
 void serve_lateness(void);

@@ -69,6 +69,21 @@ void serve_tls(void)
 }
 #endif
 
+static void forward(rota_stream client, void *arg)
+{
+    struct line address = line_of("127.0.0.1:%s", job.extra);
+    rota_stream upstream;
+    serve_check(rota_connect(client.loop, address.text, &(rota_stream_options){0}, arg, &upstream),
+                address.text);
+    serve_check(rota_stream_pipe(client, upstream, NULL, NULL), "rota_stream_pipe");
+    serve_check(rota_stream_pipe(upstream, client, NULL, NULL), "rota_stream_pipe");
+}
+
+void serve_proxy(void)
+{
+    serve(&(rota_stream_options){.on_open = forward});
+}
+
 static rota_stream *subscribers;
 static size_t subscriber_count;
 

@@ -1,4 +1,5 @@
-/* The UDP client. Like a QUIC stack, it sends and receives each burst with segmentation offload. */
+/* The UDP client. Like a QUIC stack, it sends and receives each burst with segmentation offload.
+ * Every peer sends its burst, and then every peer receives. */
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
@@ -12,31 +13,37 @@
 
 enum { MAX_SEGMENTS = 64, MAX_PAYLOAD = 65507, LOSS_SECONDS = 2 };
 
-struct client {
+/* Positions are offsets into the pattern, where each peer starts at a different place. */
+struct peer {
     int fd;
-    size_t size, per_send;
     uint64_t sent, received;
-    char buffer[MAX_PAYLOAD + 1];
 };
 
-static bool send_burst(struct load *load, size_t datagrams)
+struct client {
+    size_t size, per_send;
+    char buffer[MAX_PAYLOAD + 1];
+    size_t count;
+    struct peer peers[];
+};
+
+static bool send_burst(struct load *load, struct peer *peer, size_t datagrams)
 {
     struct client *client = load->state;
     while (datagrams) {
         size_t count = datagrams < client->per_send ? datagrams : client->per_send;
-        if (send(client->fd, pattern_at(client->sent), count * client->size, 0) < 0)
+        if (send(peer->fd, pattern_at(peer->sent), count * client->size, 0) < 0)
             return FAIL(load->problem, "send: %s", strerror(errno));
-        client->sent += count * client->size;
+        peer->sent += count * client->size;
         datagrams -= count;
     }
     return true;
 }
 
-static bool receive_burst(struct load *load)
+static bool receive_burst(struct load *load, struct peer *peer)
 {
     struct client *client = load->state;
-    while (client->received < client->sent) {
-        ssize_t count = recv(client->fd, client->buffer, sizeof client->buffer, 0);
+    while (peer->received < peer->sent) {
+        ssize_t count = recv(peer->fd, client->buffer, sizeof client->buffer, 0);
         if (count < 0 && errno == EINTR)
             continue; /* the tool was suspended and resumed */
         if (count < 0 && errno == EAGAIN)
@@ -44,9 +51,9 @@ static bool receive_burst(struct load *load)
                         "datagrams were lost; a smaller --depth may fit the buffers");
         if (count < 0)
             return FAIL(load->problem, "recv: %s", strerror(errno));
-        if (count % client->size || !pattern_matches(client->received, client->buffer, count))
+        if (count % client->size || !pattern_matches(peer->received, client->buffer, count))
             return FAIL(load->problem, "it lost a datagram or sent back the wrong bytes");
-        client->received += count;
+        peer->received += count;
         load->bytes += count;
         load->operations += count / client->size;
     }
@@ -55,45 +62,64 @@ static bool receive_burst(struct load *load)
 
 static bool run(struct load *load, int64_t duration_ns)
 {
-    size_t depth = scenario_get(load->scenario, AXIS_DEPTH, 1);
+    struct client *client = load->state;
+    size_t depth = scenario_depth(load->scenario);
     int64_t now = now_ns();
     for (int64_t deadline = now + duration_ns; now < deadline;) {
         int64_t start = now;
-        if (!send_burst(load, depth) || !receive_burst(load))
-            return false;
+        for (size_t i = 0; i < client->count; i++)
+            if (!send_burst(load, &client->peers[i], depth))
+                return false;
+        for (size_t i = 0; i < client->count; i++)
+            if (!receive_burst(load, &client->peers[i]))
+                return false;
         now = now_ns();
         samples_add(load->samples, now - start);
     }
     return true;
 }
 
-static bool open_client(struct load *load)
+static bool add_peer(struct load *load)
 {
-    struct client *client = load->state = calloc(1, sizeof *client);
-    if (!client)
-        return FAIL(load->problem, "out of memory");
+    struct client *client = load->state;
     int on = 1;
-    int size = (int)scenario_get(load->scenario, AXIS_SIZE, 1);
+    int size = (int)client->size;
     struct timeval patience = {.tv_sec = LOSS_SECONDS};
-    client->fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (client->fd < 0 || connect(client->fd, &load->endpoint.any, load->endpoint.length) < 0 ||
-        setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0)
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return FAIL(load->problem, "socket: %s", strerror(errno));
+    uint64_t start = pattern_start(client->count);
+    client->peers[client->count++] = (struct peer){fd, start, start};
+    if (connect(fd, &load->endpoint.any, load->endpoint.length) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0)
         return FAIL(load->problem, "connect: %s", strerror(errno));
 
-    widen_datagram_buffers(client->fd);
-    client->size = size;
-    client->per_send = MAX_PAYLOAD / size < MAX_SEGMENTS ? MAX_PAYLOAD / size : MAX_SEGMENTS;
-    if (setsockopt(client->fd, SOL_UDP, UDP_SEGMENT, &size, sizeof size) < 0)
+    widen_datagram_buffers(fd);
+    if (setsockopt(fd, SOL_UDP, UDP_SEGMENT, &size, sizeof size) < 0)
         client->per_send = 1;
-    setsockopt(client->fd, SOL_UDP, UDP_GRO, &on, sizeof on);
+    setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof on);
+    return true;
+}
+
+static bool open_client(struct load *load)
+{
+    size_t count = scenario_get(load->scenario, AXIS_CONNECTIONS, 1);
+    struct client *client = load->state = calloc(1, sizeof *client + count * sizeof *client->peers);
+    if (!client)
+        return FAIL(load->problem, "out of memory");
+    size_t size = client->size = scenario_get(load->scenario, AXIS_SIZE, 1);
+    client->per_send = MAX_PAYLOAD / size < MAX_SEGMENTS ? MAX_PAYLOAD / size : MAX_SEGMENTS;
+    while (client->count < count)
+        if (!add_peer(load))
+            return false;
     return true;
 }
 
 static void close_client(struct load *load)
 {
     struct client *client = load->state;
-    if (client && client->fd >= 0)
-        close(client->fd);
+    for (size_t i = 0; client && i < client->count; i++)
+        close(client->peers[i].fd);
     free(client);
 }
 

@@ -12,13 +12,17 @@
  * address's ports are taken, so further connections come from further loopback addresses. */
 enum { BATCH = 16, PORTS_PER_ADDRESS = 8000 };
 
-static bool prepare_tcp(int fd, size_t index)
+bool tcp_prepare(int fd)
 {
     int on = 1;
     struct linger reset = {.l_onoff = 1};
-    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) < 0)
-        return false;
+    return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+           setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) == 0;
+}
+
+static bool choose_source(int fd, size_t index)
+{
+    int on = 1;
     if (index < PORTS_PER_ADDRESS)
         return true;
     struct endpoint source = endpoint_from("0");
@@ -43,7 +47,7 @@ bool dial(struct load *load, struct wire *wire, size_t index)
     int family = load->endpoint.any.sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     *wire = (struct wire){fd};
-    if (fd < 0 || (family != AF_UNIX && !prepare_tcp(fd, index)) ||
+    if (fd < 0 || (family != AF_UNIX && !(tcp_prepare(fd) && choose_source(fd, index))) ||
         !start_connecting(fd, &load->endpoint))
         return FAIL(load->problem, "connect: %s", strerror(errno));
     if (!scenario_has(load->scenario, TRAIT_TLS))

@@ -19,6 +19,7 @@ struct load {
     struct endpoint endpoint;
     void *state; /* the driver's */
     struct quiet *quiet;
+    struct upstream *upstream;
     bool warming_up;
 
     /* What a run adds to. */
@@ -47,11 +48,19 @@ bool streams_add_idle(struct load *load, size_t count);
 
 /* dial.c */
 
+/* Makes a TCP socket send at once, and reset when it is closed. */
+bool tcp_prepare(int fd);
 /* Gives `*wire` a socket that is connected or connecting, and that resets when closed. */
 bool dial(struct load *load, struct wire *wire, size_t index);
 /* Fills `wires` with connections that the server has answered on. After a failure, some are closed.
  */
 bool dial_all(struct load *load, struct wire *wires, size_t count, size_t first_index);
+
+/* upstream.c: the echo server behind a proxy. */
+
+bool upstream_start(struct load *load, struct line *port);
+/* Also if it failed to start, or was never started. */
+void upstream_stop(struct load *load);
 
 /* helper.c */
 bool helper_start(pthread_t *thread, void *(*run)(void *arg), void *arg, struct line *problem);

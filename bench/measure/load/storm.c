@@ -4,6 +4,7 @@
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/pattern.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -36,7 +37,7 @@ static bool dial_next(struct storm *storm)
 {
     size_t index = storm->dialled++;
     struct arrival *arrival = &storm->arrivals[index];
-    arrival->sent = arrival->received = index * 7;
+    arrival->sent = arrival->received = pattern_start(index);
     arrival->end = arrival->sent + storm->size;
     if (!dial(storm->load, &arrival->wire, index))
         return false;

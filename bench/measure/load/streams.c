@@ -2,6 +2,7 @@
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/pattern.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -290,7 +291,7 @@ static bool open_client(struct load *load)
     for (size_t i = 0; i < count; i++) {
         struct connection *connection = &client->connections[i];
         if (client->traffic != TRAFFIC_FANOUT)
-            connection->sent = connection->send_until = connection->received = i * 7;
+            connection->sent = connection->send_until = connection->received = pattern_start(i);
         if (!watch(client, client->wires[i].fd, (int)i, may_block ? EPOLLIN | EPOLLOUT : EPOLLIN))
             return false;
     }

@@ -1,4 +1,4 @@
-#include "bench/peers/backlog.h"
+#include "bench/common/backlog.h"
 
 #include "bench/common/job.h"
 
@@ -52,4 +52,18 @@ bool backlog_flush(struct backlog **backlog, int fd)
     free(kept);
     *backlog = NULL;
     return true;
+}
+
+enum echo_state backlog_echo(struct backlog **backlog, int fd, char *buffer, size_t capacity)
+{
+    if (*backlog)
+        return backlog_flush(backlog, fd) ? ECHO_READING : ECHO_WRITING;
+    ssize_t size = 0;
+    while ((size = recv(fd, buffer, capacity, 0)) > 0) {
+        if (backlog_send(backlog, fd, buffer, size))
+            return ECHO_WRITING;
+        if ((size_t)size < capacity)
+            return ECHO_READING;
+    }
+    return size < 0 && errno == EAGAIN ? ECHO_READING : ECHO_ENDED;
 }
