@@ -1,6 +1,6 @@
 # rota-bench and its peers.
 
-EXTRA_DIST += bench/peers/haproxy.sh bench/peers/node.js bench/services
+EXTRA_DIST += bench/peers/haproxy.sh bench/peers/node.js bench/services tests/bench/format-1.json
 
 if ON_LINUX
 bin_PROGRAMS += bench/rota-bench
@@ -77,6 +77,7 @@ bench_libbench_la_SOURCES = \
 	bench/report/summary.c \
 	bench/report/svg.c \
 	bench/report/table.c \
+	bench/report/verdict.c \
 	bench/session.h
 bench_libcommon_la_LIBADD = -lm
 bench_libbench_la_LIBADD = bench/libcommon.la bench/libtls.la $(JANSSON_LIBS)

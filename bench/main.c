@@ -34,7 +34,7 @@ static void print_help(void)
          "  --duration 200ms   --warmup 50ms   --rounds 5   --seed 1\n"
          "  --json FILE        every figure (a FILE of - is standard output)\n"
          "  --html FILE        a page of tables and charts\n"
-         "  --svg FILE         one chart of each backend against the best peer");
+         "  --svg FILE         each backend against the best peer, and latency by percentile");
 }
 
 static int complain(const struct line *problem)

@@ -23,6 +23,11 @@ const struct metric_info metrics[METRICS] = {
     [METRIC_DISTURBED] = {"disturbed_percent", "disturbed", UNIT_PERCENT, false},
 };
 
+bool metric_is_latency(enum metric metric)
+{
+    return metric >= METRIC_P50 && metric <= METRIC_LONGEST;
+}
+
 static int ascending(const void *a, const void *b)
 {
     double x = *(const double *)a;

@@ -32,6 +32,9 @@ struct metric_info {
 
 extern const struct metric_info metrics[METRICS];
 
+/* A percentile, or the longest wait. */
+bool metric_is_latency(enum metric metric);
+
 /* A median, with the range of the rounds less the highest and lowest fifth. NaN: not measured. */
 struct figure {
     double median, low, high;

@@ -24,11 +24,14 @@ static struct line short_name(const struct contender *contender)
     return line_of("…%s", end);
 }
 
-static void begin_chart(FILE *out, const struct scenario *scenario, enum metric metric, int left,
-                        size_t height)
+static struct line caption_of(const struct scenario *scenario, enum metric metric)
 {
-    struct line caption = line_of("%s (%s is better)", metric_heading(scenario, metric).text,
-                                  metrics[metric].more_is_better ? "more" : "less");
+    return line_of("%s (%s is better)", metric_heading(scenario, metric).text,
+                   metrics[metric].more_is_better ? "more" : "less");
+}
+
+static void begin_chart(FILE *out, struct line caption, int left, size_t height)
+{
     fprintf(out, "<svg viewBox=\"0 0 %d %zu\" role=\"img\" aria-label=\"", WIDTH, height);
     markup_text(out, caption.text);
     fputs("\">\n", out);
@@ -45,7 +48,8 @@ void chart_bars(FILE *out, const struct session *session, const struct scenario 
         return;
     double scale = (BAR_RIGHT - BAR_LEFT) / (longest * 1.05);
 
-    begin_chart(out, scenario, metric, BAR_LEFT, (scenario->result_count + 1) * LINE + 8);
+    begin_chart(out, caption_of(scenario, metric), BAR_LEFT,
+                (scenario->result_count + 1) * LINE + 8);
     for (size_t i = 0; i < scenario->result_count; i++) {
         const struct result *result = &scenario->results[i];
         struct figure figure = result->figures[metric];
@@ -64,13 +68,18 @@ void chart_bars(FILE *out, const struct session *session, const struct scenario 
     fputs("</svg>\n", out);
 }
 
-/* Values run up a logarithmic axis; settings are spaced evenly along the other. */
+/* Values run up a logarithmic axis; columns are spaced evenly along the other. */
 struct plot {
     FILE *out;
-    const struct scenario *const *scenarios;
+    const struct session *session;
+    struct column {
+        const struct scenario *scenario;
+        enum metric metric;
+        struct line label;
+    } columns[MAX_SWEEP];
     size_t count;
-    enum metric metric;
     double least, most;
+    size_t height; /* 0 if there is nothing to plot */
 };
 
 static double plot_x(const struct plot *plot, size_t index)
@@ -87,13 +96,32 @@ static double plot_y(const struct plot *plot, double value)
 /* NaN if there is nothing to plot. */
 static double plot_value(const struct plot *plot, size_t index, const struct contender *contender)
 {
-    const struct scenario *scenario = plot->scenarios[index];
+    const struct scenario *scenario = plot->columns[index].scenario;
     for (size_t i = 0; i < scenario->result_count; i++) {
-        double value = scenario->results[i].figures[plot->metric].median;
+        double value = scenario->results[i].figures[plot->columns[index].metric].median;
         if (scenario->results[i].contender == contender && value > 0)
             return value;
     }
     return NAN;
+}
+
+static void lay_out(struct plot *plot)
+{
+    size_t lines = 0;
+    plot->least = INFINITY;
+    for (size_t i = 0; i < plot->session->contender_count; i++) {
+        bool any = false;
+        for (size_t column = 0; column < plot->count; column++) {
+            double value = plot_value(plot, column, &plot->session->contenders[i]);
+            plot->least = fmin(plot->least, value / 1.25);
+            plot->most = fmax(plot->most, value * 1.25);
+            any |= !isnan(value);
+        }
+        lines += any;
+    }
+    size_t legend_bottom = PLOT_TOP + lines * LINE;
+    if (lines)
+        plot->height = (legend_bottom > PLOT_BOTTOM ? legend_bottom : PLOT_BOTTOM) + LINE + 8;
 }
 
 static void put_grid(const struct plot *plot)
@@ -109,7 +137,7 @@ static void put_grid(const struct plot *plot)
             fprintf(plot->out, "<path class=\"grid\" d=\"M%d %.1fH%d\"/>\n", PLOT_LEFT, y,
                     PLOT_RIGHT);
             svg_label(plot->out, PLOT_LEFT - 6, y, "end",
-                      quantity_rounded(value, metrics[plot->metric].unit).text);
+                      quantity_rounded(value, metrics[plot->columns[0].metric].unit).text);
             last_y = y;
         }
     }
@@ -135,33 +163,21 @@ static bool put_line(const struct plot *plot, const struct contender *contender,
     return any;
 }
 
-void chart_lines(FILE *out, const struct session *session, const struct scenario *const *scenarios,
-                 size_t count, enum axis axis, enum metric metric)
+static void put_plot(const struct plot *plot, struct line caption)
 {
-    struct plot plot = {out, scenarios, count, metric, INFINITY, 0};
-    for (size_t i = 0; i < count * session->contender_count; i++) {
-        double value = plot_value(&plot, i % count, &session->contenders[i / count]);
-        plot.least = fmin(plot.least, value / 1.25);
-        plot.most = fmax(plot.most, value * 1.25);
-    }
-    if (plot.most <= 0)
+    FILE *out = plot->out;
+    const struct session *session = plot->session;
+    if (!plot->height)
         return;
-
-    size_t legend_bottom = PLOT_TOP + session->contender_count * LINE;
-    begin_chart(out, scenarios[0], metric, PLOT_LEFT,
-                (legend_bottom > PLOT_BOTTOM ? legend_bottom : PLOT_BOTTOM) + LINE + 8);
-    put_grid(&plot);
-    for (size_t i = 0; i < count; i += count / 9 + 1) {
-        struct line label = setting_value(axis, &scenarios[i]->settings[axis]);
-        if (axis == AXIS_LOAD)
-            label = line_of("%s/s", quantity_rounded(scenarios[i]->rate, UNIT_COUNT).text);
-        svg_label(out, plot_x(&plot, i), PLOT_BOTTOM + 14, "middle", label.text);
-    }
+    begin_chart(out, caption, PLOT_LEFT, plot->height);
+    put_grid(plot);
+    for (size_t i = 0; i < plot->count; i += plot->count / 9 + 1)
+        svg_label(out, plot_x(plot, i), PLOT_BOTTOM + 14, "middle", plot->columns[i].label.text);
     int y = PLOT_TOP;
     for (size_t i = 0; i < session->contender_count; i++) {
         const struct contender *contender = &session->contenders[i];
         const char *colour = contender_colour(session, contender);
-        if (!put_line(&plot, contender, colour))
+        if (!put_line(plot, contender, colour))
             continue;
         fprintf(out, "<circle cx=\"%d\" cy=\"%d\" r=\"5\" fill=\"%s\"/>\n", PLOT_RIGHT + 18, y,
                 colour);
@@ -169,4 +185,45 @@ void chart_lines(FILE *out, const struct session *session, const struct scenario
         y += LINE;
     }
     fputs("</svg>\n", out);
+}
+
+void chart_lines(FILE *out, const struct session *session, const struct scenario *const *scenarios,
+                 size_t count, enum axis axis, enum metric metric)
+{
+    struct plot plot = {out, session, .count = count};
+    for (size_t i = 0; i < count; i++) {
+        struct line label = setting_value(axis, &scenarios[i]->settings[axis]);
+        if (axis == AXIS_LOAD)
+            label = line_of("%s/s", quantity_rounded(scenarios[i]->rate, UNIT_COUNT).text);
+        plot.columns[i] = (struct column){scenarios[i], metric, label};
+    }
+    lay_out(&plot);
+    put_plot(&plot, caption_of(scenarios[0], metric));
+}
+
+static void lay_out_percentiles(struct plot *plot, const struct scenario *scenario)
+{
+    if (!metric_is_latency(scenario_headline(scenario)))
+        return;
+    for (enum metric metric = 0; metric < METRICS; metric++)
+        if (metric_is_latency(metric))
+            plot->columns[plot->count++] =
+                (struct column){scenario, metric, metric_heading(scenario, metric)};
+    lay_out(plot);
+}
+
+size_t chart_percentiles_height(const struct session *session, const struct scenario *scenario)
+{
+    struct plot plot = {.session = session};
+    lay_out_percentiles(&plot, scenario);
+    return plot.height;
+}
+
+void chart_percentiles(FILE *out, const struct session *session, const struct scenario *scenario)
+{
+    struct plot plot = {out, session};
+    lay_out_percentiles(&plot, scenario);
+    put_plot(&plot, line_of("%s by percentile (less is better)", scenario_has(scenario, TRAIT_QUIET)
+                                                                     ? "the quiet client's latency"
+                                                                     : "latency"));
 }

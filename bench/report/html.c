@@ -56,6 +56,7 @@ static void put_scenario(FILE *out, const struct session *session, const struct 
     }
     fputs("<div class=\"scroll\">\n", out);
     chart_bars(out, session, scenario);
+    chart_percentiles(out, session, scenario);
     put_table(out, session, scenario);
     fputs("</div>\n", out);
 }

@@ -8,8 +8,16 @@
 #include <math.h>
 #include <string.h>
 
-enum { WIDTH = 900, MARGIN = 20, AXIS_LEFT = 440, AXIS_RIGHT = 810 };
-enum { HEADER = 88, FOOTER = 78, BAR = 14, LINE = 16, GAP = 10, TICK_SPACING = 34 };
+enum { WIDTH = 900, MARGIN = 20, DETAILS_LEFT = 120, AXIS_LEFT = 500, AXIS_RIGHT = 820 };
+enum {
+    HEADER = 88,
+    FOOTER = 78,
+    PANEL_HEADER = 30,
+    BAR = 14,
+    LINE = 16,
+    GAP = 10,
+    TICK_SPACING = 34
+};
 
 static const char style[] =
     "<style>\n"
@@ -20,7 +28,7 @@ static const char style[] =
     ".overview .title { font-size: 16px; font-weight: 600 }\n"
     ".overview .name { font-weight: 600 }\n"
     ".overview .note { font-size: 12px; color: #59636e }\n"
-    ".overview .rule { stroke: #8884 }\n"
+    ".overview .rule, .overview .grid { stroke: #8884 }\n"
     ".overview .level { stroke: currentColor }\n"
     "@media (prefers-color-scheme: dark) {\n"
     "  .overview { color: #f0f6fc }\n"
@@ -153,8 +161,8 @@ static void put_row(const struct overview *chart, const struct scenario *scenari
         line_of("%s vs %s", metric_heading(scenario, scenario_headline(scenario)).text,
                 reference_of(scenario)->contender->name.text);
     put_styled(chart->out, "name", MARGIN, y, "start", scenario->workload->name);
-    svg_label(chart->out, MARGIN + 72, y, "start", measure.text);
-    put_styled(chart->out, "note", MARGIN + 72, y + LINE, "start", settings_of(scenario).text);
+    svg_label(chart->out, DETAILS_LEFT, y, "start", measure.text);
+    put_styled(chart->out, "note", DETAILS_LEFT, y + LINE, "start", settings_of(scenario).text);
     for (size_t i = 0; i < scenario->result_count; i++) {
         const struct result *result = &scenario->results[i];
         if (isnan(ratio_of(chart->session, scenario, result)))
@@ -179,7 +187,30 @@ static void put_footer(const struct overview *chart)
                    lines[i].text);
 }
 
-void overview_write(FILE *out, const struct session *session)
+/* 0 if the scenario has no chart of percentiles. */
+static int panel_height(const struct session *session, const struct scenario *scenario)
+{
+    int height = (int)chart_percentiles_height(session, scenario);
+    return height ? PANEL_HEADER + height : 0;
+}
+
+static void put_panels(FILE *out, const struct session *session, int top)
+{
+    for (size_t i = 0; i < session->scenario_count; i++) {
+        const struct scenario *scenario = &session->scenarios[i];
+        int room = panel_height(session, scenario);
+        if (!room)
+            continue;
+        put_styled(out, "name", MARGIN, top + LINE, "start", scenario->title.text);
+        fprintf(out, "<svg y=\"%d\" width=\"%d\" height=\"%d\">\n", top + PANEL_HEADER, WIDTH,
+                room - PANEL_HEADER);
+        chart_percentiles(out, session, scenario);
+        fputs("</svg>\n", out);
+        top += room;
+    }
+}
+
+static void put_overview(FILE *out, const struct session *session, bool with_percentiles)
 {
     struct overview chart = lay_out(out, session);
     const char *title = chart.has_peers
@@ -188,6 +219,8 @@ void overview_write(FILE *out, const struct session *session)
     if (chart.bottom == HEADER)
         title = "No ratios: that takes two backends, or a peer";
     int height = chart.bottom + FOOTER;
+    for (size_t i = 0; with_percentiles && i < session->scenario_count; i++)
+        height += panel_height(session, &session->scenarios[i]);
     fprintf(
         out,
         "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"overview\" width=\"%d\" height=\"%d\""
@@ -204,5 +237,17 @@ void overview_write(FILE *out, const struct session *session)
         top += room;
     }
     put_footer(&chart);
+    if (with_percentiles)
+        put_panels(out, session, chart.bottom + FOOTER);
     fputs("</svg>\n", out);
+}
+
+void overview_write(FILE *out, const struct session *session)
+{
+    put_overview(out, session, false);
+}
+
+void overview_write_with_percentiles(FILE *out, const struct session *session)
+{
+    put_overview(out, session, true);
 }

@@ -55,7 +55,8 @@ struct line session_versions(const struct session *session);
 struct line contender_absence(const struct contender *contender);
 struct line session_method(const struct session *session);
 struct line session_uncounted(const struct session *session);
-/* Which backend to use; empty if none was measured. */
+
+/* verdict.c: which backend to use, and why; empty if none was measured. */
 struct line session_verdict(const struct session *session);
 
 /* table.c */
@@ -89,16 +90,22 @@ void markup_text(FILE *out, const char *text);
 void svg_label(FILE *out, double x, double y, const char *anchor, const char *text);
 const char *contender_colour(const struct session *session, const struct contender *contender);
 
-/* overview.c: the --svg file, which the page also holds. */
+/* overview.c: the chart at the top of the page, and the --svg file, which has the charts of
+ * percentiles beneath it. */
 void overview_write(FILE *out, const struct session *session);
+void overview_write_with_percentiles(FILE *out, const struct session *session);
 
-/* chart.c: the page's other charts. */
+/* chart.c: the other charts. */
 
 /* One bar for each contender. */
 void chart_bars(FILE *out, const struct session *session, const struct scenario *scenario);
 /* One line for each contender, across `count` scenarios that differ in `axis`. */
 void chart_lines(FILE *out, const struct session *session, const struct scenario *const *scenarios,
                  size_t count, enum axis axis, enum metric metric);
+/* One line for each contender, from its median latency to its longest. Only a scenario that is
+ * ranked by latency has this chart; for any other, its height is 0. */
+void chart_percentiles(FILE *out, const struct session *session, const struct scenario *scenario);
+size_t chart_percentiles_height(const struct session *session, const struct scenario *scenario);
 
 /* compare.c. Returns the exit status: 0, 1 for a regression, or 2 with `*problem` set. */
 int compare_files(FILE *out, const struct options *options, struct line *problem);

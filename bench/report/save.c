@@ -20,7 +20,7 @@ static struct output output_of(const struct options *options, size_t format)
     const struct output outputs[FORMATS] = {
         {"--json", options->json, json_write},
         {"--html", options->html, html_write},
-        {"--svg", options->svg, overview_write},
+        {"--svg", options->svg, overview_write_with_percentiles},
     };
     return outputs[format];
 }
