@@ -44,6 +44,19 @@ START_TEST(lists_are_swept_and_sums_are_mixed)
     ck_assert_uint_eq(options.sweeps[AXIS_TRANSPORT].settings[0].parts[0], TRANSPORT_UNIX);
 }
 
+START_TEST(work_can_be_mostly_cheap)
+{
+    ck_assert(parse("bursts --work 0,15µs,9x10us+0.3ms,3*1us"));
+    const struct sweep *work = &options.sweeps[AXIS_WORK];
+    ck_assert_uint_eq(work->count, 4);
+    ck_assert_double_eq(setting_mean(&work->settings[0]), 0);
+    ck_assert_double_eq(setting_mean(&work->settings[1]), 15000);
+    ck_assert_double_eq(setting_mean(&work->settings[2]), 39000);
+    ck_assert_str_eq(setting_phrase(AXIS_WORK, &work->settings[2]).text,
+                     "9 x 10 us + 300 us of work");
+    ck_assert_uint_eq(work->settings[3].repeats[0], 3);
+}
+
 static const struct {
     const char *text;
     enum unit unit;
@@ -58,6 +71,9 @@ static const struct {
     {"200ms", UNIT_NANOSECONDS, 200 * MILLISECOND},
     {".5", UNIT_NANOSECONDS, SECOND / 2},
     {"50µs", UNIT_NANOSECONDS, 50000},
+    {"15μs", UNIT_NANOSECONDS, 15000},
+    {"0.3ms", UNIT_NANOSECONDS, 300000},
+    {"15 usec", UNIT_NANOSECONDS, 15000},
     {"5%", UNIT_PERCENT, 5},
 };
 
@@ -98,6 +114,14 @@ static const char *const mistakes[][2] = {
     {"--duration 99999999999999999s", "--duration: '9999"},
     {"--rounds 1\n\033", "--rounds: '1?"},
     {"--transport sctp", "--transport: 'sctp'"},
+    {"--work 15", "--work: '15' is not a time from 0 ns to 100 ms"},
+    {"--work 0x15us", "--work: '0' is not a whole number from 1 to 10k"},
+    {"--work 9x", "--work: '' is not a time"},
+    {"--work 15us+", "--work: '' is not a time"},
+    {"--size 2x64", "--size: '2x64'"},
+    {"--burst 0", "--burst: '0'"},
+    {"--burst 4+8", "--burst: '4+8'"},
+    {"proxy --work 1us", "--work does not apply"},
     {"timers --size 64", "--size does not apply"},
     {"compare a", "compare needs two files"},
     {"compare a b c", "'c' is a third"},
@@ -127,6 +151,7 @@ void add_tests(void)
 {
     add_plain_test(the_slow_workloads_run_only_on_request);
     add_plain_test(lists_are_swept_and_sums_are_mixed);
+    add_plain_test(work_can_be_mostly_cheap);
     add_plain_test(ordinary_spellings_are_understood);
     add_plain_test(figures_are_rounded_to_three_digits);
     add_plain_test(a_mistake_gets_one_line_that_names_it);

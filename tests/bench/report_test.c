@@ -59,6 +59,7 @@ START_TEST(percentiles_cover_more_samples_than_are_kept)
     samples_summarise(&samples, values);
     ck_assert_double_eq_tol(values[METRIC_P50], 400000, 10000);
     ck_assert_double_eq_tol(values[METRIC_P99], 890000, 2000);
+    ck_assert_double_eq(values[METRIC_LONGEST], 899999);
     ck_assert_double_eq(values[METRIC_EARLY], 10);
 }
 
@@ -106,14 +107,71 @@ START_TEST(latency_on_a_busy_machine_decides_nothing)
     ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "Use the default"));
 }
 
+static void set_exactly(size_t entrant, enum metric metric, double value)
+{
+    results[entrant].figures[metric] = (struct figure){value, value, value};
+}
+
+START_TEST(latency_weighs_as_much_as_cost_however_few_scenarios_measure_it)
+{
+    make_session();
+    set_cpu(EPOLL, 8000);
+    set_exactly(URING, METRIC_P50, 800);
+    set_exactly(EPOLL, METRIC_P50, 100);
+    struct scenario four[] = {scenario, scenario, scenario, scenario};
+    session.scenarios = four;
+    session.scenario_count = 4;
+    ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "That is cost alone"));
+    four[3].rate = 1000;
+    ck_assert_str_eq(session_verdict(&session).text,
+                     "Use epoll: 2.00x io_uring overall (ahead in 1, behind in 4, within the noise "
+                     "in 0). That weighs cost (0.50x) and latency (8.00x) equally.");
+}
+
+START_TEST(a_quiet_clients_gain_is_shown_with_what_the_others_lost)
+{
+    make_session();
+    scenario.workload = workload_find("handshakes");
+    set_exactly(URING, METRIC_LONGEST, 2e6);
+    set_exactly(URING, METRIC_THROUGHPUT, 900);
+    set_exactly(FAST_PEER, METRIC_LONGEST, 1e8);
+    set_exactly(FAST_PEER, METRIC_THROUGHPUT, 1000);
+    struct row row = scenario_row(&session, &scenario, 1 + URING);
+    ck_assert_str_eq(row.cells[row.count - 1].text, "50.0x");
+    ck_assert_str_eq(row.remarks.text, "at 90% of libev's rate");
+}
+
+/* The caller frees it. */
+static char *written_by(void (*write)(FILE *out, const struct session *session))
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    write(out, &session);
+    fclose(out);
+    return text;
+}
+
+START_TEST(latency_is_charted_by_percentile_where_it_decides)
+{
+    void (*const writers[])(FILE *, const struct session *) = {html_write,
+                                                               overview_write_with_percentiles};
+    make_session();
+    set_exactly(URING, METRIC_P50, 1e4);
+    set_exactly(URING, METRIC_LONGEST, 1e6);
+    for (size_t i = 0; i < 4; i++) {
+        scenario.rate = i < 2 ? 0 : 1000;
+        char *text = written_by(writers[i % 2]);
+        ck_assert_int_eq(strstr(text, "by percentile") && strstr(text, ">longest<"), i >= 2);
+        ck_assert_ptr_null(strstr(text, "nan"));
+        free(text);
+    }
+}
+
 START_TEST(names_stay_text_on_the_page)
 {
     make_session();
-    char *page = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&page, &size);
-    html_write(out, &session);
-    fclose(out);
+    char *page = written_by(html_write);
     ck_assert_ptr_nonnull(strstr(page, "<svg"));
     ck_assert_ptr_nonnull(strstr(page, "&#60;script&#62;&#34;a\\b&#34;&#38;?? é"));
     ck_assert_ptr_null(strstr(page, "<script"));
@@ -247,6 +305,9 @@ void add_tests(void)
     add_plain_test(a_busy_client_with_an_idle_server_is_called_the_limit);
     add_plain_test(the_verdict_names_the_better_backend);
     add_plain_test(latency_on_a_busy_machine_decides_nothing);
+    add_plain_test(latency_weighs_as_much_as_cost_however_few_scenarios_measure_it);
+    add_plain_test(a_quiet_clients_gain_is_shown_with_what_the_others_lost);
+    add_plain_test(latency_is_charted_by_percentile_where_it_decides);
     add_plain_test(names_stay_text_on_the_page);
     add_plain_test(names_and_figures_survive_json);
     add_plain_test(only_a_real_loss_of_ours_is_a_regression);

@@ -1,5 +1,9 @@
 /* rota-bench itself, in runs too short to mean anything. */
+#include "config.h"
+
 #include "bench/common/clock.h"
+#include "bench/common/pattern.h"
+#include "bench/measure/load/wire.h"
 #include "bench/session.h"
 #include "tests/support/harness.h"
 
@@ -9,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,12 +81,99 @@ START_TEST(other_workloads_run)
     expect_on_backend("udp timers lateness posts files --timers 100");
 }
 
+START_TEST(bursts_cross_connections_or_share_one)
+{
+    expect_on_backend("bursts --burst 7 --connections 1,3,9 --work 2x1us+20us");
+}
+
+START_TEST(a_quiet_client_is_timed_beside_each_noise)
+{
+    expect_on_backend("neighbours beside-bulk accepts --connections 3 --depth 2 --cores 1");
+    const char *table = output;
+    for (int i = 0; i < 3; i++, table++)
+        ck_assert_ptr_nonnull(table = strstr(table, "  longest"));
+}
+
+START_TEST(tls_workloads_run)
+{
+#ifndef HAVE_OPENSSL
+    expect(TOOL "tls", 2, "built without OpenSSL");
+#else
+    expect_on_backend("tls handshakes --connections 3 --size 64,300k --cores 1");
+#endif
+}
+
+START_TEST(proxies_watchers_and_udp_peers_run)
+{
+    expect_on_backend("proxy watchers --connections 2 --size 100+5M");
+    expect_on_backend("udp --connections 5");
+}
+
+START_TEST(the_peers_do_the_same_jobs)
+{
+    if (access("bench/peers/libev-peer", X_OK) < 0)
+        skip_test("the peers are not built");
+    expect(TOOL "neighbours tls proxy watchers --only libev,libuv --connections 2 --depth 2 "
+                "--size 300k --cores 1",
+           0, "  libev+splice");
+    ck_assert_ptr_nonnull(strstr(output, "  libuv+batching"));
+}
+
+/* Release 0.1.0 wrote it: rota-bench --only rota,libev --rounds 2 --duration 5ms --idle 100
+ * --timers 100 --load 50 --cores 1 */
+START_TEST(every_result_in_an_earlier_releases_file_is_compared)
+{
+#ifndef HAVE_JANSSON
+    skip_test("compare needs jansson");
+#endif
+    expect("f=${srcdir:-..}/tests/bench/format-1.json; exec bench/rota-bench compare $f $f", 0,
+           "\n40 compared, 0 regressed");
+    ck_assert_ptr_null(strstr(output, "not measured"));
+}
+
+START_TEST(an_earlier_releases_scenarios_are_still_the_same_ones)
+{
+#ifndef HAVE_JANSSON
+    skip_test("compare needs jansson");
+#endif
+    run("bench/rota-bench echo mixed pipeline bulk fanout churn idle latency load udp timers "
+        "lateness posts files --only rota --backend epoll --rounds 1 --duration 2ms --idle 100 "
+        "--timers 100 --load 50 --cores 1 --json - 2>/dev/null | "
+        "bench/rota-bench compare ${srcdir:-..}/tests/bench/format-1.json /dev/stdin");
+    ck_assert_msg(strstr(output, "\n14 compared"), "%.1500s", output);
+    ck_assert_ptr_null(strstr(output, "(not measured in both)"));
+}
+
 START_TEST(a_servers_fault_is_reported)
 {
     expect(MOCK, 0, "requests/s");
     expect("export MOCK_FAULT=corrupts; " MOCK, 1, "FAILED: it sent back the wrong bytes");
     expect("export MOCK_FAULT=closes; " MOCK, 1, "FAILED: it closed a connection");
     expect("export MOCK_FAULT=refuses; " MOCK, 1, "FAILED: not today");
+}
+
+/* What the client says when it has sent `sent` bytes, and 8 come back from `offset`. */
+static struct line check_reply(uint64_t sent, uint64_t offset)
+{
+    int ends[2];
+    ck_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    ck_assert_int_eq(write(ends[1], pattern_at(offset), 8), 8);
+    struct wire wire = {ends[0]};
+    wire_stamp(&wire);
+    uint64_t received = 0;
+    struct line problem = {""};
+    bool taken = wire_receive_pattern(&wire, &received, sent, &problem);
+    ck_assert_uint_eq(received, taken ? 8 : 0);
+    wire_close(&wire);
+    close(ends[1]);
+    return problem;
+}
+
+START_TEST(a_reply_must_be_the_connections_own_bytes_and_no_more)
+{
+    ck_assert_str_eq(check_reply(8, 0).text, "");
+    ck_assert_str_eq(check_reply(8, pattern_start(1)).text, "it sent back the wrong bytes");
+    ck_assert_str_eq(check_reply(7, 0).text, "it sent back the wrong bytes");
 }
 
 /* 1,000 requests come due in 100 ms, and each takes 5 ms: from its sending, none waits long. */
@@ -167,7 +259,15 @@ void add_tests(void)
     add_test(large_and_mixed_messages_cross_both_transports);
     add_test(a_server_can_have_threads);
     add_test(other_workloads_run);
+    add_test(bursts_cross_connections_or_share_one);
+    add_test(a_quiet_client_is_timed_beside_each_noise);
+    add_test(tls_workloads_run);
+    add_test(proxies_watchers_and_udp_peers_run);
+    add_plain_test(the_peers_do_the_same_jobs);
+    add_plain_test(every_result_in_an_earlier_releases_file_is_compared);
+    add_plain_test(an_earlier_releases_scenarios_are_still_the_same_ones);
     add_plain_test(a_servers_fault_is_reported);
+    add_plain_test(a_reply_must_be_the_connections_own_bytes_and_no_more);
     add_plain_test(latency_counts_from_when_a_request_was_due);
     add_plain_test(an_unavailable_backend_is_listed_with_the_reason);
     add_plain_test(what_cannot_run_gets_one_line);

@@ -18,8 +18,11 @@ static void check_sweep(enum axis axis, const struct sweep *sweep)
     for (size_t i = 0; i < sweep->count; i++) {
         const struct setting *setting = &sweep->settings[i];
         EXPECT(setting->count > 0 && setting->count <= MAX_MIX);
-        for (size_t j = 0; j < setting->count; j++)
+        for (size_t j = 0; j < setting->count; j++) {
             EXPECT(setting->parts[j] >= axes[axis].least && setting->parts[j] <= axes[axis].most);
+            EXPECT(setting->repeats[j] >= 1);
+            EXPECT(setting->repeats[j] <= (axis == AXIS_WORK ? MAX_REPEATS : 1));
+        }
         check_line(setting_phrase(axis, setting));
     }
 }
