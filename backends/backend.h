@@ -94,6 +94,7 @@ struct backend {
     uint64_t system_calls;
     bool results_due; /* the next wait will do work, and will not sleep */
     bool left_some;   /* more was ready than the latest batch brought */
+    bool has_grown;   /* what it left was for want of room, of which the next has more */
     bool passed_wake; /* next() sets it at a wake-up, which queues behind all that was ready then */
     int fd; /* readable when a wait would not sleep, provided that one has just found nothing */
 };

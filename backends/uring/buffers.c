@@ -50,10 +50,12 @@ void rota__buffer_ring_close(struct buffer_ring *buffers)
         munmap(buffers->ring, MAPPING_BYTES);
 }
 
-void rota__buffer_ring_grow(struct buffer_ring *buffers)
+bool rota__buffer_ring_grow(struct buffer_ring *buffers)
 {
-    circulate(buffers, 2 * buffers->circulating);
+    unsigned before = buffers->circulating;
+    circulate(buffers, 2 * before);
     buffers->was_short = true;
+    return buffers->circulating > before;
 }
 
 static void start_over(struct buffer_ring *buffers, unsigned count)

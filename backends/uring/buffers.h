@@ -24,7 +24,8 @@ int rota__buffer_ring_open(struct buffer_ring *buffers, struct io_uring *ring);
 void rota__buffer_ring_close(struct buffer_ring *buffers);
 char *rota__buffer_ring_data(const struct buffer_ring *buffers, unsigned id);
 void rota__buffer_ring_give_back(struct buffer_ring *buffers, unsigned id);
-void rota__buffer_ring_grow(struct buffer_ring *buffers);
+/* False if it is as large as it gets. */
+bool rota__buffer_ring_grow(struct buffer_ring *buffers);
 /* These two are only for when the kernel holds every buffer. Rewinding has it fill the same few
  * again while they are in the cache. Trimming returns whether a later trim could do more. */
 void rota__buffer_ring_rewind(struct buffer_ring *buffers);

@@ -73,7 +73,7 @@ static bool received(struct uring *self, struct completion *completion)
     }
     if (UNLIKELY(completion->result == -ENOBUFS)) {
         if (!self->grown)
-            rota__buffer_ring_grow(&self->buffers);
+            self->base.has_grown = rota__buffer_ring_grow(&self->buffers);
         self->grown = self->base.left_some = self->base.memory->surplus = true;
         return false;
     }

@@ -172,7 +172,7 @@ static int uring_wait(struct backend *backend, int64_t deadline)
     if (kernel_has_more(self))
         collect_more(self);
 
-    self->grown = backend->results_due = false;
+    self->grown = backend->has_grown = backend->results_due = false;
     backend->left_some = kernel_has_more(self);
     self->batch_left = io_uring_cq_ready(&self->ring);
     return self->error ? self->error : self->batch_left || self->ended.first;

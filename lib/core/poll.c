@@ -128,9 +128,10 @@ static int collect(rota_loop *loop, int64_t max_wait)
 }
 
 /* The kernel reports events in order, so a wake-up shows when all that are ready now have been. */
-static COLD void mark_end_of_queue(rota_loop *loop)
+static COLD void mark_end_of_queue(rota_loop *loop, int64_t since)
 {
-    loop->meter.marked_at = clock_now();
+    if (!loop->meter.marked_at)
+        loop->meter.marked_at = since;
     loop->backend->passed_wake = false;
     loop->backend->calls->wake(loop->backend);
 }
@@ -145,9 +146,12 @@ int rota__run_poll(rota_loop *loop, int64_t max_wait)
     if (found < 0)
         return found;
     if (UNLIKELY(loop->backend->left_some) && !loop->meter.marked_at)
-        mark_end_of_queue(loop);
+        mark_end_of_queue(loop, clock_now());
     if (found)
         rota__run_completions(loop);
+    /* Events that found no buffer join the kernel's queue again, behind any earlier mark. */
+    if (UNLIKELY(loop->backend->left_some) && (!loop->meter.marked_at || loop->backend->has_grown))
+        mark_end_of_queue(loop, loop->meter.since);
     if (UNLIKELY(loop->meter.marked_at))
         loop->meter.mark_is_back = loop->backend->passed_wake || !loop->backend->left_some;
     if (UNLIKELY(wake_flag_take(loop, WAKE_PARTS)))

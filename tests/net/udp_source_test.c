@@ -63,8 +63,20 @@ static void add_host(int index)
     configure(AF_INET, SIOCSIFADDR, &request);
 }
 
+static void require_group_options(void)
+{
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    struct group_req nothing = {0};
+    bool is_unknown = setsockopt(fd, IPPROTO_IP, MCAST_LEAVE_GROUP, &nothing, sizeof nothing) < 0 &&
+                      errno == ENOPROTOOPT;
+    close(fd);
+    if (is_unknown)
+        skip_test("this system lacks the MCAST_ socket options");
+}
+
 static void make_network(void)
 {
+    require_group_options();
     isolate_network();
     if (!network_is_isolated())
         skip_test("multicast is sent only in a network of the test's own, which needs root");

@@ -265,8 +265,10 @@ START_TEST(connections_past_the_limit_wait_their_turn)
 }
 END_TEST
 
+/* On the manual clock, admitting takes no time, so no slice ends. */
 START_TEST(a_queue_of_500_connections_is_taken_in_a_few_turns)
 {
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
     start_listening(OVER_IPV4, counting());
     connect_clients(500);
     for (int turns = 0; opened < 500; turns++) {
