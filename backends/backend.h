@@ -27,7 +27,7 @@ enum {
     OPERATION_ANY_DESCRIPTOR = 4, /* the descriptor need not be a socket */
     OPERATION_SHARED = 8,         /* others may make the descriptor blocking at any time */
     OPERATION_PASSES_FDS = 16,    /* a receive that takes descriptors too */
-    OPERATION_AHEAD = 16,     /* an accept that may take MOST_ACCEPTS_AHEAD more than are wanted */
+    OPERATION_AHEAD = 16,     /* a TCP accept that may take one more than is wanted */
     OPERATION_ACTIVE = 32,    /* the core's: submitted, and its last completion is to come */
     OPERATION_CANCELLED = 64, /* the core's */
     OPERATION_ERRORS_ONLY = 128, /* a poll that only an error or a hang-up completes, if any does */
@@ -36,7 +36,7 @@ enum {
 /* From submit: completions will follow. */
 #define OPERATION_STARTED INT_MAX
 
-enum { MAX_FDS_PER_MESSAGE = 16, MOST_ACCEPTS_AHEAD = 4096 };
+enum { MAX_FDS_PER_MESSAGE = 16 };
 
 struct completion {
     struct operation *operation;

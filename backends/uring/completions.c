@@ -32,6 +32,12 @@ static bool read_after_poll(struct uring *self, struct completion *completion)
     return completion->result > 0 || end_with(operation);
 }
 
+static void start_accepting(struct uring *self, struct operation *operation)
+{
+    self->accepting = operation;
+    self->accepts_left = rota__accepts_to_attempt(&self->base, operation);
+}
+
 static bool polled(struct uring *self, struct completion *completion)
 {
     struct operation *operation = completion->operation;
@@ -43,8 +49,7 @@ static bool polled(struct uring *self, struct completion *completion)
     if (operation->type == OPERATION_RECEIVE)
         return read_after_poll(self, completion);
     if (operation->type == OPERATION_ACCEPT) {
-        self->accepting = operation;
-        self->accepts_left = rota__accepts_to_attempt(&self->base, operation);
+        start_accepting(self, operation);
         return false;
     }
     if (events & (POLLERR | POLLHUP))
@@ -89,7 +94,18 @@ static bool received(struct uring *self, struct completion *completion)
     return true;
 }
 
-static bool interpret(struct uring *self, struct completion *completion, bool was_poll)
+static bool accepted(struct uring *self, struct completion *completion, unsigned flags)
+{
+    struct operation *operation = completion->operation;
+    if (completion->result < 0)
+        return !rota__accept_may_retry(completion->result) && end_with(operation);
+    if (flags & IORING_CQE_F_SOCK_NONEMPTY && operation->state & WANTED)
+        start_accepting(self, operation);
+    return true;
+}
+
+static bool interpret(struct uring *self, struct completion *completion, bool was_poll,
+                      unsigned flags)
 {
     struct operation *operation = completion->operation;
     if (operation->type == OPERATION_SEND || operation->type == OPERATION_FILE)
@@ -101,9 +117,7 @@ static bool interpret(struct uring *self, struct completion *completion, bool wa
         return polled(self, completion);
     if (operation->type == OPERATION_RECEIVE)
         return received(self, completion);
-    if (completion->result >= 0)
-        return true;
-    return !rota__accept_may_retry(completion->result) && end_with(operation);
+    return accepted(self, completion, flags);
 }
 
 static bool take_cqe(struct uring *self, struct completion *completion)
@@ -127,7 +141,7 @@ static bool take_cqe(struct uring *self, struct completion *completion)
         operation->state &= (uint16_t) ~(ARMED | AS_POLL | OUTDATED | CANCELLING);
 
     *completion = (struct completion){.operation = operation, .result = cqe.res};
-    bool has_result = interpret(self, completion, was_poll);
+    bool has_result = interpret(self, completion, was_poll, cqe.flags);
     /* The kernel ends a multishot request whenever it likes. */
     if ((operation->state & (ARMED | WANTED)) == WANTED)
         enqueue_operation(uses_poll(operation) ? &self->polls : &self->changes, operation);

@@ -4,6 +4,9 @@
 
 #include <poll.h>
 
+/* Linux 6.10's, by its value in the kernel's ABI. Trying first would make and free a socket. */
+#define ACCEPT_POLL_FIRST (1U << 2)
+
 /* liburing's own waits cannot pass every flag. */
 void rota__uring_enter(struct uring *self, unsigned flags, int64_t deadline)
 {
@@ -65,6 +68,10 @@ static void arm(struct uring *self, struct operation *operation)
     struct io_uring_sqe *sqe = io_uring_get_sqe(&self->ring);
     if (operation->type == OPERATION_SEND) {
         prepare_send(self, sqe, CONTAINER_OF(operation, struct send_operation, base));
+    } else if (operation->type == OPERATION_ACCEPT && operation->flags & OPERATION_AHEAD &&
+               self->can_accept) {
+        io_uring_prep_accept(sqe, operation->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        sqe->ioprio = ACCEPT_POLL_FIRST;
     } else if (uses_poll(operation)) {
         /* One-shot, since a multishot poll is edge-triggered. */
         int events = operation->type == OPERATION_POLL ? operation->flags : ROTA_READABLE;
@@ -83,9 +90,6 @@ static void arm(struct uring *self, struct operation *operation)
             sqe->file_index = RECEIVE_CAP; /* newer headers also call this word `optlen` */
             operation->state |= CAPPED;
         }
-    } else if (operation->type == OPERATION_ACCEPT) {
-        io_uring_prep_multishot_accept(sqe, operation->fd, NULL, NULL,
-                                       SOCK_CLOEXEC | SOCK_NONBLOCK);
     } else {
         rota__uring_prepare_file(sqe, operation);
     }

@@ -8,14 +8,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* This came in Linux 6.10, along with accepts that poll first and say whether more are queued. */
+#define FEATURE_BUNDLES (1U << 14)
 /* Linux 6.15's, by their values in the kernel's ABI: a wait is not to be counted as iowait. */
 #define FEATURE_NO_IOWAIT (1U << 17)
 #define ENTER_NO_IOWAIT (1U << 7)
 
 enum { SQ_ENTRIES = 256, CQ_ENTRIES = 2048, MORE_CALLS_PER_WAIT = 8 };
-
-/* A full queue ends a multishot accept, which may fill one more before it is cancelled. */
-_Static_assert(2 * CQ_ENTRIES <= MOST_ACCEPTS_AHEAD, "an accept could run too far ahead");
 
 /* liburing maps rings behind ThreadSanitizer's back, so one at a closed ring's address would look
  * like the same memory. This shows it the order that the kernel imposes. */
@@ -98,6 +97,7 @@ static int uring_open(const void *variant, struct memory *memory, struct backend
     self->lent = -1;
     self->wait_flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG |
                        (params.features & FEATURE_NO_IOWAIT ? ENTER_NO_IOWAIT : 0);
+    self->can_accept = params.features & FEATURE_BUNDLES;
     error = finish_opening(self, step);
     if (error)
         uring_close(&self->base, false);

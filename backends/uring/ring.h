@@ -56,8 +56,9 @@ struct uring {
     bool grown; /* the buffer ring has grown in this batch */
     int lent;   /* the id of the buffer that the last completion points to, or -1 */
     unsigned batch_left;
-    /* The kernel's own accept takes a whole backlog at once. A listener that cannot allow that is
-     * polled, and then accepted from one at a time, which costs a short connection 5% more. */
+    /* A multishot accept would take a whole backlog in one call, which can last 20 ms. So the ring
+     * takes the first connection, or only polls for it, and the rest are accepted one at a time. */
+    bool can_accept;
     struct operation *accepting;
     unsigned accepts_left;
     unsigned wait_flags;
@@ -115,10 +116,8 @@ static inline struct operation *operation_of(const struct io_uring_cqe *cqe)
 
 static inline bool uses_poll(const struct operation *operation)
 {
-    if (operation->type == OPERATION_ACCEPT)
-        return !(operation->flags & OPERATION_AHEAD);
     if (operation->type != OPERATION_RECEIVE)
-        return operation->type == OPERATION_POLL;
+        return operation->type == OPERATION_POLL || operation->type == OPERATION_ACCEPT;
     return operation->state >> BULK_SHIFT ||
            operation->flags & (OPERATION_ANY_DESCRIPTOR | OPERATION_PASSES_FDS);
 }

@@ -37,13 +37,14 @@ static void back_off(rota_loop *loop, struct listener *listener)
     rota__alarm_set(listener->retry, loop_now(loop) + RETRY_DELAY);
 }
 
-/* Whether no client could tell that it was accepted early: each would be admitted at once, with a
+/* Whether no client could tell that it was accepted early: it would be admitted at once, with a
  * descriptor to spare for its own needs, and nobody else could have served it. */
 static bool may_accept_ahead(const struct listener *listener)
 {
-    return listener->sharing == SOCKET_PRIVATE && !listener->hook &&
-           listener->max_connections - listener->connections >= MOST_ACCEPTS_AHEAD &&
-           listener->descriptor_limit - listener->latest_fd >= 2 * (int64_t)MOST_ACCEPTS_AHEAD;
+    enum { MARGIN = 64 };
+    return listener->is_tcp && listener->sharing == SOCKET_PRIVATE && !listener->hook &&
+           listener->max_connections - listener->connections >= MARGIN &&
+           listener->descriptor_limit - listener->latest_fd >= 2 * (int64_t)MARGIN;
 }
 
 static void keep_accepting(rota_loop *loop, struct listener *listener)

@@ -84,12 +84,13 @@ int rota__listener_new(rota_loop *loop, int fd, bool adopted, const rota_listene
     rota__descriptor_claim(fd);
     listener->accept =
         (struct operation){rota__listener_accepted, .fd = fd, OPERATION_ACCEPT, ROTA_READABLE};
+    listener->is_tcp = rota__socket_option(fd, IPPROTO_TCP, TCP_NODELAY) >= 0;
     if (adopted) {
         rota__descriptor_take_over(fd, true);
         listener->accept.flags |= OPERATION_SHARED;
         listener->sharing = SOCKET_SHARED;
-        /* This fails unless it is TCP. */
-        listener->has_old_backlog = rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0;
+        listener->has_old_backlog =
+            listener->is_tcp && rota__set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0;
     }
     listener->on_error = options->on_error;
     listener->on_handshake_error = options->on_handshake_error;

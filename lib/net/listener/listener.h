@@ -64,6 +64,7 @@ struct listener {
     rota_timer shutdown_deadline; /* set by a shutdown, which also tells and awaits its streams */
     enum listener_stage stage;
     enum socket_sharing sharing;
+    bool is_tcp;
     bool reuse_port;
     bool backing_off;  /* until `retry` rings */
     bool is_behind;    /* its latest slice ran out, so it takes no client before it can admit it */
