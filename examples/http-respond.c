@@ -59,7 +59,8 @@ static void respond(rota_stream client, struct request request)
 static size_t answer(rota_stream client, const char *data, size_t size, bool is_shutting_down)
 {
     struct request request = parse_request(data, size);
-    request.closes |= is_shutting_down && request.size == size;
+    if (is_shutting_down && request.size)
+        request.closes |= parse_request(data + request.size, size - request.size).size == 0;
     if (request.refusal) {
         rota_stream_printf(client, "HTTP/1.1 %s\r\nAllow: GET, HEAD\r\n", request.refusal);
         say(client, "Content-Length: 0\r\nConnection: close\r\n\r\n");
@@ -83,8 +84,8 @@ static size_t on_last_data(rota_stream client, const char *data, size_t size, vo
     return answer(client, data, size, true);
 }
 
-/* Closing now would lose a request that is on its way. So the next response is the last, and says
- * so, and only a client that stays quiet is cut off. */
+/* Closing now would lose a request that is on its way. So the next requests are answered, the last
+ * response says that it is the last, and only a client that stays quiet is cut off. */
 static void on_server_shutdown(rota_stream client, void *arg)
 {
     (void)arg;

@@ -46,18 +46,42 @@ test_http() {
     check "http follows the file's length" prints "a longer page" get "http://127.0.0.1:$port"
 }
 
+# Every write ends in the middle of a request, as those of a client that pipelines hard do.
+is_dismissed_while_pipelining() {
+    local line
+    exec 3<>"/dev/tcp/127.0.0.1/$port"
+    printf 'HEAD / HT' >&3
+    for round in {1..200}; do
+        printf 'TP/1.1\r\n\r\nHEAD / HT' >&3
+        while read -r -t 30 line <&3 && [ "$line" != $'\r' ]; do
+            [ "$line" = $'Connection: close\r' ] && return
+        done
+        [ "$round" = 1 ] && kill -TERM "$pid"
+        sleep 0.02
+    done
+    return 1
+}
+
+# Sets $status.
+await_server() {
+    wait "$pid"
+    status=$?
+    unset 'servers[${#servers[@]}-1]'
+}
+
 test_shutdown() {
+    local line status
+    start http
+    check "http dismisses a client that keeps pipelining" is_dismissed_while_pipelining
+    await_server
     start http --file "$scratch/large"
     exec 4<>"/dev/tcp/127.0.0.1/$port"
     printf 'GET / HTTP/1.1\r\n\r\n' >&4
-    local line status
     while read -r line <&4 && [ "$line" != $'\r' ]; do :; done
     kill -TERM "$pid"
     check "http finishes a response after SIGTERM" gives "$scratch/large" timeout 60 cat <&4
     exec 4<&-
-    wait "$pid"
-    status=$?
-    unset 'servers[${#servers[@]}-1]'
+    await_server
     check "http exits 0 after SIGTERM" test $status -eq 0
 }
 
