@@ -57,9 +57,13 @@ static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
             return true;
         extras->counts_unread = true;
     }
-    if (stream->holds & ~HOLD_ROTATION & ~HOLD_THROTTLED || !stream_has_consumer(stream))
+    /* A function that has given way in the middle of a reply has yet to ask for the next request.
+     */
+    bool gave_way = stream->holds & HOLD_ROTATION;
+    unsigned own_holds = HOLD_ROTATION | HOLD_THROTTLED | (gave_way ? HOLD_READER : 0);
+    if (stream->holds & ~own_holds || !stream_has_consumer(stream))
         return false;
-    if (stream->due & DUE_OFFER)
+    if (stream->due & DUE_OFFER || (gave_way && stream->kept))
         return true;
     if (extras->unread == 0 || stream->socket_ended || stream->holds & HOLD_THROTTLED)
         return false;
