@@ -16,15 +16,21 @@ static uint8_t stride_for(int64_t typical)
 
 /* Holding a first reply saves only its share of a system call, so it is not held while steps are
  * dear. Holding later ones saves whole sends, which matters more the longer their requests have
- * waited already. */
-static enum flush_due flush_due(const struct pace *pace)
+ * waited already, or when other streams have to wait for this one's sends. */
+static enum flush_due flush_due(const rota_loop *loop)
 {
+    const struct pace *pace = &loop->pace;
     int64_t patience = LARGER(SHORTEST_HOLD, (pace->read_at - pace->input_since) / 8);
-    if (pace->held + pace->typical >= patience + 4 * SEND_COST * pace->held_sends)
-        return FLUSH_ALL;
+    if (pace->held + pace->typical >= patience + 4 * SEND_COST * pace->held_sends) {
+        if (!loop->backlogged || pace->in_slice || pace->held + pace->typical >= SLICE)
+            return FLUSH_ALL;
+        return pace->first_sends ? FLUSH_FIRST : FLUSH_NOTHING;
+    }
     bool is_dear = pace_steps_are_dear(pace) &&
                    LARGER(pace->held, pace->typical) >= SEND_COST * pace->first_sends;
-    return pace->first_sends && is_dear ? FLUSH_FIRST : FLUSH_NOTHING;
+    /* A stream in its slice has more replies coming soon, unless each takes long. */
+    bool has_company = pace->in_slice && pace->typical < SHORTEST_HOLD;
+    return pace->first_sends > has_company && is_dear ? FLUSH_FIRST : FLUSH_NOTHING;
 }
 
 int64_t rota__pace_measure(rota_loop *loop)
@@ -38,7 +44,7 @@ int64_t rota__pace_measure(rota_loop *loop)
     pace->countdown = pace->stride = stride_for(pace->typical);
     if (loop->flush_wanted) {
         pace->held += cost;
-        pace->flush_due = (uint8_t)flush_due(pace);
+        pace->flush_due = (uint8_t)flush_due(loop);
     }
     return cost;
 }

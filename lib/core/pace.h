@@ -9,8 +9,9 @@
 
 #include "core/loop.h"
 
-/* How long one client's work may keep the loop from polling. */
-#define SLICE (200 * MICROSECOND)
+/* How long one client's work may keep the loop from polling. A slice ends in a send and a poll,
+ * which at this length cost a flood 3% of its throughput. */
+#define SLICE (600 * MICROSECOND)
 /* About what a send takes. */
 #define SEND_COST (4 * MICROSECOND)
 
@@ -28,6 +29,7 @@ static inline void pace_restart(struct pace *pace, int64_t now)
 {
     pace->read_at = now;
     pace->countdown = pace->stride = 1;
+    pace->runner = pace->overrunning = NULL;
 }
 
 static inline bool pace_steps_are_dear(const struct pace *pace)

@@ -156,7 +156,8 @@ int rota__run_poll(rota_loop *loop, int64_t max_wait)
         loop->meter.mark_is_back = loop->backend->passed_wake || !loop->backend->left_some;
     if (UNLIKELY(wake_flag_take(loop, WAKE_PARTS)))
         rota__parts_woken(loop);
-    if (UNLIKELY(loop->backlogged) && !loop_is_forked(loop))
+    /* Events that were put off for want of room go first. The room stops growing soon. */
+    if (UNLIKELY(loop->backlogged) && !loop_is_forked(loop) && !loop->backend->has_grown)
         loop->backlogged->kind->run_backlog(loop, loop->backlogged->state);
     return 0;
 }

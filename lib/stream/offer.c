@@ -62,7 +62,7 @@ static ALWAYS_INLINE void after_offer(rota_loop *loop, struct stream *stream)
 static bool gives_way(rota_loop *loop, struct stream *stream)
 {
     bool waits = stream->holds & HOLD_ROTATION ||
-                 (stream_has_spent_slice(loop, stream) && stream_may_offer(stream) &&
+                 (stream_must_give_way(loop, stream) && stream_may_offer(stream) &&
                   rota__stream_join_rotation(loop, stream));
     if (waits)
         stream->due |= DUE_OFFER;
@@ -170,7 +170,7 @@ void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *da
     struct offer offer = {data, size, 0};
     bool refused = false;
     while (!stream->kept && stream_may_offer(stream)) {
-        if (stream_has_spent_slice(loop, stream) &&
+        if (stream_must_give_way(loop, stream) &&
             (offer.size < size || size <= MOST_KEPT_UNOFFERED))
             break;
         size_t used = make_offer(loop, stream, &offer);

@@ -1,10 +1,12 @@
 #include "stream/rotation.h"
 
 /* A handshake that is answering us has had most of its work, and finishes before others begin. */
-static enum rotation rotation_for(struct stream *stream)
+static enum rotation rotation_for(const rota_loop *loop, struct stream *stream)
 {
     if (stream->transport != TRANSPORT_HANDSHAKING)
-        return ROTATION_BACKLOG;
+        return loop->pace.overrunning == stream && !stream_has_spent_slice(loop, stream)
+                   ? ROTATION_UNSPENT
+                   : ROTATION_BACKLOG;
     bool is_answering = stream->extras->awaits_answer;
     stream->extras->awaits_answer = false;
     return is_answering ? ROTATION_ANSWERS : ROTATION_HANDSHAKES;
@@ -20,7 +22,7 @@ bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream)
     entry->id = handle_id(&stream->handle);
     entry->since = loop->pace.read_at;
     entry->round = loop->pace.round;
-    fifo_append(&stream_part_of(loop)->rotations[rotation_for(stream)], &entry->node);
+    fifo_append(&stream_part_of(loop)->rotations[rotation_for(loop, stream)], &entry->node);
     stream->holds |= HOLD_ROTATION;
     loop->backlogged = part_find(loop, &rota__stream_kind);
     return true;

@@ -1,8 +1,12 @@
 /* Sharing the loop among streams.
  *
  * In each round, a stream may use one slice of the loop's time, and its input is offered as soon as
- * it comes. A stream that has spent its slice waits in a rotation, which slices.c serves between
- * polls. A new round begins when the rotation reaches a stream that joined during this one.
+ * it comes. A stream that has spent its slice waits in the backlog, a rotation which slices.c
+ * serves between polls. A new round begins when that reaches a stream that joined during this one.
+ *
+ * Many streams may be ready at once with their slices unspent. So when a batch has lasted for a
+ * slice, each is stopped after a short run, and has the rest of its slice from a rotation that does
+ * not wait for the backlog.
  *
  * Handshakes are dear from their first step, so they always wait. They have rotations of their own,
  * or a storm of them would make a round last for seconds.
@@ -12,6 +16,8 @@
 
 #include "core/pace.h"
 #include "stream/state.h"
+
+#define SHORT_RUN (100 * MICROSECOND)
 
 /* A handle's `usage` has the number of a round, and below it the part of a slice that was used in
  * that round. The loop's `round` has the number in the same bits. */
@@ -36,17 +42,28 @@ static inline bool stream_has_spent_slice(const rota_loop *loop, const struct st
     return UNLIKELY((stream->handle.usage ^ loop->pace.round) == WHOLE_SLICE);
 }
 
+static inline bool stream_must_give_way(const rota_loop *loop, const struct stream *stream)
+{
+    return stream_has_spent_slice(loop, stream) || UNLIKELY(loop->pace.overrunning == stream);
+}
+
 /* Ends a step of the stream's, and returns whether the clock was read. That reading may cover other
  * streams' steps too, but only cheap ones, and they are charged for this one's just as often. */
 static inline bool stream_end_step(rota_loop *loop, struct stream *stream)
 {
-    loop->pace.has_stepped = true;
+    struct pace *pace = &loop->pace;
+    pace->has_stepped = true;
     int64_t cost = pace_step(loop);
     if (LIKELY(cost == 0))
         return false;
-    int64_t used = stream->handle.usage ^ loop->pace.round;
-    used = (used > WHOLE_SLICE ? 0 : used) + cost / (SLICE / WHOLE_SLICE);
-    stream->handle.usage = (uint16_t)(loop->pace.round | SMALLER(used, WHOLE_SLICE));
+    const int64_t part = SLICE / WHOLE_SLICE;
+    int64_t used = stream->handle.usage ^ pace->round;
+    used = (used > WHOLE_SLICE ? 0 : used) + (cost + part / 2) / part;
+    stream->handle.usage = (uint16_t)(pace->round | SMALLER(used, WHOLE_SLICE));
+    pace->run = cost + (pace->runner == stream ? pace->run : 0);
+    pace->runner = stream;
+    if (pace->run >= SHORT_RUN && !pace->in_slice && pace->read_at - pace->input_since >= SLICE)
+        pace->overrunning = stream;
     return true;
 }
 

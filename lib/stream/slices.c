@@ -10,7 +10,6 @@
 static void serve(rota_loop *loop, struct stream *stream, int64_t waited)
 {
     stream->holds &= (uint8_t)~HOLD_ROTATION;
-    stream->handle.usage = loop->pace.round;
     if (stream->transport == TRANSPORT_HANDSHAKING) {
         rota__deadlines_excuse_wait(loop, stream, waited);
         rota__stream_continue_handshake(loop, stream);
@@ -24,51 +23,79 @@ static void serve(rota_loop *loop, struct stream *stream, int64_t waited)
     stream_check(stream);
 }
 
-static void run_slice(rota_loop *loop, struct fifo *rotation, bool counts_rounds)
+static struct fifo *rotation_of(rota_loop *loop, enum rotation rotation)
+{
+    return &stream_part_of(loop)->rotations[rotation];
+}
+
+static bool has_waiting(rota_loop *loop, enum rotation rotation)
+{
+    return rotation_of(loop, rotation)->first;
+}
+
+static void run_slice(rota_loop *loop, enum rotation rotation)
 {
     struct pace *pace = &loop->pace;
     struct rotation_entry *first =
-        LIST_OBJECT(fifo_take_first(rotation), struct rotation_entry, node);
+        LIST_OBJECT(fifo_take_first(rotation_of(loop, rotation)), struct rotation_entry, node);
     const struct rotation_entry entry = *first;
     loop_free(loop, first);
-    if (counts_rounds && entry.round == pace->round)
+    if (rotation == ROTATION_BACKLOG && entry.round == pace->round)
         pace->round += NEXT_ROUND;
     struct stream *stream = stream_find_any((rota_stream){loop, entry.id});
     if (!stream || stream->life == LIFE_CLOSED)
         return;
+    if (rotation != ROTATION_UNSPENT)
+        stream->handle.usage = pace->round;
     int64_t polled_at = pace->input_since;
     pace->input_since = stream->kept ? stream->kept->arrived : entry.since;
+    pace->in_slice = true;
     serve(loop, stream, pace->read_at - entry.since);
+    pace->in_slice = false;
     pace_end_step_now(loop);
     pace->input_since = polled_at;
 }
 
-/* The poll that follows sends all the output, so when that is dear, the slices go on for longer. */
+/* The poll that follows sends all the output, so when that is dear, the slices go on for longer.
+ * None is begun late in the share, which it would overrun by nearly all its length. */
 static bool has_time(const rota_loop *loop, int64_t began)
 {
     const struct pace *pace = &loop->pace;
-    return pace->read_at - began < pace->share + 4 * SEND_COST * LARGER(pace->first_sends - 1, 0) &&
-           loop_is_usable(loop);
+    int64_t limit = pace->share - SLICE / 2 + 4 * SEND_COST * LARGER(pace->first_sends - 1, 0);
+    return pace->read_at - began < limit && loop_is_usable(loop);
+}
+
+/* Serves the second rotation only while the first is empty. */
+static void use_share(rota_loop *loop, enum rotation first, enum rotation second)
+{
+    for (int64_t began = loop->pace.read_at; has_time(loop, began);) {
+        enum rotation rotation = has_waiting(loop, first) ? first : second;
+        if (!has_waiting(loop, rotation))
+            return;
+        if (rotation >= ROTATION_ANSWERS)
+            rota__loop_flush(loop);
+        run_slice(loop, rotation);
+    }
 }
 
 void rota__streams_run_slices(rota_loop *loop, void *state)
 {
-    struct fifo *rotations = ((struct stream_part *)state)->rotations;
-    struct fifo *backlog = &rotations[ROTATION_BACKLOG], *answers = &rotations[ROTATION_ANSWERS],
-                *handshakes = &rotations[ROTATION_HANDSHAKES];
+    (void)state;
     struct pace *pace = &loop->pace;
     rota__loop_flush(loop);
     pace_restart(pace, loop_now(loop));
     int64_t start = pace->read_at;
-    while (backlog->first && has_time(loop, start))
-        run_slice(loop, backlog, true);
-    int64_t middle = pace->read_at;
-    while ((answers->first || handshakes->first) && has_time(loop, middle)) {
-        rota__loop_flush(loop);
-        run_slice(loop, answers->first ? answers : handshakes, false);
-    }
+    /* Newcomers with unspent slices might otherwise keep the backlog waiting for ever. */
+    if (loop->meter.turns % 8 == 0)
+        use_share(loop, ROTATION_BACKLOG, ROTATION_UNSPENT);
+    else
+        use_share(loop, ROTATION_UNSPENT, ROTATION_BACKLOG);
+    use_share(loop, ROTATION_ANSWERS, ROTATION_HANDSHAKES);
     pace->sliced += pace->read_at - start;
     pace->has_stepped = false;
-    if (!backlog->first && !answers->first && !handshakes->first)
-        loop->backlogged = NULL;
+    for (enum rotation rotation = 0; rotation < ROTATIONS; rotation++) {
+        if (has_waiting(loop, rotation))
+            return;
+    }
+    loop->backlogged = NULL;
 }

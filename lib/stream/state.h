@@ -113,7 +113,13 @@ struct stream_extras {
     bool owes_dismissal : 1; /* its server has shut down */
 };
 
-enum rotation { ROTATION_BACKLOG, ROTATION_ANSWERS, ROTATION_HANDSHAKES, ROTATIONS };
+enum rotation {
+    ROTATION_UNSPENT,
+    ROTATION_BACKLOG,
+    ROTATION_ANSWERS,
+    ROTATION_HANDSHAKES,
+    ROTATIONS
+};
 
 /* What the streams of a loop share. */
 struct stream_part {

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_CLIENTS = 120, QUIET = 0, SLICE_US = 200 };
+enum { MOST_CLIENTS = 120, QUIET = 0, SLICE_US = 600, SHORT_RUN_US = 100 };
 
 /* A request is one byte, and so is its reply. */
 static struct client {
@@ -283,7 +283,7 @@ START_TEST(replies_from_other_callbacks_do_not_wait_either)
 }
 END_TEST
 
-enum { FLOODERS = 10, FLOOD = 1000, FLOOD_WORK_US = 3, PER_SLICE = SLICE_US / FLOOD_WORK_US + 8 };
+enum { FLOODERS = 10, FLOOD = 2000, FLOOD_WORK_US = 3, PER_SLICE = SLICE_US / FLOOD_WORK_US + 8 };
 
 /* Returns once each has had the slice that it gets at once. */
 static void start_flood(rota_stream_options options)
@@ -323,6 +323,20 @@ START_TEST(a_quiet_client_goes_ahead_of_a_flood)
         replies_held();
     }
     ck_assert_int_lt(served, FLOODERS * FLOOD);
+    close_clients();
+}
+END_TEST
+
+/* It takes more than a short run in each round, and never a slice. */
+START_TEST(so_does_one_that_keeps_within_its_share)
+{
+    start_flood(in_style(_i));
+    for (int request = 0; request < 3; request++) {
+        int before = served, wanted = clients[QUIET].served + 50;
+        ask(&clients[QUIET], 50);
+        RUN_UNTIL(clients[QUIET].served == wanted);
+        ck_assert_int_le(served - before, 50 + 3 * PER_SLICE);
+    }
     close_clients();
 }
 END_TEST
@@ -414,6 +428,48 @@ START_TEST(a_shutdown_serves_the_requests_that_wait_for_a_slice)
     for (int i = 0; i < opened; i++) {
         peer_expect_pattern(clients[i].fd, 0, 3);
         peer_expect_end(clients[i].fd);
+    }
+    close_clients();
+}
+END_TEST
+
+static bool is_told[MOST_CLIENTS];
+
+static void note_telling(rota_stream stream, void *arg)
+{
+    (void)arg;
+    is_told[client_of(stream) - clients] = true;
+    if (client_of(stream)->served == 4)
+        rota_stream_close(stream);
+}
+
+static void reply_in_dear_pieces(rota_stream stream, void *arg)
+{
+    (void)arg;
+    struct client *client = client_of(stream);
+    for (rota_value request;
+         !is_told[client - clients] && rota_await(rota_stream_read(stream, 1), &request) > 0;) {
+        rota_value_free(&request);
+        for (int piece = 0; piece < 4; piece++) {
+            work(work_us);
+            ck_ok(rota_await(rota_stream_write_async(stream, "x", 1), NULL));
+        }
+        client->served++;
+    }
+}
+
+START_TEST(and_those_behind_a_reply_that_has_given_way)
+{
+    work_us = (_i + 2) * SLICE_US / 6;
+    rota_listener listener = open_clients(
+        10, (rota_stream_options){on_open, .on_open_async = reply_in_dear_pieces,
+                                  .on_server_shutdown = note_telling, .on_close = on_close});
+    ask_all(0, 4);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    for (int i = 0; i < opened; i++) {
+        RUN_UNTIL(is_told[i]);
+        settle();
+        ck_assert_int_eq(clients[i].served, 4);
     }
     close_clients();
 }
@@ -522,6 +578,54 @@ START_TEST(a_burst_of_clients_is_admitted_in_slices)
 }
 END_TEST
 
+START_TEST(clients_whose_first_requests_are_dear_are_admitted_a_few_at_a_time)
+{
+    work_us = 100;
+    queue_clients(MOST_CLIENTS, in_style(_i));
+    for (int i = 0; i < MOST_CLIENTS; i++)
+        ask(&clients[i], 1);
+    RUN_UNTIL(served);
+    ck_assert_int_lt(opened, MOST_CLIENTS);
+    for (int learnt = opened; served < MOST_CLIENTS;) {
+        int before = opened;
+        step();
+        if (served >= learnt)
+            ck_assert_int_le(opened - before, 2 * SLICE_US / work_us);
+    }
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_large_backlog_is_left_with_the_kernel_until_it_can_be_served)
+{
+    open_work_us = 50;
+    queue_clients(MOST_CLIENTS, in_style(WITH_CALLBACKS));
+    int first_free = dup(0);
+    close(first_free);
+    while (opened < MOST_CLIENTS) {
+        step();
+        int next_free = dup(0);
+        close(next_free);
+        ck_assert_int_le(next_free - first_free, opened + 1);
+    }
+    close_clients();
+}
+END_TEST
+
+START_TEST(floods_that_begin_together_get_only_a_short_run_before_the_next_poll)
+{
+    open_clients(FLOODERS, in_style(_i));
+    work_us = FLOOD_WORK_US;
+    warm_up();
+    int before = served;
+    ask_all(0, FLOOD);
+    step();
+    ck_assert_int_gt(served, before);
+    ck_assert_int_le(served - before, FLOODERS * (SHORT_RUN_US / work_us + 2) + 2 * PER_SLICE);
+    close_clients();
+}
+END_TEST
+
 void add_tests(void)
 {
     add_loop_test(a_reply_does_not_wait_for_other_clients_work, 2 * STYLES);
@@ -532,14 +636,19 @@ void add_tests(void)
     add_loop_test(replies_from_other_callbacks_do_not_wait_either, 3);
     add_loop_test(a_flood_is_served_in_slices_in_rotation_and_in_order, STYLES);
     add_loop_test(a_quiet_client_goes_ahead_of_a_flood, STYLES);
+    add_loop_test(so_does_one_that_keeps_within_its_share, STYLES);
     add_loop_test(and_ahead_of_clients_whose_single_requests_are_dear, STYLES);
     add_loop_test(an_end_of_input_waits_behind_the_backlog, STYLES);
     add_loop_test(a_stream_that_waits_for_a_slice_closes_without_it, STYLES);
     add_loop_test(waiting_for_a_slice_is_not_idleness, STYLES);
     add_loop_test(a_shutdown_serves_the_requests_that_wait_for_a_slice, STYLES);
+    add_loop_test(and_those_behind_a_reply_that_has_given_way, 6);
     add_loop_test(clients_that_keep_asking_do_not_put_off_being_told, STYLES);
     add_test(a_backlog_does_not_keep_an_unreferenced_stream_alive);
     add_test(a_producer_that_awaits_its_writes_gives_way);
     add_test(and_its_own_input_is_still_offered);
     add_loop_test(a_burst_of_clients_is_admitted_in_slices, 2);
+    add_loop_test(clients_whose_first_requests_are_dear_are_admitted_a_few_at_a_time, STYLES);
+    add_test(a_large_backlog_is_left_with_the_kernel_until_it_can_be_served);
+    add_loop_test(floods_that_begin_together_get_only_a_short_run_before_the_next_poll, STYLES);
 }

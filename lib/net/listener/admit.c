@@ -160,6 +160,14 @@ static void take_connection(rota_loop *loop, struct listener *listener, int fd)
         rota__stream_run_due(loop, stream);
 }
 
+/* What a new client's first request will probably cost the next turn. Were this left out, the work
+ * of one turn's clients would lengthen the next slice, and so on. Handshakes are paced by
+ * themselves. Admissions are about half of the steps that make up `typical`. */
+static int64_t cost_to_come(const rota_loop *loop, const struct listener *listener)
+{
+    return listener->config->options.filter ? 0 : 2 * (loop->pace.typical + SEND_COST);
+}
+
 /* Notes in `is_behind` whether that has used up the listener's slice of this turn. */
 static void take_in_slice(rota_loop *loop, struct listener *listener, int fd)
 {
@@ -168,6 +176,7 @@ static void take_in_slice(rota_loop *loop, struct listener *listener, int fd)
         listener->slice_turn = loop->meter.turns + 1;
         listener->slice_began = loop_now(loop);
     }
+    listener->slice_began -= cost_to_come(loop, listener);
     take_connection(loop, listener, fd);
     pace->sliced += pace_end_step_now(loop);
     listener->is_behind = pace->read_at - listener->slice_began >= pace->share;

@@ -54,7 +54,7 @@ struct listener {
     int latest_fd;            /* that it accepted, which tells how many descriptors are in use */
     struct queue waiting;     /* descriptors that it has accepted and cannot yet admit, as args */
     uint64_t slice_turn;      /* the turn of its latest slice, plus one */
-    int64_t slice_began;
+    int64_t slice_began;      /* set back by the work that it has let in */
     rota_timer retry;
     int64_t round_trip;       /* about the longest of its recent clients', if it has reuse_port */
     int64_t patience_ends;    /* for a hook that has stopped asking; 0 while it has not */
