@@ -82,7 +82,7 @@ test_shutdown() {
     check "http finishes a response after SIGTERM" gives "$scratch/large" timeout 60 cat <&4
     exec 4<&-
     await_server
-    check "http exits 0 after SIGTERM" test $status -eq 0
+    check "http exits 0 after SIGTERM" test "$status" -eq 0
 }
 
 test_tls() {
