@@ -136,6 +136,19 @@ static COLD void mark_end_of_queue(rota_loop *loop, int64_t since)
     loop->backend->calls->wake(loop->backend);
 }
 
+static void run_batch(rota_loop *loop)
+{
+    const struct backend *backend = loop->backend;
+    if (UNLIKELY(backend->left_some) && !loop->meter.marked_at)
+        mark_end_of_queue(loop, clock_now());
+    rota__run_completions(loop);
+    /* Events that found no buffer join the kernel's queue again, behind any earlier mark. */
+    if (UNLIKELY(backend->left_some) && (!loop->meter.marked_at || backend->has_grown))
+        mark_end_of_queue(loop, loop->meter.since);
+    if (UNLIKELY(loop->meter.marked_at))
+        loop->meter.mark_is_back = backend->passed_wake || !backend->left_some;
+}
+
 int rota__run_poll(rota_loop *loop, int64_t max_wait)
 {
     if (loop_is_forked(loop))
@@ -145,15 +158,8 @@ int rota__run_poll(rota_loop *loop, int64_t max_wait)
     int found = collect(loop, max_wait);
     if (found < 0)
         return found;
-    if (UNLIKELY(loop->backend->left_some) && !loop->meter.marked_at)
-        mark_end_of_queue(loop, clock_now());
-    if (found)
-        rota__run_completions(loop);
-    /* Events that found no buffer join the kernel's queue again, behind any earlier mark. */
-    if (UNLIKELY(loop->backend->left_some) && (!loop->meter.marked_at || loop->backend->has_grown))
-        mark_end_of_queue(loop, loop->meter.since);
-    if (UNLIKELY(loop->meter.marked_at))
-        loop->meter.mark_is_back = loop->backend->passed_wake || !loop->backend->left_some;
+    if (found || UNLIKELY(loop->meter.marked_at))
+        run_batch(loop);
     if (UNLIKELY(wake_flag_take(loop, WAKE_PARTS)))
         rota__parts_woken(loop);
     /* Events that were put off for want of room go first. The room stops growing soon. */
