@@ -5,6 +5,7 @@ LIBRARY_FILES += \
 	lib/os/datagram.c \
 	lib/os/datagram.h \
 	lib/os/datagram_connect.c \
+	lib/os/datagram_groups.c \
 	lib/os/datagram_options.c \
 	lib/os/descriptor.c \
 	lib/os/descriptor.h \

@@ -59,6 +59,8 @@ int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_opti
                              bool wildcard);
 /* Fills in the rest of `socket`, once all of its options are set. */
 void rota__datagram_learn_segmenting(struct datagram_socket *socket);
+/* 0 for no name, or -ENODEV. */
+int rota__interface_index(const char *name);
 int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
                                   bool member);
 /* `source` is one host, of the group's family. The errors are those of rota_udp_join(3). */
