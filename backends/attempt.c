@@ -2,11 +2,10 @@
 
 #include "base/compiler.h"
 #include "os/descriptor.h"
+#include "os/sigpipe.h"
 #include "os/system.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 #ifdef __linux__
@@ -162,44 +161,13 @@ int rota__gather(struct send_operation *send, struct iovec *vectors)
     return count;
 }
 
-/* For calls that take no MSG_NOSIGNAL: the signal is held back in this thread, and then discarded,
- * unless one was already waiting. */
-struct sigpipe_guard {
-    sigset_t sigpipe;
-    sigset_t old_mask;
-    bool was_pending;
-};
-
-static bool sigpipe_is_pending(void)
-{
-    sigset_t pending;
-    return sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE);
-}
-
-static void hold_sigpipe(struct sigpipe_guard *guard)
-{
-    sigemptyset(&guard->sigpipe);
-    sigaddset(&guard->sigpipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &guard->sigpipe, &guard->old_mask);
-    guard->was_pending = sigismember(&guard->old_mask, SIGPIPE) && sigpipe_is_pending();
-}
-
-/* A call that wrote some bytes before it met the closed end raises the signal too. */
-static void release_sigpipe(struct sigpipe_guard *guard, bool may_be_raised)
-{
-    int number;
-    if (may_be_raised && !guard->was_pending && sigpipe_is_pending())
-        sigwait(&guard->sigpipe, &number);
-    pthread_sigmask(SIG_SETMASK, &guard->old_mask, NULL);
-}
-
 static int write_guarded(const struct send_operation *send, const struct iovec *vectors, int count)
 {
     struct sigpipe_guard guard;
-    hold_sigpipe(&guard);
+    rota__sigpipe_hold(&guard);
     int result = io_result(
         rota__descriptor_write(send->base.fd, send->base.flags & OPERATION_SHARED, vectors, count));
-    release_sigpipe(&guard, result != (int)send->attempted);
+    rota__sigpipe_release(&guard, result != (int)send->attempted);
     return result;
 }
 
@@ -239,9 +207,9 @@ int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
 #ifdef __linux__
     struct sigpipe_guard guard;
     off_t position = (off_t)offset;
-    hold_sigpipe(&guard);
+    rota__sigpipe_hold(&guard);
     int result = io_result(sendfile(socket, file, &position, SMALLER(size, MAX_BYTES_PER_SEND)));
-    release_sigpipe(&guard, result != (int)size);
+    rota__sigpipe_release(&guard, result != (int)size);
     return result;
 #else
     (void)socket, (void)file, (void)offset, (void)size;

@@ -13,6 +13,8 @@ LIBRARY_FILES += \
 	lib/os/file.h \
 	lib/os/notify.h \
 	lib/os/set_id.h \
+	lib/os/sigpipe.c \
+	lib/os/sigpipe.h \
 	lib/os/sockaddr.c \
 	lib/os/sockaddr.h \
 	lib/os/spawn.c \
