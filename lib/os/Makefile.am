@@ -20,6 +20,8 @@ LIBRARY_FILES += \
 	lib/os/spawn.c \
 	lib/os/spawn.h \
 	lib/os/spawn_waiter.c \
+	lib/os/splice.c \
+	lib/os/splice.h \
 	lib/os/stack.c \
 	lib/os/stack.h \
 	lib/os/system.c \

@@ -1,5 +1,7 @@
 #include "os/system.h"
 
+#include "base/compiler.h"
+
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -11,6 +13,7 @@
 #include <unistd.h>
 #ifdef __linux__
 #include <linux/filter.h>
+#include <linux/sock_diag.h>
 #endif
 
 const char *rota__getenv(const char *name)
@@ -199,6 +202,15 @@ unsigned rota__backlog_size(int fd)
     return tcp_info_of(fd).tcpi_unacked; /* which has this other meaning for a listener */
 }
 
+size_t rota__socket_room(int fd)
+{
+    uint32_t counts[SK_MEMINFO_VARS] = {0};
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, counts, &(socklen_t){sizeof counts});
+    /* TCP counts what it has queued, and a Unix socket what it has allocated. */
+    uint32_t used = LARGER(counts[SK_MEMINFO_WMEM_QUEUED], counts[SK_MEMINFO_WMEM_ALLOC]);
+    return counts[SK_MEMINFO_SNDBUF] - SMALLER(used, counts[SK_MEMINFO_SNDBUF]);
+}
+
 #else
 
 int rota__ignore_new_connections(int fd)
@@ -231,6 +243,12 @@ int64_t rota__socket_silence(int fd)
 }
 
 unsigned rota__backlog_size(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
+size_t rota__socket_room(int fd)
 {
     (void)fd;
     return 0;

@@ -9,6 +9,8 @@ LIBRARY_FILES += \
 	lib/stream/await_write.c \
 	lib/stream/budget.c \
 	lib/stream/budget.h \
+	lib/stream/bulk.c \
+	lib/stream/bulk.h \
 	lib/stream/check.c \
 	lib/stream/check.h \
 	lib/stream/config.c \
@@ -54,6 +56,8 @@ LIBRARY_FILES += \
 	lib/stream/slices.c \
 	lib/stream/slices.h \
 	lib/stream/socket.c \
+	lib/stream/splice.c \
+	lib/stream/splice.h \
 	lib/stream/state.c \
 	lib/stream/state.h \
 	lib/stream/stream.c \

@@ -22,12 +22,14 @@ static bool wants_to_receive(const struct stream *stream)
     return !stream->holds && stream_may_offer(stream);
 }
 
-/* A throttled stream only polls, and then receives as much as it is allowed at that moment. */
+/* A throttled stream only polls, and then receives as much as it is allowed at that moment. One
+ * that splices must not have the backend receive for it either. */
 static uint8_t way_to_receive(const struct stream *stream)
 {
-    bool throttled =
-        stream_throttle(stream, READING) && stream_is_live(stream) && !stream_awaits_filter(stream);
-    return throttled ? OPERATION_POLL : OPERATION_RECEIVE;
+    bool polls = UNLIKELY(stream->extras) &&
+                 (stream_throttle(stream, READING) || stream->extras->bulk_credit) &&
+                 stream_is_live(stream) && !stream_awaits_filter(stream);
+    return polls ? OPERATION_POLL : OPERATION_RECEIVE;
 }
 
 void rota__stream_update_receiving(rota_loop *loop, struct stream *stream)

@@ -8,6 +8,7 @@
 static void set_reader(rota_loop *loop, struct stream *stream, struct stream_hook *reader)
 {
     stream->extras->reader = reader;
+    stream->extras->bulk_credit = 0;
     stream->holds &= (uint8_t)~HOLD_READER;
     kept_forget_search(stream);
     deadline_set_reader_idle(loop, stream, false);

@@ -7,7 +7,7 @@
 
 /* Input, lent to a reader for one call. */
 struct offer {
-    const char *data;
+    const char *data; /* NULL if it was spliced; see `splice_limit` */
     size_t size;
     /* How much of it the reader has searched in vain. The reader may raise this, and the stream
      * remembers it for just as long as it keeps those bytes. */
@@ -28,6 +28,9 @@ struct stream_hook_calls {
     void (*end)(rota_loop *loop, struct stream_hook *hook);
     /* The reader's input does not become this stream's output, so it need not wait for that. */
     bool ignores_backpressure;
+    /* How many bytes `data` could be offered just now in the loop's kernel pipe (splice.h), or 0.
+     * It must not run the program's code for those, and what it leaves of them is lost. */
+    size_t (*splice_limit)(rota_loop *loop, struct stream_hook *hook);
 
     /* These four may not detach other hooks. */
     void (*opened)(rota_loop *loop, struct stream_hook *hook);

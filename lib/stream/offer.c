@@ -9,6 +9,7 @@
 #include "stream/output.h"
 #include "stream/rotation.h"
 #include "stream/send.h"
+#include "stream/splice.h"
 
 /* Keeping more than this would cost about as much as it takes to offer it once. */
 enum { MOST_KEPT_UNOFFERED = 32 * 1024 };
@@ -183,6 +184,14 @@ void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *da
         offer = (struct offer){offer.data + used, offer.size - used, 0};
     }
     keep_rest(loop, stream, offer, refused);
+}
+
+void rota__stream_deliver_spliced(rota_loop *loop, struct stream *stream, size_t size)
+{
+    ASSERT(!stream->kept && stream_reader(stream));
+    make_offer(loop, stream, &(struct offer){NULL, size, 0});
+    rota__splice_finish(loop);
+    after_offer(loop, stream);
 }
 
 void rota__stream_end_input(rota_loop *loop, struct stream *stream, int error)

@@ -6,6 +6,8 @@
 
 /* Offers bytes that are only lent, and keeps what is left of them. */
 void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *data, size_t size);
+/* The same, for bytes in the loop's kernel pipe. Nothing is kept, and the reader takes them now. */
+void rota__stream_deliver_spliced(rota_loop *loop, struct stream *stream, size_t size);
 /* Nothing more will be delivered; `error` is 0 at a clean end. */
 void rota__stream_end_input(rota_loop *loop, struct stream *stream, int error);
 /* Does the work of DUE_OFFER and DUE_END, as far as input is not held back. */

@@ -1,12 +1,18 @@
 /* Piping one stream into another. */
 #include "core/callback.h"
 #include "core/timer.h"
+#include "os/system.h"
 #include "stream/deadline.h"
 #include "stream/ending.h"
 #include "stream/flow.h"
 #include "stream/hook.h"
 #include "stream/output.h"
+#include "stream/splice.h"
 #include "stream/write.h"
+
+/* What the sink's socket does not take is held in memory. So a splice is no larger than a receive,
+ * unless that socket has room for it. The largest is one stream's share of a turn. */
+enum { USUAL_SPLICE = 256 * 1024, LARGEST_SPLICE = 1024 * 1024 };
 
 struct pipe {
     struct stream_hook reading;
@@ -15,6 +21,7 @@ struct pipe {
     struct stream *sink;
     rota_status_fn *done;
     void *arg;
+    size_t recent_size; /* of the largest input, fading with each one since */
     /* For a pipe that awaits this one's answer: what has changed since it last looked. */
     bool has_moved;
     size_t was_queued;
@@ -53,13 +60,28 @@ static size_t forward(rota_loop *loop, struct stream_hook *hook, struct offer *o
     if (sink_error(pipe))
         return offer->size; /* see awaits_answer() */
     pipe->has_moved = true;
-    int result = rota__stream_write(loop, pipe->sink, offer->data, offer->size);
+    pipe->recent_size = LARGER(offer->size, pipe->recent_size - pipe->recent_size / 8);
+    int result = offer->data ? rota__stream_write(loop, pipe->sink, offer->data, offer->size)
+                             : rota__stream_write_spliced(loop, pipe->sink, offer->size);
     if (result != 0)
         rota__stream_hold_input(loop, pipe->source, HOLD_READER, true);
     /* A sink that has closed will say so itself. One that was only shut down would not. */
     if (result < 0 && stream_is_live(pipe->sink))
         rota__stream_abort_after_output(loop, pipe->source, result);
     return result < 0 ? 0 : offer->size;
+}
+
+static size_t splice_limit(rota_loop *loop, struct stream_hook *hook)
+{
+    const struct pipe *pipe = CONTAINER_OF(hook, struct pipe, reading);
+    const struct stream *sink = pipe->sink;
+    if (!sink || !stream_takes_writes(sink) || !rota__stream_can_splice(sink, WRITING))
+        return 0;
+    if (pipe->recent_size < USUAL_SPLICE || output_queued(sink) > 0)
+        return USUAL_SPLICE;
+    loop->backend->system_calls++;
+    size_t room = rota__socket_room(sink->receive.fd);
+    return SMALLER(LARGER(room, USUAL_SPLICE), LARGEST_SPLICE);
 }
 
 static void sink_drained(rota_loop *loop, struct stream_hook *hook)
@@ -201,6 +223,7 @@ static const struct stream_hook_calls reading_calls = {
     .data = forward,
     .end = source_ended,
     .ignores_backpressure = true,
+    .splice_limit = splice_limit,
     .closed = source_closed,
 };
 

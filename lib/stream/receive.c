@@ -1,5 +1,6 @@
 #include "stream/receive.h"
 
+#include "stream/bulk.h"
 #include "stream/check.h"
 #include "stream/deadline.h"
 #include "stream/dismiss.h"
@@ -82,15 +83,23 @@ static void keep_for_handshake(rota_loop *loop, struct stream *stream, const cha
         shake_hands_soon(loop, stream);
 }
 
+/* A socket reports a reset once, so if a splice, a poll or a send has had it, input seems to end
+ * cleanly. A send's EPIPE means that the peer did end its output first. */
+static int earlier_error(const struct stream *stream)
+{
+    if (stream->extras && stream->extras->socket_status)
+        return stream->extras->socket_status;
+    return stream_is_socket(stream) && output_error(stream) != -EPIPE ? output_error(stream) : 0;
+}
+
 static void take_end(rota_loop *loop, struct stream *stream, int error)
 {
-    /* A socket reports a reset once, so if a send has had it, input seems to end cleanly. EPIPE
-     * means that the peer did end its output first. */
-    if (!error && stream_is_socket(stream) && output_error(stream) != -EPIPE)
-        error = output_error(stream);
+    if (!error)
+        error = earlier_error(stream);
     stream->socket_ended = true;
     if (stream->transport == TRANSPORT_HANDSHAKING && stream->life != LIFE_CLOSED &&
         (stream->kept || stream->due & DUE_HANDSHAKE)) {
+        ASSERT(stream->extras);
         stream->extras->socket_status = (int16_t)error;
         shake_hands_soon(loop, stream);
     } else {
@@ -98,35 +107,48 @@ static void take_end(rota_loop *loop, struct stream *stream, int error)
     }
 }
 
-static void take_bytes(rota_loop *loop, struct stream *stream, const char *data, size_t size)
+/* With no `data`, the bytes are in the loop's kernel pipe. */
+static void take_bytes_with_extras(rota_loop *loop, struct stream *stream, const char *data,
+                                   size_t size)
 {
-    if (UNLIKELY(stream->extras)) {
-        dismissal_note_input(stream, size);
-        deadline_restart(loop, stream, WAIT_TRAFFIC);
-        if (deadlines_of(stream))
-            rota__deadlines_note_input(loop, stream);
-        struct stream_throttle *throttle = stream_throttle(stream, READING);
-        if (throttle && stream->receive.type == OPERATION_POLL)
-            throttle->moved(throttle, size);
-        if (stream->transport == TRANSPORT_HANDSHAKING) {
-            keep_for_handshake(loop, stream, data, size);
-            return;
-        }
-        if (stream_has_filter(stream)) {
-            filter_input(loop, stream, data, size);
-            return;
-        }
-    }
-    rota__stream_deliver(loop, stream, data, size);
+    dismissal_note_input(stream, size);
+    deadline_restart(loop, stream, WAIT_TRAFFIC);
+    if (deadlines_of(stream))
+        rota__deadlines_note_input(loop, stream);
+    struct stream_throttle *throttle = stream_throttle(stream, READING);
+    if (throttle && stream->receive.type == OPERATION_POLL)
+        throttle->moved(throttle, size);
+    if (stream->transport == TRANSPORT_HANDSHAKING)
+        keep_for_handshake(loop, stream, data, size);
+    else if (stream_has_filter(stream))
+        filter_input(loop, stream, data, size);
+    else if (data)
+        rota__stream_deliver(loop, stream, data, size);
+    else
+        rota__stream_deliver_spliced(loop, stream, size);
+    bulk_note_input(loop, stream, size);
 }
 
-static void receive_allowance(rota_loop *loop, struct stream *stream)
+static void take_bytes(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
-    struct stream_throttle *throttle = stream_throttle(stream, READING);
-    if (!throttle || stream->receive.type != OPERATION_POLL ||
-        !operation_is_wanted(&stream->receive))
+    if (UNLIKELY(stream->extras))
+        take_bytes_with_extras(loop, stream, data, size);
+    else
+        rota__stream_deliver(loop, stream, data, size);
+}
+
+/* For a stream that polls in place of receiving. */
+static void receive_polled(rota_loop *loop, struct stream *stream)
+{
+    if (stream->receive.type != OPERATION_POLL || !operation_is_wanted(&stream->receive))
         return;
-    size_t allowance = throttle->allowance(loop, throttle);
+    size_t spliced = rota__bulk_splice_input(loop, stream);
+    if (spliced) {
+        take_bytes_with_extras(loop, stream, NULL, spliced);
+        return;
+    }
+    struct stream_throttle *throttle = stream_throttle(stream, READING);
+    size_t allowance = throttle ? throttle->allowance(loop, throttle) : SIZE_MAX;
     if (allowance)
         rota__operation_receive_now(loop, &stream->receive, allowance);
     else
@@ -137,7 +159,7 @@ void rota__stream_receive_now(rota_loop *loop, struct stream *stream)
 {
     stream->holds &= (uint8_t)~HOLD_THROTTLED;
     rota__stream_update_receiving(loop, stream);
-    receive_allowance(loop, stream);
+    receive_polled(loop, stream);
 }
 
 void rota__stream_received(rota_loop *loop, const struct completion *completion)
@@ -148,10 +170,12 @@ void rota__stream_received(rota_loop *loop, const struct completion *completion)
         int error = rota__stream_keep_fds(loop, stream, completion->fds, completion->fd_count);
         result = error ? error : result;
     }
+    if (UNLIKELY(completion->socket_error) && stream->extras)
+        stream->extras->socket_status = (int16_t)-completion->socket_error;
     if (LIKELY(result > 0 && completion->data))
         take_bytes(loop, stream, completion->data, (size_t)result);
     else if (result > 0)
-        receive_allowance(loop, stream); /* a poll has found it readable */
+        receive_polled(loop, stream); /* a poll has found it readable */
     else if (result != -ECANCELED)
         take_end(loop, stream, result);
 

@@ -2,6 +2,7 @@
 
 #include "base/assert.h"
 #include "core/callback.h"
+#include "stream/splice.h"
 
 #include <unistd.h>
 
@@ -61,23 +62,44 @@ void rota__segments_withdraw(struct segments *queue, const struct segments *befo
     queue->room = before->room;
 }
 
+/* Makes room at the end, for some of `size` bytes at least. */
+static inline bool make_room(rota_loop *loop, struct segments *queue, size_t size)
+{
+    if (queue->room > 0)
+        return true;
+    /* Segments grow with the run of copies, so that a send needs few of them. */
+    bool in_run = queue->first && queue->last->kind == SEGMENT_COPY;
+    size_t least = in_run ? SMALLER(4 * queue->last->span.size, ROOMY_COPY) : 0;
+    least = LARGER(least, SMALLEST_COPY);
+    struct segment *segment = new_copy(loop, SMALLER(LARGER(size, least), LARGEST_COPY));
+    if (!segment)
+        return false;
+    rota__segments_append(queue, segment);
+    queue->room = block_capacity(segment) - sizeof *segment;
+    return true;
+}
+
 bool rota__segments_copy(rota_loop *loop, struct segments *queue, const char *data, size_t size)
 {
     while (size > 0) {
-        if (queue->room == 0) {
-            /* Segments grow with the run of copies, so that a send needs few of them. */
-            bool in_run = queue->first && queue->last->kind == SEGMENT_COPY;
-            size_t least = in_run ? SMALLER(4 * queue->last->span.size, ROOMY_COPY) : 0;
-            least = LARGER(least, SMALLEST_COPY);
-            struct segment *segment = new_copy(loop, SMALLER(LARGER(size, least), LARGEST_COPY));
-            if (!segment)
-                return false;
-            rota__segments_append(queue, segment);
-            queue->room = block_capacity(segment) - sizeof *segment;
-        }
+        if (!make_room(loop, queue, size))
+            return false;
         size_t piece = SMALLER(size, queue->room);
         segments_extend(queue, data, piece);
         data += piece;
+        size -= piece;
+    }
+    return true;
+}
+
+bool rota__segments_copy_spliced(rota_loop *loop, struct segments *queue, size_t size)
+{
+    while (size > 0) {
+        if (!make_room(loop, queue, size))
+            return false;
+        size_t piece = SMALLER(size, queue->room);
+        if (!rota__splice_read(loop, segments_lengthen(queue, piece), piece))
+            return false;
         size -= piece;
     }
     return true;

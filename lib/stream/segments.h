@@ -10,8 +10,10 @@
 enum { FILE_PIECE = 64 * 1024 };
 
 enum segment_kind {
-    SEGMENT_COPY,      /* its bytes follow it */
-    SEGMENT_TRANSIENT, /* a write's own bytes, for the length of that call; it is on the stack */
+    SEGMENT_COPY, /* its bytes follow it */
+    /* A write's own bytes, for the length of that call; it is on the stack. With no `data`, they
+     * are in the loop's kernel pipe. */
+    SEGMENT_TRANSIENT,
     SEGMENT_REFERENCE, /* a struct borrowed_segment, as are the rest */
     SEGMENT_FILE,
     SEGMENT_DESCRIPTOR, /* one byte, and a descriptor of the segment's own that goes with it */
@@ -48,6 +50,8 @@ void rota__segments_append(struct segments *queue, struct segment *segment);
 void rota__segments_withdraw(struct segments *queue, const struct segments *before);
 /* On failure some of the bytes may have been added. */
 bool rota__segments_copy(rota_loop *loop, struct segments *queue, const char *data, size_t size);
+/* The same, from the loop's kernel pipe. */
+bool rota__segments_copy_spliced(rota_loop *loop, struct segments *queue, size_t size);
 /* Drops bytes from the front, and any empty segments that then lead. Those that have a release
  * callback move to `finished`. */
 void rota__segments_consume(rota_loop *loop, struct segments *queue, size_t size,
@@ -62,14 +66,19 @@ static inline struct borrowed_segment *as_borrowed(struct segment *segment)
     return CONTAINER_OF(segment, struct borrowed_segment, segment);
 }
 
-/* There is room. */
-static inline void segments_extend(struct segments *queue, const char *data, size_t size)
+/* There is room. Returns where the bytes are to be put. */
+static inline char *segments_lengthen(struct segments *queue, size_t size)
 {
     char *end = (char *)queue->last->span.data + queue->last->span.size;
     queue->last->span.size += size;
     queue->room -= size;
     queue->size += size;
-    memcpy(end, data, size);
+    return end;
+}
+
+static inline void segments_extend(struct segments *queue, const char *data, size_t size)
+{
+    memcpy(segments_lengthen(queue, size), data, size);
 }
 
 #endif

@@ -10,6 +10,7 @@
 #include "stream/flow.h"
 #include "stream/hook.h"
 #include "stream/output.h"
+#include "stream/splice.h"
 
 enum {
     /* One stream's share of a turn. */
@@ -148,6 +149,8 @@ static int send_front(rota_loop *loop, struct stream *stream, bool at_once)
     stream->output->send.attempted = 0;
     if (front->span.size == 0)
         return 0;
+    if (front->kind == SEGMENT_TRANSIENT)
+        return rota__splice_send(loop, stream->receive.fd);
     if (front->kind == SEGMENT_FILE)
         return send_file(loop, stream);
     loop->backend->system_calls++;

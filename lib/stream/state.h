@@ -93,7 +93,7 @@ struct stream_extras {
     void *detach_arg;
     int64_t read_arrived;  /* by when the input of the latest awaited read had */
     int adopted_fd;        /* the program's descriptor, if the stream has reopened that; else -1 */
-    int16_t socket_status; /* how the socket ended, if the filter has yet to hear of that */
+    int16_t socket_status; /* how the socket ended, if input is still ahead of that news */
     /* The low bits of the turn in which awaited writes were last timed, and of the microsecond at
      * which they first were in that turn. */
     uint16_t producing_turn;
@@ -102,11 +102,12 @@ struct stream_extras {
     uint32_t dismissal_polls; /* counts from 1 */
     uint32_t unread;          /* what the socket held at first, less what has been counted since */
     bool counts_unread : 1;
-    bool awaits_answer : 1;  /* its handshake has sent something since it last joined a rotation */
-    bool is_awaited : 1;     /* an async function uses it, and may read at any time */
-    bool reader_is_idle : 1; /* no awaited read is waiting, so the read deadline stands still */
-    bool has_been_read : 1;  /* by an awaited read */
-    bool end_was_read : 1;   /* likewise */
+    unsigned bulk_credit : 4; /* see bulk.h */
+    bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
+    bool is_awaited : 1;      /* an async function uses it, and may read at any time */
+    bool reader_is_idle : 1;  /* no awaited read is waiting, so the read deadline stands still */
+    bool has_been_read : 1;   /* by an awaited read */
+    bool end_was_read : 1;    /* likewise */
     bool output_is_partial : 1; /* a pipe feeds it, and has yet to pass on a clean end */
     bool async_started : 1;     /* on_open_async */
     bool is_unannounced : 1; /* it was accepted, and the program hears of it after its handshake */

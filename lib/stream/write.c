@@ -95,25 +95,22 @@ static size_t send_uncopied(rota_loop *loop, struct stream *stream, const char *
     return transient.span.size;
 }
 
-int rota__stream_write(rota_loop *loop, struct stream *stream, const char *data, size_t size)
+/* With no `data`, the bytes are in the loop's kernel pipe. */
+static ALWAYS_INLINE int write_bytes(rota_loop *loop, struct stream *stream, const char *data,
+                                     size_t size)
 {
-    if (UNLIKELY(!stream_takes_writes(stream)))
-        return -EPIPE;
-    if (UNLIKELY(size == 0))
-        return backpressure(loop, stream);
-    if (UNLIKELY(!data || size > PTRDIFF_MAX))
-        return -EINVAL;
     bool is_first = !stream->output || !stream->output->dirty;
     if (UNLIKELY(!rota__output_prepare(loop, stream)))
         return refuse(loop, stream, -ENOMEM);
 
     size_t ceiling = SMALLER(GATHER_LIMIT, stream->config->output_limit);
-    bool is_large = held_bytes(stream) + size > ceiling || (is_first && size >= DIRECT_WRITE);
+    bool is_large =
+        held_bytes(stream) + size > ceiling || (is_first && size >= DIRECT_WRITE) || !data;
     if (is_large) {
         /* A throttle shares its allowance among all the streams that a turn has written to. */
         size_t left =
             stream_throttle(stream, WRITING) ? size : send_uncopied(loop, stream, data, size);
-        data += size - left;
+        data = data ? data + (size - left) : NULL;
         size = left;
         if (UNLIKELY(!stream_takes_writes(stream))) {
             stream->output->dropped += size; /* for on_close to report, along with the error */
@@ -122,11 +119,30 @@ int rota__stream_write(rota_loop *loop, struct stream *stream, const char *data,
         if (!fits_limit(loop, stream, size))
             return refuse(loop, stream, -ENOBUFS);
     }
-    if (UNLIKELY(!rota__segments_copy(loop, queue_of(stream), data, size)))
+    bool is_copied = data ? rota__segments_copy(loop, queue_of(stream), data, size)
+                          : rota__segments_copy_spliced(loop, queue_of(stream), size);
+    if (UNLIKELY(!is_copied))
         return refuse(loop, stream, -ENOMEM);
     if (is_large)
         budget_update(loop, stream);
     return LIKELY(stream_is_live(stream)) ? backpressure(loop, stream) : -ENOBUFS;
+}
+
+int rota__stream_write(rota_loop *loop, struct stream *stream, const char *data, size_t size)
+{
+    if (UNLIKELY(!stream_takes_writes(stream)))
+        return -EPIPE;
+    if (UNLIKELY(size == 0))
+        return backpressure(loop, stream);
+    if (UNLIKELY(!data || size > PTRDIFF_MAX))
+        return -EINVAL;
+    return write_bytes(loop, stream, data, size);
+}
+
+int rota__stream_write_spliced(rota_loop *loop, struct stream *stream, size_t size)
+{
+    ASSERT(stream_takes_writes(stream) && stream->transport == TRANSPORT_PLAIN);
+    return write_bytes(loop, stream, NULL, size);
 }
 
 int rota_stream_write(rota_stream handle, const void *data, size_t size)
