@@ -3,6 +3,7 @@ SUITES += \
 	tests/stream/adopting_test \
 	tests/stream/backpressure_test \
 	tests/stream/bounds_test \
+	tests/stream/bulk_pipe_test \
 	tests/stream/connecting_test \
 	tests/stream/deadlines_test \
 	tests/stream/delivery_test \

@@ -76,8 +76,10 @@ static const struct {
     const char *name;
     unsigned number;
 } calls[] = {
+    {"recvfrom", SYS_recvfrom},
     {"sendmsg", SYS_sendmsg},
     {"sendto", SYS_sendto},
+    {"splice", SYS_splice},
     {"timerfd_create", SYS_timerfd_create},
     {"timerfd_settime", SYS_timerfd_settime},
     {"write", SYS_write},
