@@ -127,6 +127,8 @@ extern struct end ends[2 * MOST_LINKS];
 extern size_t end_count;
 /* Returns the first of two new ends. */
 struct end *open_link(void);
+/* The same, of a kind that can usually be spliced. */
+struct end *open_plain_link(void);
 
 /* listeners.c. Any end but `client` stands for its link. */
 
@@ -171,6 +173,7 @@ void release_reader(struct end *end);
 
 void write_bytes(struct end *end, size_t size);
 void write_somehow(struct end *end);
+void write_in_bulk(struct end *end);
 void shut_down(struct end *end);
 
 /* pipes.c */

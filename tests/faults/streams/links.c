@@ -28,12 +28,8 @@ static void plan_end(size_t index, enum transport transport, enum security secur
     }
 }
 
-struct end *open_link(void)
+static struct end *make_link(enum transport transport, enum security security)
 {
-    /* TCP is rare, since each clean close takes a port out of use for a minute. */
-    enum transport transport = one_in(10) ? TCP : one_in(6) ? PIPE : one_in(2) ? PATH : PAIR;
-    bool filtered = run.filters.client && transport != PIPE && one_in(4);
-    enum security security = !filtered ? PLAIN : one_in(3) ? TLS : STARTTLS;
     struct end *first = &ends[end_count];
     plan_end(end_count++, transport, security);
     plan_end(end_count++, transport, security);
@@ -44,7 +40,23 @@ struct end *open_link(void)
     int fds[2];
     EXPECT((transport == PIPE ? pipe(fds) : socketpair(AF_UNIX, SOCK_STREAM, 0, fds)) == 0);
     first->shut = first->peer->ended = transport == PIPE;
+    /* A socket that blocks is never spliced. */
+    if (transport == PAIR && !one_in(4))
+        flip_blocking(fds[0]);
     adopt(first, fds[0]);
     adopt(first->peer, fds[1]);
     return first;
+}
+
+struct end *open_link(void)
+{
+    /* TCP is rare, since each clean close takes a port out of use for a minute. */
+    enum transport transport = one_in(10) ? TCP : one_in(6) ? PIPE : one_in(2) ? PATH : PAIR;
+    bool filtered = run.filters.client && transport != PIPE && one_in(4);
+    return make_link(transport, !filtered ? PLAIN : one_in(3) ? TLS : STARTTLS);
+}
+
+struct end *open_plain_link(void)
+{
+    return make_link(PAIR, PLAIN);
 }

@@ -9,17 +9,21 @@ static struct end *choose_end(void)
 /* Two new links, whose inner ends are piped both ways. */
 static void open_proxy(void)
 {
-    struct end *near = open_link();
-    struct end *far = open_link();
+    struct end *(*open_side)(void) = one_in(2) ? open_plain_link : open_link;
+    struct end *near = open_side();
+    struct end *far = open_side();
     if (!near->now.exists || !far->now.exists)
         return;
     start_pipe(near, far);
     start_pipe(far, near);
-    /* Output piles up in the proxy. */
-    if (near->peer->now.exists && far->peer->now.exists && one_in(2)) {
+    if (!near->peer->now.exists || !far->peer->now.exists || one_in(4))
+        return;
+    /* Enough to be spliced, and perhaps to pile up in the proxy. */
+    if (one_in(2))
         set_paused(far->peer, true);
-        write_bytes(near->peer, near->peer->later_filter ? 0 : LARGEST_WRITE);
-    }
+    write_bytes(near->peer, near->peer->later_filter ? 0 : LARGEST_WRITE);
+    for (size_t count = choose(8); count > 0; count--)
+        write_in_bulk(near->peer);
 }
 
 static void close_end(struct end *end)
@@ -107,7 +111,7 @@ static void act(void)
 {
     size_t room = MOST_LINKS - end_count / 2;
     if (end_count == 0 || (room > 0 && one_in(24))) {
-        if (room >= 2 && one_in(5))
+        if (room >= 2 && one_in(3))
             open_proxy();
         else
             open_link();
@@ -117,6 +121,8 @@ static void act(void)
     struct end *other = choose_end();
     if (rough && end->source && rota_stream_queued(end->now.stream) > 0 && one_in(4)) {
         abort_end(end->source);
+    } else if (end->peer->piping && end->now.exists && one_in(4)) {
+        write_in_bulk(end); /* which keeps the pipe splicing */
     } else if (end->now.exists) {
         act_on(end, other->now.exists ? other : end);
     } else {

@@ -136,6 +136,12 @@ void write_somehow(struct end *end)
         write_up_to(end, way, SMALLER(limit, LARGEST_FLOOD_WRITE));
 }
 
+void write_in_bulk(struct end *end)
+{
+    size_t way = choose(WAYS_TO_WRITE);
+    write_up_to(end, way, choose(LARGEST_WRITE / 2));
+}
+
 void shut_down(struct end *end)
 {
     rota_stream_shutdown(end->now.stream);
