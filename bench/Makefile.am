@@ -90,6 +90,12 @@ if HAVE_OPENSSL
 bench_rota_bench_LDADD += lib/librota-tls.la
 endif
 
+if HAVE_OPENSSL
+noinst_PROGRAMS += bench/https-storm
+bench_https_storm_SOURCES = bench/https_storm.c
+bench_https_storm_LDADD = bench/libbench.la lib/librota.la
+endif
+
 if ENABLE_PEERS
 noinst_LTLIBRARIES += bench/peers/libpeer.la
 bench_peers_libpeer_la_SOURCES = bench/peers/peer.c bench/peers/peer.h
