@@ -257,6 +257,25 @@ START_TEST(a_file_that_shrinks_fails_the_stream_rather_than_leave_a_hole)
 }
 END_TEST
 
+/* The peer vanishes without a word, so the reset is its answer to the first part of the range. */
+START_TEST(a_reset_in_the_middle_of_a_file_range_is_not_taken_for_a_clean_end)
+{
+#ifdef TCP_REPAIR
+    int file = pattern_file(2 * MIB);
+    accept_stream(OVER_IPV4, recording());
+    if (setsockopt(far, IPPROTO_TCP, TCP_REPAIR, &(int){1}, sizeof(int)) < 0)
+        skip_test("a socket cannot be closed in silence without CAP_NET_ADMIN");
+    close(far);
+    ck_assert_int_ge(write_pattern_file(&near, file, 2 * MIB), 0);
+    EXPECT_CLOSE(near, -ECONNRESET);
+    ck_assert_int_eq(near.count[ON_END], 0);
+    close(file);
+#else
+    skip_test("only Linux can close a socket in silence");
+#endif
+}
+END_TEST
+
 START_TEST(a_bad_write_is_refused_and_changes_nothing)
 {
     int file = pattern_file(10);
@@ -389,6 +408,7 @@ void add_tests(void)
     add_loop_test(copies_references_and_file_ranges_keep_one_order, KIND_COUNT);
     add_loop_test(thousands_of_small_references_keep_their_order, FAMILY_COUNT);
     add_test(a_file_range_beyond_4_gib_is_found);
+    add_test(a_reset_in_the_middle_of_a_file_range_is_not_taken_for_a_clean_end);
     add_loop_test(a_file_that_shrinks_fails_the_stream_rather_than_leave_a_hole, FAMILY_COUNT);
     add_test(a_bad_write_is_refused_and_changes_nothing);
     add_test(a_write_from_every_release_does_not_starve_timers);
