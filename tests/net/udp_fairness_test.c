@@ -49,8 +49,42 @@ START_TEST(cheap_ones_are_answered_together)
 }
 END_TEST
 
+static int worked;
+
+static void work(struct station *station, const rota_datagram *datagram)
+{
+    (void)station, (void)datagram;
+    worked++;
+    ck_ok(rota_advance_clock(loop, rota_us(work_us)));
+}
+
+START_TEST(busy_sockets_divide_one_slice_and_each_gets_a_part)
+{
+    enum { SOCKETS = 6, SLICE_US = 600 };
+    static struct station servers[SOCKETS];
+    work_us = 50;
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
+    station_bind(&client, "127.0.0.1:0", (rota_udp_options){0});
+    for (struct station *each = servers; each < servers + SOCKETS; each++) {
+        station_bind(each, "127.0.0.1:0", (rota_udp_options){0});
+        each->then = work;
+        for (int i = 0; i < BURST; i++)
+            ck_ok(rota_udp_send(client.udp, "", 0, &each->address));
+    }
+    RUN_UNTIL(worked > BURST);
+    while (worked < SOCKETS * BURST / 2) {
+        int before = worked, last_before = servers[SOCKETS - 1].received;
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
+        ck_assert_int_le(worked - before, SLICE_US / work_us + SOCKETS);
+        ck_assert_int_gt(servers[SOCKETS - 1].received, last_before);
+    }
+    RUN_UNTIL(worked == SOCKETS * BURST);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_test(dear_datagrams_are_delivered_in_slices_and_answered_at_once);
+    add_test(busy_sockets_divide_one_slice_and_each_gets_a_part);
     add_test(cheap_ones_are_answered_together);
 }

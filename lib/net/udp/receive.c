@@ -111,11 +111,32 @@ int rota__udp_open_input(struct udp *udp)
 struct delivery {
     size_t count;
     int64_t began;
+    int64_t length;
 };
+
+/* The sockets that are backlogged divide one share among them. */
+static struct delivery begin_delivery(const rota_loop *loop, struct udp_state *state)
+{
+    if (state->counted_turn != loop->meter.turns) {
+        state->backlogged_before = state->backlogged;
+        state->backlogged = 0;
+        state->counted_turn = loop->meter.turns;
+    }
+    unsigned sharers = LARGER(state->backlogged_before, state->backlogged + 1);
+    return (struct delivery){0, loop->pace.read_at, loop->pace.share / sharers};
+}
 
 static bool is_over(const rota_loop *loop, const struct delivery *delivery)
 {
-    return loop->pace.read_at - delivery->began >= loop->pace.share;
+    return delivery->count > 0 && loop->pace.read_at - delivery->began >= delivery->length;
+}
+
+static void end_delivery(rota_loop *loop, struct udp_state *state, const struct delivery *delivery)
+{
+    if (!is_over(loop, delivery))
+        return;
+    state->backlogged++;
+    loop->pace.sliced += loop->pace.read_at - delivery->began;
 }
 
 /* Delivers for as long as the program listens and the slice lasts. Cheap datagrams may overrun
@@ -169,14 +190,14 @@ static COLD void keep(rota_loop *loop, struct udp *udp, const struct datagram_ru
     }
 }
 
-void rota__udp_deliver_kept(rota_loop *loop, struct udp *udp)
+void rota__udp_deliver_kept(rota_loop *loop, struct udp_state *state, struct udp *udp)
 {
-    struct delivery delivery = {0, loop->pace.read_at};
-    for (struct stored_run *stored; (stored = stored_run_of(udp->kept.first)) != NULL;) {
-        if (!deliver(loop, udp, &stored->run, stored->received_at, &delivery))
-            return;
+    struct delivery delivery = begin_delivery(loop, state);
+    for (struct stored_run *stored;
+         (stored = stored_run_of(udp->kept.first)) != NULL &&
+         deliver(loop, udp, &stored->run, stored->received_at, &delivery);)
         loop_free(loop, stored_run_of(list_take_first(&udp->kept)));
-    }
+    end_delivery(loop, state, &delivery);
 }
 
 static COLD void note_no_input(rota_loop *loop, struct udp *udp, int result, bool hung_up)
@@ -209,7 +230,7 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
         rota__handle_defer(loop, &udp->handle);
         return;
     }
-    struct delivery delivery = {0, loop->pace.read_at};
+    struct delivery delivery = begin_delivery(loop, state);
     while (delivery.count < DATAGRAMS_PER_TURN && !is_over(loop, &delivery) &&
            udp_is_listening(udp) && loop_is_usable(loop)) {
         struct datagram_run runs[RUNS_PER_CALL];
@@ -224,7 +245,7 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
             udp->lone_reads = count == 1 && !delivery.count ? LONE_READS : 0;
         if (count <= 0) {
             note_no_input(loop, udp, count, hung_up);
-            return;
+            break;
         }
         if (count > 1)
             state->area_busy = loop->memory.surplus = true;
@@ -241,6 +262,7 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
         if (done < count)
             keep(loop, udp, runs + done, times + done, count - done);
         if (done < RUNS_PER_CALL)
-            return;
+            break;
     }
+    end_delivery(loop, state, &delivery);
 }

@@ -53,7 +53,7 @@ static void run_callbacks(rota_loop *loop, struct handle *handle)
         udp->owes_drain = false;
         CALL_BACK(loop, "udp drain", udp->options.on_drain, udp_handle(loop, udp), udp->arg);
     }
-    rota__udp_deliver_kept(loop, udp);
+    rota__udp_deliver_kept(loop, part_state(loop, &rota__udp_kind), udp);
 }
 
 static int set_paused(rota_udp handle, bool paused)

@@ -73,6 +73,9 @@ struct udp_state {
     struct fifo dirty; /* sockets with new output; each is held until the flush */
     char *area;        /* that every socket receives into */
     bool area_busy;    /* a burst has come since the last trim */
+    /* How many sockets have run out of time in the turn `counted_turn`, and in the one before. */
+    unsigned backlogged, backlogged_before;
+    uint64_t counted_turn;
 };
 
 /* state.c */
@@ -99,7 +102,7 @@ void rota__udp_flush_all(rota_loop *loop, void *state);
 /* Prepares for receive_times and count_drops, before the socket is bound. */
 int rota__udp_open_input(struct udp *udp);
 void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp, bool hung_up);
-void rota__udp_deliver_kept(rota_loop *loop, struct udp *udp);
+void rota__udp_deliver_kept(rota_loop *loop, struct udp_state *state, struct udp *udp);
 
 /* socket.c */
 extern HIDDEN struct kind rota__udp_kind;
