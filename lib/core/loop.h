@@ -29,7 +29,6 @@ struct pace {
     uint8_t stride;      /* what that began at */
     uint8_t flush_due;   /* an enum flush_due */
     bool has_stepped;    /* the present event has counted steps of its own */
-    bool in_slice;       /* a stream is being served from its rotation */
     uint16_t round;      /* see stream/rotation.h */
     int64_t read_at;     /* the last reading */
     int64_t typical;     /* a moving mean of a step's cost */
@@ -39,11 +38,12 @@ struct pace {
     int64_t input_since; /* when the input that is being served had arrived by */
     int64_t sliced;      /* the time that backlogged work has had since the last poll */
     int64_t share;       /* how long each sort of backlogged work may run in this turn */
-    /* The stream that the latest steps were charged to, what they took, and the same stream again
-     * if that was too long to go on without a poll. These are only compared, never followed. */
-    const void *runner;
-    int64_t run;
-    const void *overrunning;
+    /* These streams are only compared, never followed. */
+    const void *served;      /* the one that is having a slice from its rotation */
+    const void *runner;      /* the one that the latest steps were charged to */
+    const void *overrunning; /* the same, if they took too long to go on without a poll */
+    int64_t run;             /* what they took */
+    size_t step_size;        /* how much input the latest one consumed */
 };
 
 struct rota_loop {

@@ -22,14 +22,14 @@ static enum flush_due flush_due(const rota_loop *loop)
     const struct pace *pace = &loop->pace;
     int64_t patience = LARGER(SHORTEST_HOLD, (pace->read_at - pace->input_since) / 8);
     if (pace->held + pace->typical >= patience + 4 * SEND_COST * pace->held_sends) {
-        if (!loop->backlogged || pace->in_slice || pace->held + pace->typical >= SLICE)
+        if (!loop->backlogged || pace->served || pace->held + pace->typical >= SLICE)
             return FLUSH_ALL;
         return pace->first_sends ? FLUSH_FIRST : FLUSH_NOTHING;
     }
     bool is_dear = pace_steps_are_dear(pace) &&
                    LARGER(pace->held, pace->typical) >= SEND_COST * pace->first_sends;
     /* A stream in its slice has more replies coming soon, unless each takes long. */
-    bool has_company = pace->in_slice && pace->typical < SHORTEST_HOLD;
+    bool has_company = pace->served && pace->typical < SHORTEST_HOLD;
     return pace->first_sends > has_company && is_dear ? FLUSH_FIRST : FLUSH_NOTHING;
 }
 

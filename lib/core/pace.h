@@ -37,15 +37,6 @@ static inline bool pace_steps_are_dear(const struct pace *pace)
     return pace->typical >= SEND_COST;
 }
 
-/* By when the input that is being delivered had arrived. */
-static inline int64_t pace_input_since(const rota_loop *loop)
-{
-    bool was_left = loop->meter.marked_at && loop->clock == ROTA_CLOCK_REAL && loop->backend &&
-                    !loop->backend->passed_wake;
-    return was_left ? SMALLER(loop->meter.marked_at, loop->pace.input_since)
-                    : loop->pace.input_since;
-}
-
 /* Ends a step. Returns what rota__pace_measure() does, or 0 if the clock was not read. */
 static inline int64_t pace_step(rota_loop *loop)
 {

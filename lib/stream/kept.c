@@ -42,7 +42,7 @@ int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, 
     memcpy(stream->kept->bytes + stream->kept->end, data, size);
     stream->kept->end += size;
     if (!is_backlog)
-        stream->kept->arrived = pace_input_since(loop);
+        stream->kept->arrived = loop->pace.input_since;
     budget_update(loop, stream);
     return 0;
 }

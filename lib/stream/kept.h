@@ -32,7 +32,7 @@ static inline struct span kept_bytes(const struct kept_input *kept)
 /* By when the input that is being offered had arrived. */
 static inline int64_t offered_since(const rota_loop *loop, const struct stream *stream)
 {
-    return stream->kept ? stream->kept->arrived : pace_input_since(loop);
+    return stream->kept ? stream->kept->arrived : loop->pace.input_since;
 }
 
 /* Whether unconsumed input is of use to anyone: the program, a filter's handshake, or whoever

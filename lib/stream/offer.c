@@ -40,6 +40,7 @@ static ALWAYS_INLINE size_t make_offer(rota_loop *loop, struct stream *stream, s
         callback_end(loop);
     }
     stream->offering = false;
+    loop->pace.step_size = used;
     if (UNLIKELY(used > size)) {
         lose_input(loop, stream, -ERANGE);
         return size;

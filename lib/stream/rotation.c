@@ -1,12 +1,22 @@
 #include "stream/rotation.h"
 
+#include "stream/kept.h"
+
+/* Whether a slice has left it with input, or would if its messages are like the last. */
+static bool is_deep(const struct pace *pace, const struct stream *stream)
+{
+    if (pace->served == stream)
+        return true;
+    if (pace->runner != stream || pace->step_size == 0)
+        return false;
+    return (int64_t)(kept_bytes(stream->kept).size / pace->step_size) * pace->typical > SLICE;
+}
+
 /* A handshake that is answering us has had most of its work, and finishes before others begin. */
 static enum rotation rotation_for(const rota_loop *loop, struct stream *stream)
 {
     if (stream->transport != TRANSPORT_HANDSHAKING)
-        return loop->pace.overrunning == stream && !stream_has_spent_slice(loop, stream)
-                   ? ROTATION_UNSPENT
-                   : ROTATION_BACKLOG;
+        return is_deep(&loop->pace, stream) ? ROTATION_DEEP : ROTATION_SHALLOW;
     bool is_answering = stream->extras->awaits_answer;
     stream->extras->awaits_answer = false;
     return is_answering ? ROTATION_ANSWERS : ROTATION_HANDSHAKES;

@@ -1,12 +1,14 @@
 /* Sharing the loop among streams.
  *
  * In each round, a stream may use one slice of the loop's time, and its input is offered as soon as
- * it comes. A stream that has spent its slice waits in the backlog, a rotation which slices.c
+ * it comes. A stream that has spent its slice waits for another in a rotation, which slices.c
  * serves between polls. A new round begins when that reaches a stream that joined during this one.
+ * Many streams may be ready at once, so when a batch has lasted for a slice, each waits after a
+ * short run.
  *
- * Many streams may be ready at once with their slices unspent. So when a batch has lasted for a
- * slice, each is stopped after a short run, and has the rest of its slice from a rotation that does
- * not wait for the backlog.
+ * A stream that has more input than one slice will take is deep, and waits in a second rotation.
+ * The two get equal time. So a client that is a little over its share is not lost among floods, and
+ * one busy connection can keep up beside many that each ask less.
  *
  * Handshakes are dear from their first step, so they always wait. They have rotations of their own,
  * or a storm of them would make a round last for seconds.
@@ -62,7 +64,7 @@ static inline bool stream_end_step(rota_loop *loop, struct stream *stream)
     stream->handle.usage = (uint16_t)(pace->round | SMALLER(used, WHOLE_SLICE));
     pace->run = cost + (pace->runner == stream ? pace->run : 0);
     pace->runner = stream;
-    if (pace->run >= SHORT_RUN && !pace->in_slice && pace->read_at - pace->input_since >= SLICE)
+    if (pace->run >= SHORT_RUN && !pace->served && pace->read_at - pace->input_since >= SLICE)
         pace->overrunning = stream;
     return true;
 }

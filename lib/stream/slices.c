@@ -40,18 +40,17 @@ static void run_slice(rota_loop *loop, enum rotation rotation)
         LIST_OBJECT(fifo_take_first(rotation_of(loop, rotation)), struct rotation_entry, node);
     const struct rotation_entry entry = *first;
     loop_free(loop, first);
-    if (rotation == ROTATION_BACKLOG && entry.round == pace->round)
+    if (rotation == ROTATION_SHALLOW && entry.round == pace->round)
         pace->round += NEXT_ROUND;
     struct stream *stream = stream_find_any((rota_stream){loop, entry.id});
     if (!stream || stream->life == LIFE_CLOSED)
         return;
-    if (rotation != ROTATION_UNSPENT)
-        stream->handle.usage = pace->round;
+    stream->handle.usage = pace->round;
     int64_t polled_at = pace->input_since;
     pace->input_since = stream->kept ? stream->kept->arrived : entry.since;
-    pace->in_slice = true;
+    pace->served = stream;
     serve(loop, stream, pace->read_at - entry.since);
-    pace->in_slice = false;
+    pace->served = NULL;
     pace_end_step_now(loop);
     pace->input_since = polled_at;
 }
@@ -65,15 +64,30 @@ static bool has_time(const rota_loop *loop, int64_t began)
     return pace->read_at - began < limit && loop_is_usable(loop);
 }
 
-/* Serves the second rotation only while the first is empty. */
-static void use_share(rota_loop *loop, enum rotation first, enum rotation second)
+static void serve_streams(rota_loop *loop)
+{
+    int64_t *lead = &stream_part_of(loop)->deep_lead;
+    for (int64_t began = loop->pace.read_at; has_time(loop, began);) {
+        bool has_shallow = has_waiting(loop, ROTATION_SHALLOW);
+        bool has_deep = has_waiting(loop, ROTATION_DEEP);
+        if (!has_shallow && !has_deep)
+            return;
+        bool is_deep = has_deep && (!has_shallow || *lead < 0);
+        int64_t before = loop->pace.read_at;
+        run_slice(loop, is_deep ? ROTATION_DEEP : ROTATION_SHALLOW);
+        int64_t cost = loop->pace.read_at - before;
+        *lead = has_shallow && has_deep ? *lead + (is_deep ? cost : -cost) : 0;
+    }
+}
+
+static void serve_handshakes(rota_loop *loop)
 {
     for (int64_t began = loop->pace.read_at; has_time(loop, began);) {
-        enum rotation rotation = has_waiting(loop, first) ? first : second;
+        enum rotation rotation =
+            has_waiting(loop, ROTATION_ANSWERS) ? ROTATION_ANSWERS : ROTATION_HANDSHAKES;
         if (!has_waiting(loop, rotation))
             return;
-        if (rotation >= ROTATION_ANSWERS)
-            rota__loop_flush(loop);
+        rota__loop_flush(loop);
         run_slice(loop, rotation);
     }
 }
@@ -85,12 +99,8 @@ void rota__streams_run_slices(rota_loop *loop, void *state)
     rota__loop_flush(loop);
     pace_restart(pace, loop_now(loop));
     int64_t start = pace->read_at;
-    /* Newcomers with unspent slices might otherwise keep the backlog waiting for ever. */
-    if (loop->meter.turns % 8 == 0)
-        use_share(loop, ROTATION_BACKLOG, ROTATION_UNSPENT);
-    else
-        use_share(loop, ROTATION_UNSPENT, ROTATION_BACKLOG);
-    use_share(loop, ROTATION_ANSWERS, ROTATION_HANDSHAKES);
+    serve_streams(loop);
+    serve_handshakes(loop);
     pace->sliced += pace->read_at - start;
     pace->has_stepped = false;
     for (enum rotation rotation = 0; rotation < ROTATIONS; rotation++) {

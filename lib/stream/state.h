@@ -114,19 +114,14 @@ struct stream_extras {
     bool owes_dismissal : 1; /* its server has shut down */
 };
 
-enum rotation {
-    ROTATION_UNSPENT,
-    ROTATION_BACKLOG,
-    ROTATION_ANSWERS,
-    ROTATION_HANDSHAKES,
-    ROTATIONS
-};
+enum rotation { ROTATION_SHALLOW, ROTATION_DEEP, ROTATION_ANSWERS, ROTATION_HANDSHAKES, ROTATIONS };
 
 /* What the streams of a loop share. */
 struct stream_part {
     struct fifo dirty;      /* outputs that are to be sent at the next flush */
     struct fifo sent_early; /* more of those, which have had a send since the last */
     struct fifo rotations[ROTATIONS];
+    int64_t deep_lead; /* how much more time than the shallow one that rotation has had lately */
     struct config_cache configs;
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */

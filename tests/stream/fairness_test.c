@@ -327,16 +327,18 @@ START_TEST(a_quiet_client_goes_ahead_of_a_flood)
 }
 END_TEST
 
-/* It takes more than a short run in each round, and never a slice. */
-START_TEST(so_does_one_that_keeps_within_its_share)
+/* It asks for several times an equal share, but never for more than a slice at once. */
+START_TEST(so_does_one_that_asks_for_more_than_its_share_in_small_pieces)
 {
     start_flood(in_style(_i));
-    for (int request = 0; request < 3; request++) {
-        int before = served, wanted = clients[QUIET].served + 50;
-        ask(&clients[QUIET], 50);
+    RUN_UNTIL(served > 3 * FLOODERS * PER_SLICE);
+    for (int request = 0; request < 10; request++) {
+        int before = served, wanted = clients[QUIET].served + 150;
+        ask(&clients[QUIET], 150);
         RUN_UNTIL(clients[QUIET].served == wanted);
-        ck_assert_int_le(served - before, 50 + 3 * PER_SLICE);
+        ck_assert_int_le(served - before, 150 + 3 * PER_SLICE);
     }
+    ck_assert_int_lt(served, FLOODERS * FLOOD);
     close_clients();
 }
 END_TEST
@@ -367,6 +369,22 @@ START_TEST(and_ahead_of_clients_whose_single_requests_are_dear)
     }
     for (int i = 2; i < opened; i++)
         ck_assert_int_le(abs(clients[i].served - clients[1].served), 2);
+    close_clients();
+}
+END_TEST
+
+START_TEST(one_busy_client_keeps_up_beside_many_that_each_ask_less)
+{
+    work_us = 300;
+    open_clients(41, in_style(_i));
+    for (; served < 200; step())
+        ask_again();
+    int before = served;
+    ask(&clients[0], 100);
+    for (; clients[0].served < 100; step())
+        ask_again();
+    /* An equal share would have it wait for 4,000 others. */
+    ck_assert_int_le(served - before, 100 + 400);
     close_clients();
 }
 END_TEST
@@ -636,8 +654,9 @@ void add_tests(void)
     add_loop_test(replies_from_other_callbacks_do_not_wait_either, 3);
     add_loop_test(a_flood_is_served_in_slices_in_rotation_and_in_order, STYLES);
     add_loop_test(a_quiet_client_goes_ahead_of_a_flood, STYLES);
-    add_loop_test(so_does_one_that_keeps_within_its_share, STYLES);
+    add_loop_test(so_does_one_that_asks_for_more_than_its_share_in_small_pieces, STYLES);
     add_loop_test(and_ahead_of_clients_whose_single_requests_are_dear, STYLES);
+    add_loop_test(one_busy_client_keeps_up_beside_many_that_each_ask_less, STYLES);
     add_loop_test(an_end_of_input_waits_behind_the_backlog, STYLES);
     add_loop_test(a_stream_that_waits_for_a_slice_closes_without_it, STYLES);
     add_loop_test(waiting_for_a_slice_is_not_idleness, STYLES);

@@ -136,12 +136,25 @@ START_TEST(asking_at_the_wrong_time_is_an_error)
 }
 END_TEST
 
-enum { CROWD = 2000, WORK_NS = 50000 };
+enum { CROWD = 2000, ASKING_AGAIN = 100, WORK_NS = 50000 };
 
-static size_t work_for_real(rota_stream stream, const char *data, size_t size, void *arg)
+static int overstated;
+
+/* A request is the time at which it was sent. */
+static void send_time(int fd)
 {
-    (void)data, (void)arg;
-    last_age = age_of(stream);
+    int64_t now = monotonic_ns();
+    ck_assert_uint_eq(peer_send_some(fd, (const char *)&now, sizeof now), sizeof now);
+}
+
+/* The first clients ask again at once, while the rest of the crowd is still waiting. */
+static size_t work_for_real(rota_stream stream, const char *data, size_t size, void *peer)
+{
+    int64_t sent_at, age = age_of(stream).ns;
+    memcpy(&sent_at, data, sizeof sent_at);
+    overstated += age > monotonic_ns() - sent_at;
+    if (served < ASKING_AGAIN)
+        send_time(*(int *)peer);
     for (int64_t end = monotonic_ns() + WORK_NS; monotonic_ns() < end;)
         continue;
     served++;
@@ -161,18 +174,18 @@ START_TEST(the_last_of_a_crowd_has_waited_for_all_the_rest)
         ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
         peers[i] = fds[1];
         rota_stream_options options = {.on_data = work_for_real};
-        ck_ok(rota_stream_adopt(loop, fds[0], &options, NULL, NULL));
+        ck_ok(rota_stream_adopt(loop, fds[0], &options, &peers[i], NULL));
     }
     settle();
     for (int i = 0; i < CROWD; i++)
-        ck_assert_uint_eq(peer_send_some(peers[i], "?", 1), 1);
-    RUN_UNTIL(served == CROWD);
+        send_time(peers[i]);
+    RUN_UNTIL(served == CROWD + ASKING_AGAIN);
     settle();
     const int64_t nearly_all = (int64_t)CROWD * WORK_NS * 9 / 10;
     rota_stats stats;
     ck_ok(rota_loop_stats(loop, &stats));
     ck_assert_int_ge(stats.longest_lag.ns, nearly_all);
-    ck_assert_int_ge(last_age.ns, nearly_all);
+    ck_assert_int_eq(overstated, 0);
     for (int i = 0; i < CROWD; i++)
         close(peers[i]);
 }
