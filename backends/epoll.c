@@ -72,7 +72,8 @@ static int epoll_open(struct poller *poller, const char **step)
     if ((poller->fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
         return -errno;
     *step = "eventfd";
-    if ((poller->wake_fds[0] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    if (poller->wake_fds[0] < 0 &&
+        (poller->wake_fds[0] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return -errno;
     *step = "timerfd_create";
     if ((poller->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)

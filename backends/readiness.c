@@ -21,7 +21,8 @@ enum {
     STATE_FLAGS = (1 << STATE_PLACE_SHIFT) - 1,
 };
 
-_Static_assert(BATCH << STATE_PLACE_SHIFT <= UINT16_MAX, "a place fits in an operation's state");
+_Static_assert(((BATCH - 1) << STATE_PLACE_SHIFT & ~(UINT16_MAX ^ OUTER_STATE)) == 0,
+               "a place fits in an operation's state");
 
 struct ready {
     struct operation *operation; /* NULL once cancelled */
@@ -32,6 +33,7 @@ struct ready {
 
 struct readiness {
     struct backend base;
+    struct outer_backend outer; /* itself, if it stands alone */
     const struct poller_calls *calls;
     struct poller poller;
     struct lifo *waiting; /* operations, by descriptor */
@@ -41,6 +43,10 @@ struct readiness {
     size_t taken;
     size_t collected;
     struct ready batch[BATCH];
+};
+
+struct standalone_readiness {
+    struct readiness readiness;
     struct receive_buffer receive_buffer;
 };
 
@@ -56,7 +62,7 @@ static void readiness_close(struct backend *backend, bool forked)
     const int fds[] = {forked && !self->calls->survives_fork ? -1 : poller->fd, poller->timer_fd,
                        poller->first_fd, poller->wake_fds[0], poller->wake_fds[1]};
     for (size_t i = 0; i < COUNT_OF(fds); i++) {
-        if (fds[i] >= 0)
+        if (fds[i] >= 0 && fds[i] != self->outer.wake_fd)
             close(fds[i]);
     }
     rota__memory_free(backend->memory, poller->generations);
@@ -64,19 +70,21 @@ static void readiness_close(struct backend *backend, bool forked)
     rota__memory_free(backend->memory, self);
 }
 
-static int readiness_open(const void *variant, struct memory *memory, struct backend **backend,
-                          const char **step)
+/* Takes over the memory of `self`. */
+static int set_up(struct readiness *self, struct memory *memory, const struct poller_calls *calls,
+                  struct outer_backend outer, struct backend **backend, const char **step)
 {
-    struct readiness *self = memory_alloc(memory, sizeof *self);
-    if (!self)
-        return -ENOMEM;
     memset(self, 0, offsetof(struct readiness, batch));
     self->base.memory = memory;
-    self->calls = variant;
-    self->poller = (struct poller){
-        .fd = -1, .wake_fds = {-1, -1}, .memory = memory, .timer_fd = -1, .first_fd = -1};
-    self->poller.system_calls = &self->base.system_calls;
-    int error = self->calls->open(&self->poller, step);
+    self->outer = outer;
+    self->calls = calls;
+    self->poller = (struct poller){.fd = -1,
+                                   .wake_fds = {outer.wake_fd, -1},
+                                   .system_calls = &outer.backend->system_calls,
+                                   .memory = memory,
+                                   .timer_fd = -1,
+                                   .first_fd = -1};
+    int error = calls->open(&self->poller, step);
     if (error) {
         readiness_close(&self->base, false);
         return error;
@@ -84,6 +92,43 @@ static int readiness_open(const void *variant, struct memory *memory, struct bac
     self->base.fd = self->poller.fd;
     *backend = &self->base;
     return 0;
+}
+
+static int readiness_open(const void *variant, struct memory *memory, struct backend **backend,
+                          const char **step)
+{
+    struct standalone_readiness *self = memory_alloc(memory, sizeof *self);
+    if (!self)
+        return -ENOMEM;
+    struct outer_backend itself = {&self->readiness.base, &self->receive_buffer, -1};
+    return set_up(&self->readiness, memory, variant, itself, backend, step);
+}
+
+int rota__readiness_open_inner(const struct poller_calls *calls, struct outer_backend outer,
+                               struct backend **inner)
+{
+    struct memory *memory = outer.backend->memory;
+    struct readiness *self = memory_alloc(memory, sizeof *self);
+    const char *step;
+    return self ? set_up(self, memory, calls, outer, inner, &step) : -ENOMEM;
+}
+
+int rota__readiness_poller_fd(struct backend *backend)
+{
+    return readiness_of(backend)->poller.fd;
+}
+
+bool rota__readiness_is_always_ready(const struct operation *operation)
+{
+    return operation->state & STATE_ALWAYS_READY;
+}
+
+/* The operation's entry in the batch, or NULL. */
+static struct ready *find_ready(struct readiness *self, const struct operation *operation)
+{
+    size_t place = (operation->state & ~OUTER_STATE) >> STATE_PLACE_SHIFT;
+    bool is_there = place < self->collected && self->batch[place].operation == operation;
+    return is_there ? &self->batch[place] : NULL;
 }
 
 static COLD int grow_table(struct readiness *self, int fd)
@@ -191,9 +236,9 @@ static bool readiness_cancel(struct backend *backend, struct operation *operatio
             self->calls->change(&self->poller, operation->fd, current, wanted);
     }
 
-    size_t place = operation->state >> STATE_PLACE_SHIFT;
-    if (place < self->collected && self->batch[place].operation == operation)
-        self->batch[place].operation = NULL;
+    struct ready *ready = find_ready(self, operation);
+    if (ready)
+        ready->operation = NULL;
     operation->state = 0;
     return true;
 }
@@ -225,19 +270,19 @@ static void collect(struct readiness *self, struct lifo *list, struct poller_eve
         if (!(event.events & operation->state & STATE_EVENTS) ||
             (operation->state & STATE_ERRORS_ONLY && !(event.events & ROTA_HANGUP)))
             continue;
-        size_t place = operation->state >> STATE_PLACE_SHIFT;
-        if (place < self->collected && self->batch[place].operation == operation) {
-            self->batch[place].events |= event.events;
+        struct ready *ready = find_ready(self, operation);
+        if (ready) {
+            ready->events |= event.events;
             continue;
         }
         if (self->collected == BATCH) {
             rotate(list, &operation->lifo_node);
             return;
         }
-        place = self->collected++;
+        size_t place = self->collected++;
         self->batch[place] = (struct ready){operation, event.events, event.socket_error, 0};
-        operation->state =
-            (uint16_t)((operation->state & STATE_FLAGS) | place << STATE_PLACE_SHIFT);
+        operation->state = (uint16_t)((operation->state & (STATE_FLAGS | OUTER_STATE)) |
+                                      place << STATE_PLACE_SHIFT);
     }
 }
 
@@ -267,11 +312,12 @@ static int readiness_wait(struct backend *backend, int64_t deadline)
 static bool attempt(struct readiness *self, struct ready *ready, struct completion *completion)
 {
     struct operation *operation = ready->operation;
-    self->base.system_calls += operation->type != OPERATION_POLL;
+    struct backend *outer = self->outer.backend;
+    outer->system_calls += operation->type != OPERATION_POLL;
     switch (operation->type) {
     case OPERATION_RECEIVE:
         /* One read only: if there is more, the next wait says so, and no call is wasted. */
-        rota__attempt_receive(operation, receive_buffer_to_use(&self->base, &self->receive_buffer),
+        rota__attempt_receive(operation, receive_buffer_to_use(outer, self->outer.receive_buffer),
                               SIZE_MAX, completion);
         if (completion->result == 0)
             completion->result = -ready->socket_error;
@@ -279,7 +325,7 @@ static bool attempt(struct readiness *self, struct ready *ready, struct completi
         return true;
     case OPERATION_ACCEPT:
         if (ready->accepts_left == 0)
-            ready->accepts_left = (uint16_t)rota__accepts_to_attempt(&self->base, operation);
+            ready->accepts_left = (uint16_t)rota__accepts_to_attempt(outer, operation);
         completion->result = rota__attempt_accept(operation);
         completion->last = completion->result < 0;
         return completion->last || --ready->accepts_left == 0;

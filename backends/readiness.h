@@ -8,6 +8,8 @@ enum {
     POLLER_BATCH = 512,
     /* Beside ROTA_READABLE and ROTA_WRITABLE, which imply it: errors and hang-ups are wanted. */
     POLLER_ERRORS = OPERATION_ERRORS_ONLY,
+    /* The bits of an active operation's state that are left to an outer backend. */
+    OUTER_STATE = 0xc000,
 };
 
 struct poller {
@@ -34,6 +36,7 @@ struct poller_event {
 /* Level-triggered throughout. The readiness layer closes the poller's descriptors and frees its
  * memory. */
 struct poller_calls {
+    /* epoll's uses wake_fds[0], if that is an eventfd already. */
     int (*open)(struct poller *poller, const char **step);
     /* Takes effect at once. `wanted` may include OPERATION_ANY_DESCRIPTOR. Gives -EPERM for a
      * descriptor, such as a regular file's, that is always ready. */
@@ -47,6 +50,20 @@ struct poller_calls {
 /* For a poller: every descriptor that is polled is below the limit, and has these events. */
 int rota__readiness_fd_limit(const struct poller *poller);
 int rota__readiness_events(const struct poller *poller, int fd);
+
+/* What a backend shares with a readiness backend that does part of its work. */
+struct outer_backend {
+    struct backend *backend; /* has the count of system calls, and the offered buffer */
+    struct receive_buffer *receive_buffer;
+    int wake_fd; /* an eventfd, which stays the outer backend's to close */
+};
+
+int rota__readiness_open_inner(const struct poller_calls *calls, struct outer_backend outer,
+                               struct backend **inner);
+/* Polls as readable while the poller has events. A wait may replace it. */
+int rota__readiness_poller_fd(struct backend *backend);
+/* Whether an active operation completes at every wait, which no descriptor shows. */
+bool rota__readiness_is_always_ready(const struct operation *operation);
 
 extern const struct backend_calls rota__readiness;
 extern const struct poller_calls rota__epoll, rota__kqueue;
