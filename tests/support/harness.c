@@ -21,6 +21,7 @@ rota_loop *loop;
 
 static const char *backend_names[MAX_BACKENDS];
 static TCase *backend_cases[MAX_BACKENDS];
+static TCase *repeat_cases[MAX_BACKENDS]; /* NULL unless they are asked for */
 static size_t backend_count;
 static TCase *plain_case;
 static int descriptors_before;
@@ -34,8 +35,11 @@ static char log_text[4096];
 
 void add_loop_test(const TTest *test, int count)
 {
-    for (size_t i = 0; i < backend_count; i++)
+    for (size_t i = 0; i < backend_count; i++) {
         tcase_add_loop_test(backend_cases[i], test, 0, count);
+        if (repeat_cases[i])
+            tcase_add_loop_test(repeat_cases[i], test, 0, count);
+    }
 }
 
 void add_test(const TTest *test)
@@ -175,6 +179,16 @@ static TCase *new_case(const char *name)
     return tcase;
 }
 
+void repeat_tests_after(void (*prepare)(void))
+{
+    static char names[MAX_BACKENDS][32];
+    for (size_t i = 0; i < backend_count; i++) {
+        snprintf(names[i], sizeof names[i], "%s, repeated", backend_names[i]);
+        repeat_cases[i] = new_case(names[i]);
+        tcase_add_checked_fixture(repeat_cases[i], prepare, NULL);
+    }
+}
+
 /* Adds to the totals and frees the case. */
 static void run_case(const char *program, TCase *tcase, int *run, int *failed)
 {
@@ -237,6 +251,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < backend_count; i++) {
         setenv("ROTA_BACKEND", backend_names[i], 1);
         run_case(argv[0], backend_cases[i], &run, &failed);
+        if (repeat_cases[i])
+            run_case(argv[0], repeat_cases[i], &run, &failed);
     }
     setenv("ROTA_BACKEND", backend_names[0], 1);
     run_case(argv[0], plain_case, &run, &failed);

@@ -14,6 +14,8 @@ void add_tests(void);
 void add_test(const TTest *test);
 /* The same, with _i from 0 to count - 1. */
 void add_loop_test(const TTest *test, int count);
+/* Has the tests that are added from now on run a second time, with `prepare` called first. */
+void repeat_tests_after(void (*prepare)(void));
 /* Runs `test` once only, for what no backend affects. */
 void add_plain_test(const TTest *test);
 
