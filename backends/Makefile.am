@@ -20,7 +20,11 @@ LIBRARY_FILES += \
 	backends/uring/buffers.h \
 	backends/uring/completions.c \
 	backends/uring/file.c \
+	backends/uring/host.c \
 	backends/uring/requests.c \
 	backends/uring/ring.c \
-	backends/uring/ring.h
+	backends/uring/ring.h \
+	backends/uring/set.c \
+	backends/uring/set.h \
+	backends/uring/wait.c
 endif

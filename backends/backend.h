@@ -27,9 +27,9 @@ enum {
     OPERATION_ANY_DESCRIPTOR = 4, /* the descriptor need not be a socket */
     OPERATION_SHARED = 8,         /* others may make the descriptor blocking at any time */
     OPERATION_PASSES_FDS = 16,    /* a receive that takes descriptors too */
-    OPERATION_AHEAD = 16,     /* a TCP accept that may take one more than is wanted */
-    OPERATION_ACTIVE = 32,    /* the core's: submitted, and its last completion is to come */
-    OPERATION_CANCELLED = 64, /* the core's */
+    OPERATION_AHEAD = 16,         /* a TCP accept that may take one more than is wanted */
+    OPERATION_ACTIVE = 32,        /* the core's: submitted, and its last completion is to come */
+    OPERATION_CANCELLED = 64,     /* the core's */
     OPERATION_ERRORS_ONLY = 128, /* a poll that only an error or a hang-up completes, if any does */
 };
 
@@ -96,7 +96,6 @@ struct backend {
     bool left_some;   /* more was ready than the latest batch brought */
     bool has_grown;   /* what it left was for want of room, of which the next has more */
     bool passed_wake; /* next() sets it at a wake-up, which queues behind all that was ready then */
-    int fd; /* readable when a wait would not sleep, provided that one has just found nothing */
 };
 
 struct backend_calls {
@@ -124,6 +123,10 @@ struct backend_calls {
     bool (*next)(struct backend *backend, struct completion *completion);
     /* Ends the current wait, or the next. Safe from any thread and from a signal handler. */
     void (*wake)(struct backend *backend);
+
+    /* Returns an error, or a descriptor for a host to poll, which is the same each time. It is
+     * readable when a wait would not sleep, provided that one has just found nothing. */
+    int (*host_fd)(struct backend *backend);
 
     /* Gives back memory that a burst took. Called between batches; may be NULL. */
     void (*trim)(struct backend *backend);

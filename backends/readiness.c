@@ -89,7 +89,6 @@ static int set_up(struct readiness *self, struct memory *memory, const struct po
         readiness_close(&self->base, false);
         return error;
     }
-    self->base.fd = self->poller.fd;
     *backend = &self->base;
     return 0;
 }
@@ -363,6 +362,12 @@ static void readiness_wake(struct backend *backend)
     self->calls->wake(&self->poller);
 }
 
+static int readiness_host_fd(struct backend *backend)
+{
+    const struct poller *poller = &readiness_of(backend)->poller;
+    return poller->first_fd < 0 ? poller->fd : poller->first_fd;
+}
+
 const struct backend_calls rota__readiness = {
     .open = readiness_open,
     .close = readiness_close,
@@ -372,4 +377,5 @@ const struct backend_calls rota__readiness = {
     .wait = readiness_wait,
     .next = readiness_next,
     .wake = readiness_wake,
+    .host_fd = readiness_host_fd,
 };

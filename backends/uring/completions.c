@@ -1,5 +1,6 @@
 /* From the kernel's completions to the core's. */
 #include "backends/uring/ring.h"
+#include "backends/uring/set.h"
 
 #include <poll.h>
 
@@ -12,10 +13,9 @@ static bool end_with(struct operation *operation)
     return true;
 }
 
-static void set_bulk_credit(struct operation *operation, int credit)
+static void add_credit(struct operation *operation, int change)
 {
-    operation->state =
-        (uint16_t)((operation->state & ((1 << BULK_SHIFT) - 1)) | credit << BULK_SHIFT);
+    set_credit(operation, LARGER(credit_of(operation) + change, 0));
 }
 
 static bool read_after_poll(struct uring *self, struct completion *completion)
@@ -24,9 +24,10 @@ static bool read_after_poll(struct uring *self, struct completion *completion)
     self->base.system_calls++;
     rota__attempt_receive(operation, receive_buffer_to_use(&self->base, &self->receive_buffer),
                           SIZE_MAX, completion);
-    int credit = operation->state >> BULK_SHIFT;
-    set_bulk_credit(operation,
-                    completion->result >= BUFFER_SIZE ? BULK_CREDIT : LARGER(credit - 1, 0));
+    if (completion->result >= BUFFER_SIZE)
+        add_credit(operation, BULK_CREDIT);
+    else
+        add_credit(operation, may_use_buffers(operation) ? -1 : EVENT_CREDIT);
     if (completion->result == -EAGAIN)
         return false;
     return completion->result > 0 || end_with(operation);
@@ -46,6 +47,7 @@ static bool polled(struct uring *self, struct completion *completion)
         return false;
     if (events < 0)
         return end_with(operation);
+    self->ready_count++;
     if (operation->type == OPERATION_RECEIVE)
         return read_after_poll(self, completion);
     if (operation->type == OPERATION_ACCEPT) {
@@ -61,6 +63,7 @@ static bool polled(struct uring *self, struct completion *completion)
         operation->state |= EDGE;
         return false;
     }
+    add_credit(operation, EVENT_CREDIT);
     if (operation->state & ARMED)
         outdate(self, operation);
     return true;
@@ -86,8 +89,8 @@ static bool received(struct uring *self, struct completion *completion)
         return end_with(operation);
     completion->data = rota__buffer_ring_data(&self->buffers, self->lent);
     self->buffers.filled += (size_t)completion->result;
-    if (completion->result == BUFFER_SIZE) {
-        set_bulk_credit(operation, BULK_CREDIT);
+    if (completion->result == BUFFER_SIZE || has_host(self)) {
+        set_credit(operation, BULK_CREDIT);
         if (operation->state & ARMED)
             outdate(self, operation);
     }
@@ -108,7 +111,7 @@ static bool interpret(struct uring *self, struct completion *completion, bool wa
                       unsigned flags)
 {
     struct operation *operation = completion->operation;
-    if (operation->type == OPERATION_SEND || operation->type == OPERATION_FILE)
+    if (!is_repeating(operation))
         return end_with(operation);
     if (completion->result == -ECANCELED || completion->result == -EAGAIN ||
         completion->result == -EINTR)
@@ -129,7 +132,9 @@ static bool take_cqe(struct uring *self, struct completion *completion)
     if (UNLIKELY(!operation)) {
         if (cqe.user_data == WAKE_TAG) {
             self->wake_armed = cqe.flags & IORING_CQE_F_MORE;
-            self->base.passed_wake = true;
+            pass_wake(self, RING_QUEUE);
+        } else if (cqe.user_data == SET_TAG) {
+            self->set.armed = false;
         }
         return false;
     }
@@ -137,14 +142,16 @@ static bool take_cqe(struct uring *self, struct completion *completion)
         self->lent = (int)(cqe.flags >> IORING_CQE_BUFFER_SHIFT);
     ASSERT(operation->state & ARMED);
     bool was_poll = operation->state & AS_POLL;
-    if (!(cqe.flags & IORING_CQE_F_MORE))
+    if (!(cqe.flags & IORING_CQE_F_MORE)) {
         operation->state &= (uint16_t) ~(ARMED | AS_POLL | OUTDATED | CANCELLING);
+        self->requests--;
+    }
 
     *completion = (struct completion){.operation = operation, .result = cqe.res};
     bool has_result = interpret(self, completion, was_poll, cqe.flags);
     /* The kernel ends a multishot request whenever it likes. */
     if ((operation->state & (ARMED | WANTED)) == WANTED)
-        enqueue_operation(uses_poll(operation) ? &self->polls : &self->changes, operation);
+        enqueue_to_arm(self, operation);
     completion->last = !(operation->state & (ARMED | WANTED | LISTED));
     if (!has_result)
         completion->result = -ECANCELED;
@@ -186,5 +193,5 @@ bool rota__uring_next(struct backend *backend, struct completion *completion)
         }
         enqueue_operation(&self->changes, operation);
     }
-    return false;
+    return self->set.has_batch ? rota__set_next(self, completion) : false;
 }

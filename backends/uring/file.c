@@ -40,11 +40,13 @@ void rota__uring_prepare_file(struct io_uring_sqe *sqe, struct operation *operat
  * one writer is registered there hangs up exactly then. */
 int rota__uring_open_file_fence(struct backend *backend)
 {
+    if (has_host(uring_of(backend)))
+        return -ENOTSUP;
     int fds[2];
     int error = rota__pipe(fds);
     if (error)
         return error;
-    error = io_uring_register(backend->fd, IORING_REGISTER_FILES, &fds[1], 1);
+    error = io_uring_register(uring_of(backend)->ring.ring_fd, IORING_REGISTER_FILES, &fds[1], 1);
     close(fds[1]);
     if (error)
         close(fds[0]);

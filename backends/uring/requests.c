@@ -1,5 +1,6 @@
 /* From operations to requests. */
 #include "backends/uring/ring.h"
+#include "backends/uring/set.h"
 #include "base/clock.h"
 
 #include <poll.h>
@@ -95,6 +96,7 @@ static void arm(struct uring *self, struct operation *operation)
     }
     io_uring_sqe_set_data(sqe, operation);
     operation->state |= ARMED;
+    self->requests++;
 }
 
 void rota__uring_arm_wake(struct uring *self)
@@ -107,6 +109,16 @@ void rota__uring_arm_wake(struct uring *self)
     self->wake_armed = true;
 }
 
+void rota__uring_arm_set(struct uring *self)
+{
+    if (!make_room(self))
+        return;
+    struct io_uring_sqe *sqe = io_uring_get_sqe(&self->ring);
+    io_uring_prep_poll_add(sqe, rota__readiness_poller_fd(self->set.backend), POLLIN);
+    io_uring_sqe_set_data64(sqe, SET_TAG);
+    self->set.armed = true;
+}
+
 void rota__uring_apply(struct uring *self, struct fifo *list)
 {
     while (list->first && make_room(self)) {
@@ -114,7 +126,8 @@ void rota__uring_apply(struct uring *self, struct fifo *list)
         if (!(operation->state & (ARMED | WANTED))) {
             enqueue_operation(&self->ended, operation);
         } else if (!(operation->state & ARMED)) {
-            arm(self, operation);
+            if (!is_repeating(operation) || !rota__set_take_busy(self, operation))
+                arm(self, operation);
         } else if ((operation->state & (OUTDATED | CANCELLING)) == OUTDATED) {
             struct io_uring_sqe *sqe = io_uring_get_sqe(&self->ring);
             io_uring_prep_cancel(sqe, operation, 0);
@@ -134,6 +147,7 @@ static int take_result_early(struct uring *self, struct operation *send)
         if (operation_of(cqe) == send) {
             cqe->user_data = IGNORED_TAG;
             send->state = 0;
+            self->requests--;
             return cqe->res;
         }
     }
@@ -152,18 +166,28 @@ int rota__uring_submit(struct backend *backend, struct operation *operation)
         backend->system_calls++;
         return rota__attempt_send(CONTAINER_OF(operation, struct send_operation, base));
     }
+    if (operation->state & IN_SET)
+        return rota__readiness.submit(self->set.backend, operation);
+    if (is_repeating(operation) && !(operation->state & (ARMED | LISTED)) &&
+        rota__set_take_new(self, operation))
+        return OPERATION_STARTED;
     backend->results_due |= operation->type == OPERATION_SEND;
     operation->state |= WANTED;
     if (operation->state & ARMED)
         outdate(self, operation);
     else
-        enqueue_operation(uses_poll(operation) ? &self->polls : &self->changes, operation);
+        enqueue_to_arm(self, operation);
     return OPERATION_STARTED;
 }
 
 bool rota__uring_cancel(struct backend *backend, struct operation *operation)
 {
     struct uring *self = uring_of(backend);
+    if (operation->state & IN_SET) {
+        rota__set_cancel(self, operation);
+        return true;
+    }
+    limit_credit(operation);
     if (self->accepting == operation)
         self->accepting = NULL;
     operation->state &= (uint16_t)~WANTED;

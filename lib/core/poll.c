@@ -171,7 +171,7 @@ int rota__run_poll(rota_loop *loop, int64_t max_wait)
 int rota_loop_fd(const rota_loop *loop)
 {
     int error = loop_check(loop);
-    return error ? error : loop->backend->fd;
+    return error ? error : loop->backend->calls->host_fd(loop->backend);
 }
 
 int rota_loop_timeout(rota_loop *loop)

@@ -1,4 +1,5 @@
 SUITES += \
+	tests/core/busy_descriptor_test \
 	tests/core/clock_test \
 	tests/core/embedding_test \
 	tests/core/interruption_test \

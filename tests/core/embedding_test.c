@@ -73,6 +73,7 @@ END_TEST
 
 void add_tests(void)
 {
+    repeat_tests_after(listen_idly);
     add_test(an_embedded_loop_fires_timers_and_watchers);
     add_test(the_descriptor_wakes_a_host_for_an_event_or_a_stop);
     add_test(the_timeout_says_how_long_a_host_may_sleep);

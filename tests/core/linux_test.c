@@ -263,6 +263,53 @@ START_TEST(a_stop_that_races_with_the_timeout_keeps_a_host_awake)
 }
 END_TEST
 
+/* A host that is asleep learns only of what wakes it, as does an epoll set that has been emptied.
+ */
+static void expect_host_to_wake(int host, int fd)
+{
+    struct epoll_event event;
+    RUN_UNTIL(rota_loop_timeout(loop) != 0);
+    ck_assert_int_eq(epoll_wait(host, &event, 1, 0), 0);
+    if (fd >= 0)
+        peer_send_text(fd, "x");
+    else
+        rota_loop_stop(loop);
+    ck_assert_int_eq(epoll_wait(host, &event, 1, 0), 1);
+    step_now();
+}
+
+START_TEST(a_host_is_woken_without_delay)
+{
+    struct probe probe;
+    skip_on_libkqueue("libkqueue's descriptor never polls readable");
+    bool has_run_before = _i;
+    if (!has_run_before)
+        ask_for_loop_fd();
+    adopt_stream(OVER_UNIX, recording());
+    open_probe(&probe, ROTA_READABLE);
+    probe.then = take_byte;
+    settle();
+    int host = epoll_create1(0);
+    ck_ok(epoll_ctl(host, EPOLL_CTL_ADD, rota_loop_fd(loop), &(struct epoll_event){EPOLLIN}));
+    /* What the loop was waiting for before it had a host may be late once. */
+    if (has_run_before) {
+        peer_send_text(far, "x");
+        make_readable(&probe);
+        RUN_UNTIL(near.consumed && probe.calls);
+    }
+    for (int round = 1; round <= 3; round++) {
+        expect_host_to_wake(host, far);
+        expect_host_to_wake(host, probe.peer);
+        expect_host_to_wake(host, -1);
+        ck_assert_int_eq(near.consumed, round + has_run_before);
+        ck_assert_int_eq(probe.calls, round + has_run_before);
+    }
+    close_probe(&probe);
+    close(host);
+    close(far);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_plain_test(a_denied_ring_falls_back_with_a_reason_unless_it_was_asked_for);
@@ -272,4 +319,5 @@ void add_tests(void)
     add_test(an_idle_loop_is_not_counted_as_iowait);
     add_loop_test(a_jump_of_the_wall_clock_does_not_move_a_timer, 2);
     add_plain_test(a_stop_that_races_with_the_timeout_keeps_a_host_awake);
+    add_loop_test(a_host_is_woken_without_delay, 2);
 }

@@ -396,6 +396,7 @@ END_TEST
 
 void add_tests(void)
 {
+    repeat_tests_after(listen_idly);
     add_test(input_is_reported_in_every_turn_until_it_is_read);
     add_test(room_to_write_is_reported_while_there_is_some);
     add_test(only_the_latest_choice_of_events_is_reported);

@@ -319,6 +319,11 @@ static void faulty_wake(struct backend *backend)
     rota__readiness.wake(faulty_of(backend)->real);
 }
 
+static int faulty_host_fd(struct backend *backend)
+{
+    return rota__readiness.host_fd(faulty_of(backend)->real);
+}
+
 static int faulty_open(const void *variant, struct memory *memory, struct backend **backend,
                        const char **step)
 {
@@ -328,7 +333,7 @@ static int faulty_open(const void *variant, struct memory *memory, struct backen
         rota__memory_free(memory, self);
         return error;
     }
-    self->base = (struct backend){.memory = memory, .fd = self->real->fd};
+    self->base = (struct backend){.memory = memory};
     *backend = &self->base;
     return 0;
 }
@@ -352,6 +357,7 @@ static const struct backend_calls faulty_calls = {
     .wait = faulty_wait,
     .next = faulty_next,
     .wake = faulty_wake,
+    .host_fd = faulty_host_fd,
 };
 
 const struct backend_row rota__backends[] = {

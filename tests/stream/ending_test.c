@@ -1,4 +1,5 @@
 /* Streams: half-closing, closing, aborting, and peers that go away. */
+#include "tests/support/core.h"
 #include "tests/support/kernel.h"
 #include "tests/support/recorder.h"
 
@@ -241,6 +242,7 @@ END_TEST
 
 void add_tests(void)
 {
+    repeat_tests_after(ask_for_loop_fd);
     add_loop_test(without_an_end_callback_the_stream_sends_its_replies_and_closes, KIND_COUNT);
     add_loop_test(a_reply_may_follow_long_after_the_end_of_input, FAMILY_COUNT);
     add_loop_test(a_shutdown_follows_queued_output_and_leaves_input_open, KIND_COUNT);

@@ -35,6 +35,24 @@ int step_now(void)
     return alive;
 }
 
+static void must_not_open(rota_stream stream, void *arg)
+{
+    must_not_run(stream.loop, arg);
+}
+
+void listen_idly(void)
+{
+    rota_listener listener;
+    rota_listener_options options = {.stream.on_open = must_not_open};
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, NULL, &listener));
+    ck_ok(rota_listener_unref(listener));
+}
+
+void ask_for_loop_fd(void)
+{
+    ck_assert_int_ge(rota_loop_fd(loop), 0);
+}
+
 static void record_event(rota_watcher watcher, int events, void *arg)
 {
     struct probe *probe = arg;

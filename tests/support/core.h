@@ -28,6 +28,11 @@ void use_clock(rota_clock clock);
 /* One turn that does not wait. Returns whether the loop is alive. */
 int step_now(void);
 
+/* On io_uring, descriptors are waited for in another way after each of these. The first opens a
+ * listener that nobody calls, and that does not keep the loop alive. */
+void listen_idly(void);
+void ask_for_loop_fd(void);
+
 /* A watcher on one end of a socket pair, which records what it is told. */
 struct probe {
     int fd;

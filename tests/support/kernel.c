@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 _Atomic int system_calls_caught;
 static bool isolated;
@@ -34,14 +35,28 @@ static bool read_field(const char *line, const char *label, long *number)
     return found != NULL;
 }
 
+enum { LOOP_FD_LIMIT = 128 }; /* a loop that is asked about has its descriptors below this */
+
+/* Returns NULL unless `fd` is a kernel object of that kind. */
+static FILE *open_fd_info(int fd, const char *kind)
+{
+    char path[64], target[64] = "";
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    if (readlink(path, target, sizeof target - 1) < 0 || !strstr(target, kind))
+        return NULL;
+    snprintf(path, sizeof path, "/proc/self/fdinfo/%d", fd);
+    return fopen(path, "r");
+}
+
 bool read_ring_state(struct ring_state *state)
 {
     *state = (struct ring_state){0};
     if (strcmp(rota_loop_backend(loop), "io_uring") != 0)
         return false;
     char line[256];
-    snprintf(line, sizeof line, "/proc/self/fdinfo/%d", rota_loop_fd(loop));
-    FILE *file = fopen(line, "r");
+    FILE *file = NULL;
+    for (int fd = 0; !file && fd < LOOP_FD_LIMIT; fd++)
+        file = open_fd_info(fd, "[io_uring]");
     if (!file)
         skip_test("there is no /proc/self/fdinfo to show the ring");
     for (long number; fgets(line, sizeof line, file);) {
@@ -59,6 +74,23 @@ bool read_ring_state(struct ring_state *state)
     return true;
 }
 
+void expect_in_set(int fd, bool expected)
+{
+    struct ring_state ring;
+    if (!read_ring_state(&ring))
+        return;
+    bool found = false;
+    for (int set = 0; set < LOOP_FD_LIMIT; set++) {
+        char line[256];
+        FILE *file = open_fd_info(set, "[eventpoll]");
+        for (long number; file && fgets(line, sizeof line, file);)
+            found |= read_field(line, "tfd:", &number) && number == fd;
+        if (file)
+            fclose(file);
+    }
+    ck_assert_msg(found == expected, "descriptor %d is %s a set", fd, found ? "in" : "not in");
+}
+
 #ifdef __linux__
 
 #include <linux/capability.h>
@@ -70,7 +102,6 @@ bool read_ring_state(struct ring_state *state)
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 static const struct {
     const char *name;

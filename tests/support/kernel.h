@@ -23,6 +23,10 @@ struct ring_state {
 /* Returns false if `loop` is on another backend. Skips the test if the kernel does not say. */
 bool read_ring_state(struct ring_state *state);
 
+/* On io_uring, checks whether `fd` is in an epoll set. Skips the test if the kernel does not say.
+ */
+void expect_in_set(int fd, bool expected);
+
 /* Raises the limit on descriptors to at least `count`, or skips the test. */
 void need_descriptors(int count);
 

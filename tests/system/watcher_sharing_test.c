@@ -118,6 +118,7 @@ START_TEST(a_callback_can_change_the_other_watchers_of_its_descriptor)
 
 void add_tests(void)
 {
+    repeat_tests_after(listen_idly);
     add_test(a_descriptor_closed_before_its_watcher_stays_quiet);
     add_test(its_number_can_be_watched_again_for_the_same_file);
     add_test(the_next_file_on_its_number_gets_none_of_its_events);

@@ -312,6 +312,7 @@ START_TEST(a_post_gets_through_an_overflow_of_completions)
     static int fds[WATCHERS];
     skip_on_libkqueue("libkqueue's descriptor never polls readable");
     need_descriptors(WATCHERS + 100);
+    listen_idly();
     ck_ok(rota_sender_new(loop, &sender));
     step_now();
     int pair[2];
@@ -335,11 +336,11 @@ START_TEST(a_post_gets_through_an_overflow_of_completions)
         rota_watcher_close(watchers[i]);
         close(fds[i]);
     }
+    struct pollfd host = {.fd = rota_loop_fd(loop), .events = POLLIN};
     RUN_UNTIL(rota_loop_timeout(loop) != 0);
 
     /* A later post still wakes it. The host does the waiting, since the loop would soon wake by
      * itself to give memory back. */
-    struct pollfd host = {.fd = rota_loop_fd(loop), .events = POLLIN};
     ck_assert_int_eq(poll(&host, 1, 0), 0);
     start_producer(&producer, post_once, sender);
     ck_ok(join_producer(&producer));
