@@ -15,6 +15,22 @@ struct receive_buffer {
     char bytes[257 * 1024]; /* a round message with a header fits */
 };
 
+enum { COPY_ALIGNMENT = 64 };
+
+_Static_assert(offsetof(struct receive_buffer, bytes) % COPY_ALIGNMENT == 0,
+               "an aligned buffer has aligned bytes");
+
+/* Room for a buffer that is aligned better than an allocator promises. The kernel's copy into one
+ * that is not can take a fifth longer. */
+struct receive_room {
+    char bytes[sizeof(struct receive_buffer) + COPY_ALIGNMENT];
+};
+
+static inline struct receive_buffer *receive_buffer_in(struct receive_room *room)
+{
+    return (void *)(room->bytes + -(uintptr_t)room->bytes % COPY_ALIGNMENT);
+}
+
 static inline struct receive_buffer *receive_buffer_to_use(const struct backend *backend,
                                                            struct receive_buffer *own)
 {

@@ -47,7 +47,7 @@ struct readiness {
 
 struct standalone_readiness {
     struct readiness readiness;
-    struct receive_buffer receive_buffer;
+    struct receive_room receive_room;
 };
 
 static struct readiness *readiness_of(struct backend *backend)
@@ -99,7 +99,8 @@ static int readiness_open(const void *variant, struct memory *memory, struct bac
     struct standalone_readiness *self = memory_alloc(memory, sizeof *self);
     if (!self)
         return -ENOMEM;
-    struct outer_backend itself = {&self->readiness.base, &self->receive_buffer, -1};
+    struct outer_backend itself = {&self->readiness.base, receive_buffer_in(&self->receive_room),
+                                   -1};
     return set_up(&self->readiness, memory, variant, itself, backend, step);
 }
 

@@ -22,8 +22,8 @@ static bool read_after_poll(struct uring *self, struct completion *completion)
 {
     struct operation *operation = completion->operation;
     self->base.system_calls++;
-    rota__attempt_receive(operation, receive_buffer_to_use(&self->base, &self->receive_buffer),
-                          SIZE_MAX, completion);
+    struct receive_buffer *own = receive_buffer_in(&self->receive_room);
+    rota__attempt_receive(operation, receive_buffer_to_use(&self->base, own), SIZE_MAX, completion);
     if (completion->result >= BUFFER_SIZE)
         add_credit(operation, BULK_CREDIT);
     else

@@ -105,7 +105,7 @@ struct uring {
     unsigned vectors_used;
     struct msghdr messages[MESSAGES];
     struct iovec vectors[VECTORS];
-    struct receive_buffer receive_buffer;
+    struct receive_room receive_room;
 };
 
 /* Submits, and with flags, collects. */

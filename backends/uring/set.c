@@ -15,7 +15,8 @@ int rota__set_open(struct uring *self)
 {
     if (self->set.backend)
         return 0;
-    struct outer_backend outer = {&self->base, &self->receive_buffer, self->wake_fd};
+    struct outer_backend outer = {&self->base, receive_buffer_in(&self->receive_room),
+                                  self->wake_fd};
     return rota__readiness_open_inner(&rota__epoll, outer, &self->set.backend);
 }
 
