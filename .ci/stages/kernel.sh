@@ -37,6 +37,7 @@ mount -t devtmpfs devtmpfs /dev
 mkdir /dev/pts
 mount -t devpts devpts /dev/pts
 ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin
 ip link set lo up
 ulimit -n 65536
 cd '$PWD'

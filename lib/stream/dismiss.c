@@ -46,7 +46,8 @@ static void tell(rota_loop *loop, struct stream *stream)
 
 /* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be
  * counted, so it is given some polls to arrive. The socket's is counted from then on. A count that
- * those polls have made too high is put right once the socket is found empty. */
+ * those polls have made too high is put right once the socket is found empty; the backend may have
+ * just emptied it, and so is given its polls again. */
 static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
 {
     struct stream_extras *extras = stream->extras;
@@ -68,8 +69,11 @@ static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
     if (extras->unread == 0 || stream->socket_ended || stream->holds & HOLD_THROTTLED)
         return false;
     bool is_time_to_look = (polls & (polls - 1)) == 0;
-    if (is_time_to_look && rota__unread_size(stream->receive.fd) == 0)
+    if (is_time_to_look && rota__unread_size(stream->receive.fd) == 0) {
         extras->unread = 0;
+        extras->counts_unread = false;
+        extras->dismissal_polls = 2;
+    }
     return true;
 }
 
