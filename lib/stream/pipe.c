@@ -180,12 +180,13 @@ static void pass_end_on(rota_loop *loop, struct pipe *pipe, int status)
 {
     struct stream *sink = pipe->sink;
     int error = sink_error(pipe);
-    if (sink && !status) {
+    /* The connection of a sink that is being detached is handed over as it is. */
+    if (sink && !status && sink->life != LIFE_DETACHING) {
         sink->extras->output_is_partial = sink->life == LIFE_CLOSED;
         /* Standard output is like a pipe: its reader sees the end when the last copy closes. */
         rota__stream_end_output(
             loop, sink, !stream_has_consumer(sink) && rota__stream_is_standard_socket(sink));
-    } else if (!error) {
+    } else if (status && !error) {
         rota__stream_abort_after_output(loop, sink, -ECONNABORTED);
     }
     finish(loop, pipe, error ? error : status);

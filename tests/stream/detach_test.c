@@ -223,6 +223,36 @@ START_TEST(a_pipe_comes_back_under_its_own_number_with_its_own_flags)
 }
 END_TEST
 
+static void store_fd(rota_loop *unused, int fd, const char *input, size_t size, void *place)
+{
+    (void)unused, (void)input, (void)size;
+    *(int *)place = fd;
+}
+
+START_TEST(two_streams_that_are_piped_together_both_come_back_untouched)
+{
+    int pair[2], other_fd = -1;
+    rota_stream other;
+    accept_stream(OVER_IPV4, recording());
+    ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    ck_ok(rota_stream_adopt(loop, pair[0], &(rota_stream_options){0}, NULL, &other));
+    ck_ok(rota_stream_pipe(near.stream, other, NULL, NULL));
+    ck_ok(rota_stream_pipe(other, near.stream, NULL, NULL));
+    ck_assert_int_eq(write_pattern(&near, 8 * MIB), 1);
+    start_detaching();
+    ck_ok(rota_stream_detach(other, store_fd, &other_fd));
+    RUN_UNTIL(other_fd >= 0);
+    peer_expect_pattern(far, 0, 8 * MIB);
+    peer_send_text(finish_detaching(), "more");
+    peer_expect(far, "more");
+    peer_send_text(other_fd, "more");
+    peer_expect(pair[1], "more");
+    close(other_fd);
+    close(pair[1]);
+    clean_up();
+}
+END_TEST
+
 enum { PEER_LEAVES, PEER_STALLS, ABORTED, LOOP_FREED, MISHAPS };
 
 START_TEST(a_detach_that_cannot_send_its_output_gives_an_error_and_closes)
@@ -359,6 +389,7 @@ void add_tests(void)
     add_loop_test(a_connection_that_has_gone_to_another_process_outlives_this_ones_copy,
                   FAMILY_COUNT);
     add_test(a_pipe_comes_back_under_its_own_number_with_its_own_flags);
+    add_test(two_streams_that_are_piped_together_both_come_back_untouched);
     add_loop_test(a_detach_that_cannot_send_its_output_gives_an_error_and_closes, MISHAPS);
     add_test(what_cannot_be_detached_stays_a_stream);
     add_loop_test(an_awaited_detach_gives_a_value_that_owns_the_descriptor, FAMILY_COUNT);
