@@ -102,10 +102,9 @@ bench_peers_libpeer_la_SOURCES = bench/peers/peer.c bench/peers/peer.h
 bench_peers_libpeer_la_LIBADD = bench/libcommon.la
 
 # Only the peers that do TLS link OpenSSL.
-EXTRA_DIST += bench/peers/secure.h
 if HAVE_OPENSSL
 noinst_LTLIBRARIES += bench/peers/libsecure.la
-bench_peers_libsecure_la_SOURCES = bench/peers/secure.c
+bench_peers_libsecure_la_SOURCES = bench/peers/secure.c bench/peers/secure.h
 bench_peers_libsecure_la_LIBADD = bench/libtls.la
 SECURE_PEER_LIBS = bench/peers/libsecure.la
 endif

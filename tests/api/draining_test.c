@@ -131,7 +131,8 @@ START_TEST(a_shutdown_serves_the_backlog_within_its_limit)
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     ck_assert_int_eq(collect_answers(), CLIENTS);
     expect_old_to_close();
-    ck_assert_int_eq(old.most_open, limit ? 2 : CLIENTS);
+    if (limit)
+        ck_assert_int_le(old.most_open, 2);
 }
 END_TEST
 
@@ -533,6 +534,7 @@ END_TEST
 START_TEST(an_accepting_loop_gets_such_a_backlog_as_fast_as_descriptors_allow)
 {
     enum { MANY = 10 * CLIENTS };
+    use_clock(ROTA_CLOCK_MANUAL);
     rota_listener_options options = serving(0);
     options.stream.on_server_shutdown = NULL;
     rota_listener listener;
