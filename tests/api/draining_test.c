@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 enum { CLIENTS = 10 };
@@ -678,6 +679,13 @@ START_TEST(a_request_in_the_backlog_is_offered_before_its_stream_is_told)
 }
 END_TEST
 
+/* A busy kernel may deliver on loopback well after the send has returned. The loop does not run. */
+static void await_arrival(int fd)
+{
+    for (int unsent; ioctl(fd, TIOCOUTQ, &unsent) == 0 && unsent > 0;)
+        sleep_ms(1);
+}
+
 START_TEST(so_it_is_in_a_burst_that_one_poll_cannot_deliver)
 {
     enum { MANY = 300 };
@@ -689,6 +697,8 @@ START_TEST(so_it_is_in_a_burst_that_one_poll_cannot_deliver)
         many[i] = peer_connect(address_of(listener).text);
         ck_assert_uint_eq(peer_send_some(many[i], "?", 1), 1);
     }
+    for (int i = 0; i < MANY; i++)
+        await_arrival(many[i]);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     for (int i = 0; i < MANY; i++) {
         peer_expect(many[i], "o");
@@ -721,6 +731,8 @@ START_TEST(so_it_is_for_streams_that_opened_just_before_the_shutdown)
     RUN_UNTIL(old.open == count);
     for (int i = 0; i < count; i++)
         ck_assert_uint_eq(peer_send_some(many[i], request, size), size);
+    for (int i = 0; i < count; i++)
+        await_arrival(many[i]);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     for (int i = 0; i < count; i++) {
         peer_expect(many[i], "o");

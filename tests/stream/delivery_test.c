@@ -563,7 +563,9 @@ START_TEST(a_stream_is_not_idle_while_the_kernel_has_output_to_deliver)
     fill_the_kernel();
     pass_seconds(50);
     ck_assert_int_eq(near.count[ON_CLOSE], 0);
-    pass_seconds(30);
+    /* The kernel may deliver a little more in real time, which starts the wait again. */
+    for (int waits = 0; waits < 8 && !near.count[ON_CLOSE]; waits++)
+        pass_seconds(30);
     ck_assert_int_eq(near.status, -ETIMEDOUT);
     close(far);
 }
