@@ -313,8 +313,16 @@ START_TEST(a_step_of_the_wall_clock_before_an_arrival_changes_no_time)
 
 #endif
 
+/* Linux stops stamping a moment after the last socket that asked has closed, which can be after the
+ * next test has found it on. So one stays open for the whole suite. */
+static void keep_stamping(void)
+{
+    setsockopt(socket(AF_INET, SOCK_DGRAM, 0), SOL_SOCKET, SO_TIMESTAMP, &(int){1}, sizeof(int));
+}
+
 void add_tests(void)
 {
+    keep_stamping();
     add_loop_test(a_run_has_its_time_with_its_mark_and_local_address, ROUTES);
     add_test(each_datagram_of_a_batch_keeps_its_own_time_through_a_pause);
     add_test(without_the_option_there_is_no_time_even_if_the_kernel_gives_one);

@@ -5,6 +5,7 @@
 #include "tests/support/recorder.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -25,6 +26,8 @@ static void write_after_the_peer_has_left(void)
     ck_ok(write_pattern(&near, 100));
     ck_ok(rota_stream_flush(near.stream));
     answer_and_leave(far);
+    /* A busy kernel delivers the reset late. */
+    poll(&(struct pollfd){.fd = rota_stream_fd(near.stream)}, 1, 2000);
     ck_ok(write_pattern(&near, MIB));
     ck_assert_int_eq(write_text(&near, "more"), -EPIPE);
 }
