@@ -491,7 +491,8 @@ ROTA_MUST_USE rota_promise rota_promise_of(rota_loop *loop, rota_value value);
 ROTA_MUST_USE rota_promise rota_promise_dup(rota_promise promise);
 /* Stops the operation that the promise is waiting for, which rejects with -ECANCELED. */
 int rota_promise_cancel(rota_promise promise);
-/* The work goes on. Its value will be freed, and a rejection is unhandled. */
+/* The work goes on, unless it only waits to take something. Its value will be freed, and a
+ * rejection is unhandled. */
 int rota_promise_drop(rota_promise promise);
 
 /* Borrows `reason`. Without a hook, the run ends with -ROTA_EUNHANDLED. */
@@ -519,8 +520,11 @@ ROTA_MUST_USE rota_promise rota_any(rota_loop *loop, const rota_promise *promise
 ROTA_MUST_USE rota_promise rota_race(rota_loop *loop, const rota_promise *promises, size_t count);
 
 ROTA_MUST_USE rota_promise rota_sleep(rota_loop *loop, rota_duration delay);
-/* Once `limit` has passed, cancels `promise` and rejects with -ETIMEDOUT. */
+/* Once `limit` has passed, cancels `promise`, waits for any async function in it to return, and
+ * rejects with -ETIMEDOUT. */
 ROTA_MUST_USE rota_promise rota_timeout(rota_promise promise, rota_duration limit);
+/* The same once `trigger` settles, with its error or else -ECANCELED. */
+ROTA_MUST_USE rota_promise rota_cancel_on(rota_promise promise, rota_promise trigger);
 
 /* Async functions: rota_async(3) */
 
@@ -533,6 +537,70 @@ int rota_async_start(rota_loop *loop, rota_async_fn *fn, void *arg);
 int64_t rota_await(rota_promise promise, rota_value *value);
 /* For async functions that start from now on; default 256 KiB. */
 int rota_async_set_stack_size(rota_loop *loop, size_t size);
+
+/* Scopes, whose children end before they do: rota_scope_open(3) */
+
+typedef struct {
+    rota_loop *loop;
+    uint64_t id;
+} rota_scope;
+
+/* The first failure, or the passing of `limit`, cancels the children and the await of the function
+ * that opened the scope. `limit` may be rota_forever(). */
+int rota_scope_open(rota_loop *loop, rota_duration limit, rota_scope *scope);
+/* As rota_async_start(), for a child. On failure `fn` has not run. */
+int rota_scope_start(rota_scope scope, rota_async_fn *fn, void *arg);
+/* Consumes `promise`, and makes it a child. */
+int rota_scope_add(rota_scope scope, rota_promise promise);
+int rota_scope_cancel(rota_scope scope);
+/* Settles once every child has ended, even if it is cancelled: with 0, or the first failure. */
+ROTA_MUST_USE rota_promise rota_scope_join(rota_scope scope);
+
+/* Channels, which keep no loop alive but by a wait for another: rota_channel_new(3) */
+
+typedef struct {
+    rota_loop *loop;
+    uint64_t id;
+} rota_channel;
+
+/* With a `capacity` of 0, each send waits for a receive. */
+int rota_channel_new(rota_loop *loop, size_t capacity, rota_channel *channel);
+/* Consumes `message`, and is fulfilled once the channel has taken it. */
+ROTA_MUST_USE rota_promise rota_channel_send(rota_channel channel, rota_value message);
+/* Gives the next message, or -ROTA_EEOF once the channel is closed and empty. */
+ROTA_MUST_USE rota_promise rota_channel_receive(rota_channel channel);
+/* These two give -EAGAIN instead of waiting. A message that is not sent stays the caller's. */
+int rota_channel_try_send(rota_channel channel, rota_value *message);
+int rota_channel_try_receive(rota_channel channel, rota_value *message);
+/* Sends fail from now on, and the messages that it holds can still be received. */
+int rota_channel_close(rota_channel channel);
+/* Cancels the waits that were made through this handle, which goes stale. */
+int rota_channel_free(rota_channel channel);
+
+/* Channels between loops: rota_shared_channel_new(3) */
+
+/* Counted, and tied to no loop. These three are safe from any thread. */
+typedef struct rota_shared_channel rota_shared_channel;
+int rota_shared_channel_new(size_t capacity, rota_shared_channel **shared);
+rota_shared_channel *rota_shared_channel_retain(rota_shared_channel *shared);
+void rota_shared_channel_release(rota_shared_channel *shared);
+/* Gives the loop a handle to it, which has a reference of its own. */
+int rota_channel_attach(rota_loop *loop, rota_shared_channel *shared, rota_channel *channel);
+
+/* Semaphores, which keep no loop alive: rota_semaphore_new(3) */
+
+typedef struct {
+    rota_loop *loop;
+    uint64_t id;
+} rota_semaphore;
+
+int rota_semaphore_new(rota_loop *loop, size_t count, rota_semaphore *semaphore);
+/* Gives a permit, whose result is its number, below `count`. Freeing the value returns it. */
+ROTA_MUST_USE rota_promise rota_semaphore_acquire(rota_semaphore semaphore);
+/* Returns the permit's number, or -EAGAIN instead of waiting. */
+int rota_semaphore_try_acquire(rota_semaphore semaphore, rota_value *permit);
+/* Cancels the waits. Permits that are out may still be freed. */
+int rota_semaphore_free(rota_semaphore semaphore);
 
 /* Awaitable streams: rota_stream_read(3) */
 
@@ -1183,6 +1251,9 @@ typedef struct {
 
 /* Stores up to `capacity` of them, and returns how many there are. */
 int64_t rota_loop_list_alive(rota_loop *loop, rota_culprit *list, size_t capacity);
+/* The error of this thread's latest unhandled rejection, or 0. `culprit`, which may be NULL, is
+ * what failed. It needs no loop. */
+int rota_unhandled_culprit(rota_culprit *culprit);
 
 /* Stalls: rota_on_slow_callback(3) */
 

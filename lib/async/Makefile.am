@@ -3,19 +3,42 @@ LIBRARY_FILES += \
 	lib/async/await.c \
 	lib/async/cancel.c \
 	lib/async/chain.c \
+	lib/async/channel.c \
+	lib/async/channel.h \
+	lib/async/channel_end.c \
 	lib/async/combine.c \
 	lib/async/context.c \
 	lib/async/context.h \
 	lib/async/fibre.c \
 	lib/async/fibre.h \
+	lib/async/function.h \
+	lib/async/limit.c \
+	lib/async/listing.c \
+	lib/async/loan.c \
+	lib/async/loan.h \
 	lib/async/main.c \
+	lib/async/messages.c \
+	lib/async/messages.h \
+	lib/async/portable.c \
+	lib/async/portable.h \
 	lib/async/promise.c \
 	lib/async/promise.h \
+	lib/async/promise_part.c \
 	lib/async/promised.c \
 	lib/async/promised.h \
+	lib/async/received_bytes.c \
+	lib/async/received_bytes.h \
 	lib/async/reference.c \
 	lib/async/resolver.c \
+	lib/async/scope.c \
+	lib/async/semaphore.c \
+	lib/async/shared_channel.c \
 	lib/async/sleep.c \
+	lib/async/spares.c \
+	lib/async/streak.c \
+	lib/async/streak.h \
+	lib/async/unhandled.c \
+	lib/async/unhandled.h \
 	lib/async/value.c \
 	lib/async/value.h \
 	lib/async/waiters.c \

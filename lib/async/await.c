@@ -1,5 +1,6 @@
 /* Async functions. While one awaits, its own promise is the reaction that will resume it. */
 #include "async/fibre.h"
+#include "async/function.h"
 #include "async/promise.h"
 #include "core/callback.h"
 
@@ -16,26 +17,52 @@ static void run_functions(struct context *context)
     context_leave(context, true);
 }
 
+/* Ends the scopes that the function has left open. The last of them queues its step. */
+static COLD void leave_scopes(rota_loop *loop, struct promise *promise)
+{
+    promise->flags |= FUNCTION_LEAVING;
+    rota__function_cancel_scopes(loop, promise, NULL);
+}
+
+static ALWAYS_INLINE void finish(rota_loop *loop, struct promise *promise)
+{
+    struct fibre *fibre = promise->function.fibre;
+    fibre->promise = NULL;
+    fibre->returned = false;
+    rota__fibre_give_back(fibre);
+    promise->flags &= ~(uint32_t)(PROMISE_FUNCTION | FUNCTION_CANCELLED);
+    promise->flags |= FUNCTION_RETURNED;
+    promise_resolve(loop, promise);
+}
+
+static void finish_after_scopes(rota_loop *loop, void *arg)
+{
+    finish(loop, promise_begin_step(arg));
+}
+
 /* Runs the function until it awaits or returns. */
 static ALWAYS_INLINE void proceed(rota_loop *loop, struct promise *promise, bool in_drain)
 {
     struct promises *promises = promises_of(loop);
     struct fibre *outer = promises->running;
-    struct fibre *fibre = promise->fibre;
+    struct fibre *fibre = promise->function.fibre;
     ASSERT(fibre->promise == promise && !fibre->returned && fibre != outer);
     promises->running = fibre;
     fibre->in_drain = in_drain;
-    callback_begin(loop, "async function", (any_fn *)fibre->fn);
+    callback_begin(loop, "async function", promise->function.name);
     context_enter(&fibre->context);
     callback_end(loop);
     fibre = promises->running; /* suspend() may have passed control to another fibre */
     promises->running = outer;
-    if (UNLIKELY(fibre->returned)) {
-        promise = fibre->promise;
-        fibre->promise = NULL;
-        fibre->returned = false;
-        rota__fibre_give_back(fibre);
-        promise_resolve(loop, promise);
+    if (LIKELY(!fibre->returned))
+        return;
+    promise = fibre->promise;
+    if (LIKELY(!promise->function.scopes.first)) {
+        finish(loop, promise);
+    } else {
+        /* Nothing runs on its stack meanwhile, so what the children borrowed is as it was. */
+        promise->step = finish_after_scopes;
+        leave_scopes(loop, promise);
     }
 }
 
@@ -44,49 +71,84 @@ static void resume(rota_loop *loop, void *arg)
     proceed(loop, promise_begin_step(arg), true);
 }
 
-/* `handle` is NULL if nobody wants the promise. */
-static int start(rota_loop *loop, rota_async_fn *fn, void *arg, rota_promise *handle)
+static ALWAYS_INLINE int make_function(rota_loop *loop, rota_async_fn *fn, void *arg,
+                                       uint32_t flags, struct promise **result)
 {
     if (!fn)
         return -EINVAL;
-    struct promise *promise = promise_new(loop, handle ? PROMISE_OWNED : 0);
+    struct promise *promise = promise_new(loop, flags | PROMISE_FUNCTION);
     if (!promise)
         return promise_refusal(loop);
-    int error = rota__fibre_take(loop, run_functions, &promise->fibre);
+    struct fibre *fibre;
+    int error = rota__fibre_take(loop, run_functions, &fibre);
     if (error) {
         promise_free(loop, promise);
         return error;
     }
     promise->step = resume;
-    promise->fibre->promise = promise;
-    promise->fibre->fn = fn;
-    promise->fibre->arg = arg;
-    if (handle)
-        *handle = promise_handle(loop, promise);
+    promise->function.fibre = fibre;
+    promise->function.name = (any_fn *)fn;
+    promise->function.scopes = (struct ring){0};
+    fibre->promise = promise;
+    fibre->fn = fn;
+    fibre->arg = arg;
+    *result = promise;
+    return 0;
+}
 
-    /* Like a callback, the function can neither run the loop nor free it from under itself. */
+/* Like a callback, the function can neither run the loop nor free it from under itself. Returns
+ * false if it has asked for that, and the loop is now gone. */
+static bool begin(rota_loop *loop, struct promise *promise)
+{
     bool was_running = loop->running;
     loop->running = true;
     proceed(loop, promise, false);
     loop->running = was_running;
-    if (UNLIKELY(loop->free_requested) && !was_running) {
-        rota_loop_free(loop);
-        if (handle)
-            *handle = failed_promise(NULL, -ECANCELED);
-    }
-    return 0;
+    if (LIKELY(!loop->free_requested) || was_running)
+        return true;
+    rota_loop_free(loop);
+    return false;
 }
 
 rota_promise rota_async(rota_loop *loop, rota_async_fn *fn, void *arg)
 {
-    rota_promise handle = {0};
-    int error = start(loop, fn, arg, &handle);
-    return error ? rota__rejected(loop, error) : handle;
+    struct promise *promise = NULL;
+    int error = make_function(loop, fn, arg, PROMISE_OWNED, &promise);
+    if (error)
+        return rota__rejected(loop, error);
+    rota_promise handle = promise_handle(loop, promise);
+    return begin(loop, promise) ? handle : failed_promise(NULL, -ECANCELED);
+}
+
+int rota__function_start(rota_loop *loop, rota_async_fn *fn, void *arg, any_fn *name, bool quietly)
+{
+    struct promise *promise = NULL;
+    int error = make_function(loop, fn, arg, quietly ? PROMISE_HANDLED : 0, &promise);
+    if (error)
+        return error;
+    promise->function.name = name;
+    begin(loop, promise);
+    return 0;
 }
 
 int rota_async_start(rota_loop *loop, rota_async_fn *fn, void *arg)
 {
-    return start(loop, fn, arg, NULL);
+    return rota__function_start(loop, fn, arg, (any_fn *)fn, false);
+}
+
+int rota__function_start_child(rota_loop *loop, rota_async_fn *fn, void *arg,
+                               struct promise *reaction)
+{
+    struct promise *promise = NULL;
+    int error = make_function(loop, fn, arg, 0, &promise);
+    if (error) {
+        promise_deliver_error(loop, reaction, error);
+        return error;
+    }
+    promise->holds++;
+    promise_add_reaction(promise, reaction, true);
+    begin(loop, promise);
+    return 0;
 }
 
 static COLD int64_t refuse(rota_promise handle, rota_value *value)
@@ -108,13 +170,83 @@ static ALWAYS_INLINE void suspend(rota_loop *loop, struct fibre *fibre)
         context_leave(&fibre->context, false);
         return;
     }
-    struct fibre *next = promise_begin_step(queue_pop(queue).arg)->fibre;
+    struct fibre *next = promise_begin_step(queue_pop(queue).arg)->function.fibre;
     ASSERT(next->loop == loop && !next->returned);
     if (next == fibre)
         return;
     promises_of(loop)->running = next;
     next->in_drain = true;
     context_pass(&fibre->context, &next->context);
+}
+
+static void keep_waiting(rota_loop *loop, struct promise *promise, uint64_t id)
+{
+    (void)loop, (void)promise, (void)id;
+}
+
+/* A cancellation that comes meanwhile is left for the function's next operation. */
+static rota_promise next_turn(rota_loop *loop)
+{
+    static const struct promised_calls calls = {"its turn", keep_waiting};
+    struct promise *promise;
+    int error = rota__promised_new(loop, &calls, &promise);
+    if (!error)
+        error = rota_immediate_start(loop, rota__promised_done, promise, NULL);
+    return rota__promised_start(loop, promise, error, 0);
+}
+
+/* A function that has kept the loop for a slice lets it take a turn; see streak.h. While the loop
+ * is being freed no await can wait, so a function must not go on until its children have ended. */
+static void hold_back(rota_loop *loop, struct fibre *fibre)
+{
+    struct promise *promise = fibre->promise;
+    rota_value outcome = promise->value;
+    uint32_t interrupted = promise->flags & PROMISE_INTERRUPTED;
+    uint32_t cancelling = promise->flags & PROMISE_CANCELLING;
+    promise->flags &= ~(uint32_t)(FUNCTION_HELD_BACK | PROMISE_CANCELLING);
+    if (!loop->freeing) {
+        promise_wait_for(loop, promise, next_turn(loop));
+        context_leave(&fibre->context, false);
+    }
+    if (loop->freeing && promise->function.scopes.first) {
+        leave_scopes(loop, promise);
+        context_leave(&fibre->context, false);
+    }
+    if (promise->flags & PROMISE_INTERRUPTED && !interrupted)
+        cancelling = PROMISE_CANCELLING;
+    promise->flags &= ~(uint32_t)(PROMISE_INTERRUPTED | FUNCTION_LEAVING);
+    promise->flags |= interrupted | cancelling;
+    promise->value = outcome;
+}
+
+/* An await that was cancelled says so, whatever its handlers and callees have made of that. Only
+ * work that could not be stopped gives its own outcome, and then the next operation is cancelled.
+ */
+static void tell_of_cancellation(struct promise *promise)
+{
+    rota_value outcome = promise->value;
+    bool was_stopped =
+        promise->flags & PROMISE_INTERRUPTED && !(promise->flags & PROMISE_CANCELLING);
+    bool can_undo = outcome.destroy == rota__value_return_loan;
+    promise->flags &= ~(uint32_t)PROMISE_INTERRUPTED;
+    if (!was_stopped && !can_undo && outcome.result != -ECANCELED)
+        return;
+    promise->flags &= ~(uint32_t)(PROMISE_CANCELLING | FUNCTION_CANCELLED);
+    if (outcome.result != -ECANCELED || can_undo) {
+        value_destroy(&outcome);
+        promise->value = plain_value(-ECANCELED);
+    }
+}
+
+static NEVER_INLINE void prepare_outcome(rota_loop *loop, struct fibre *fibre)
+{
+    struct promise *promise = fibre->promise;
+    if (promise->flags & FUNCTION_HELD_BACK)
+        hold_back(loop, fibre);
+    if (promise->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING))
+        tell_of_cancellation(promise);
+    if (value_is_lent(&promise->value))
+        rota__value_hear(loop, &promise->value);
 }
 
 int64_t rota_await(rota_promise handle, rota_value *value)
@@ -130,6 +262,10 @@ int64_t rota_await(rota_promise handle, rota_value *value)
     suspend(loop, fibre);
     ASSERT(promises->running == fibre && fibre->promise == promise);
     ASSERT(!promise->source && !(promise->flags & (PROMISE_QUEUED | PROMISE_SETTLED)));
+    if (UNLIKELY(promise->flags &
+                 (FUNCTION_HELD_BACK | PROMISE_INTERRUPTED | PROMISE_CANCELLING)) ||
+        value_is_lent(&promise->value))
+        prepare_outcome(loop, fibre);
 
     int64_t result = promise->value.result;
     if (value)

@@ -34,6 +34,12 @@ static inline struct promise *next_to_run(const rota_loop *loop, const struct pr
     return clear && LIKELY(!(promise->flags & PROMISE_CANCELLING)) ? next : NULL;
 }
 
+/* A promise has to be adopted, and what no handler has seen may be a loan. */
+static inline bool may_skip_queue(void (*destroy)(rota_value *value), rota_then_fn *came_from)
+{
+    return destroy != rota__value_drop_promise && came_from != pass_on;
+}
+
 /* Runs a handler, and then those of the following links for as long as next_to_run() allows, with
  * the outcome kept in registers. Through the queue, a step of promise/chain/1000 in rota-micro
  * takes 13 ns instead of 8. */
@@ -43,6 +49,8 @@ static void run_handler(rota_loop *loop, void *arg)
     struct promise *promise = promise_begin_step(arg);
     rota_then_fn *fn = choose_handler(promise, promise->value.result);
     callback_begin(loop, "promise handler", (any_fn *)fn);
+    if (value_is_lent(&promise->value) && fn != pass_on)
+        rota__value_hear(loop, &promise->value);
     loaded_value outcome = value_load(&promise->value);
     for (;;) {
         rota_value given;
@@ -51,7 +59,7 @@ static void run_handler(rota_loop *loop, void *arg)
         callback_end(loop);
         release_arg(loop, promise);
         struct promise *next = next_to_run(loop, promise);
-        if (!next || UNLIKELY(value.destroy == rota__value_drop_promise)) {
+        if (!next || (UNLIKELY(value.destroy) && !may_skip_queue(value.destroy, fn))) {
             if (promise_is_wanted(promise) || value.result < 0 || value.destroy) {
                 value_move(&promise->value, &value);
                 promise_resolve(loop, promise);
@@ -144,7 +152,7 @@ static NEVER_INLINE rota_promise add_any_then(rota_promise source, rota_then_fn 
 /* Whether `source` has settled, and only the handle that is being consumed wants its outcome. */
 static inline bool is_reusable(const struct promise *source)
 {
-    uint32_t flags = source->flags & (PROMISE_SETTLED | PROMISE_CANCELLING);
+    uint32_t flags = source->flags & (PROMISE_SETTLED | PROMISE_CANCELLING | PROMISE_LENT);
     return flags == PROMISE_SETTLED && source->holds == 1;
 }
 

@@ -5,38 +5,57 @@
 /* Which outcomes of an input settle the combination at once. The others are collected. */
 enum { VALUE_DECIDES = 1, ERROR_DECIDES = 2, RACE = VALUE_DECIDES | ERROR_DECIDES };
 
-/* Inputs that are still pending keep running, but no longer refer to anything here. */
-static void dismiss_inputs(rota_loop *loop, struct promise *combined)
+/* Leaves the inputs on their own, and returns them. */
+static struct lifo take_inputs(struct promise *combined)
 {
-    while (combined->combined.inputs.first) {
-        struct promise *input =
-            CONTAINER_OF(lifo_pop(&combined->combined.inputs), struct promise, input.node);
-        ASSERT(input->input.combined == combined);
+    LIST_FOR_EACH (&combined->combined.inputs, struct promise, input.node, input)
         input->input.combined = NULL;
-        if (input->source)
-            promise_unsubscribe(input);
-        if (!(input->flags & PROMISE_QUEUED))
-            promise_free(loop, input);
-    }
     combined->flags &= ~(uint32_t)PROMISE_COMBINED;
+    return combined->combined.inputs;
 }
 
-static void settle_with_array(rota_loop *loop, struct promise *combined)
+/* The work behind those that are still pending goes on, unless it is only a wait. */
+static void dismiss(rota_loop *loop, struct lifo inputs)
 {
-    rota_value *array = &combined->value;
-    dismiss_inputs(loop, combined);
-    if (combined->combined.rule == VALUE_DECIDES)
-        array->result = array->count ? array->items[0].result : -ENOENT;
-    rota__promise_settle(loop, combined);
+    while (inputs.first) {
+        struct promise *input = CONTAINER_OF(lifo_pop(&inputs), struct promise, input.node);
+        if (input->flags & PROMISE_QUEUED) {
+            rota__promise_withdraw(loop, input, UNHEARD_LOST);
+            continue;
+        }
+        struct promise *source = input->source ? promise_take_source(input) : NULL;
+        promise_free(loop, input);
+        if (source)
+            rota__promise_let_go(loop, source, UNHEARD_LOST);
+    }
 }
 
-static void settle_early(rota_loop *loop, struct promise *combined, rota_value outcome)
+static void settle(rota_loop *loop, struct promise *combined)
 {
-    rota_value collected = combined->value;
-    dismiss_inputs(loop, combined);
-    combined->value = outcome;
+    rota_value *value = &combined->value;
+    struct lifo inputs = take_inputs(combined);
+    if (!combined->combined.decided && combined->combined.rule == VALUE_DECIDES)
+        value->result = value->count ? value->items[0].result : -ENOENT;
+    if (combined->combined.stopped)
+        combined->flags &= ~(uint32_t)PROMISE_CANCELLING;
     rota__promise_settle(loop, combined);
-    value_destroy(&collected);
+    dismiss(loop, inputs);
+}
+
+/* Returns the value that is no longer needed. */
+static rota_value record(struct promise *combined, const struct promise *input)
+{
+    if (combined->combined.decided)
+        return input->value;
+    if (combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {
+        rota_value collected = combined->value;
+        combined->value = input->value;
+        combined->combined.decided = true;
+        return collected;
+    }
+    combined->value.items[input->input.position] = input->value;
+    array_of(&combined->value)->has_loans |= value_is_lent(&input->value);
+    return plain_value(0);
 }
 
 static void collect(rota_loop *loop, void *arg)
@@ -50,19 +69,20 @@ static void collect(rota_loop *loop, void *arg)
     }
     ASSERT(combined->flags & PROMISE_COMBINED && combined->combined.waiting > 0);
     combined->flags |= input->flags & PROMISE_CANCELLING;
-    if (combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {
-        settle_early(loop, combined, input->value);
-        return;
-    }
-    combined->value.items[input->input.position] = input->value;
-    if (--combined->combined.waiting == 0)
-        settle_with_array(loop, combined);
+    if ((input->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)) == PROMISE_INTERRUPTED)
+        combined->combined.stopped = true;
+    rota_value unwanted = record(combined, input);
+    /* Work that is being cancelled may have borrowed from whoever waits for the combination. */
+    bool waits_for_all = combined->flags & PROMISE_INTERRUPTED;
+    if (--combined->combined.waiting == 0 || (combined->combined.decided && !waits_for_all))
+        settle(loop, combined);
+    value_destroy(&unwanted);
 }
 
 static bool make_inputs(rota_loop *loop, struct promise *combined, size_t count)
 {
     while (count--) {
-        struct promise *input = promise_new(loop, 0);
+        struct promise *input = promise_new(loop, PROMISE_RELAY);
         if (!input)
             return false;
         input->step = collect;
@@ -82,10 +102,11 @@ static struct promise *make_combined(rota_loop *loop, size_t count, uint8_t rule
     combined->combined.inputs = (struct lifo){0};
     combined->combined.waiting = count;
     combined->combined.rule = rule;
+    combined->combined.decided = combined->combined.stopped = false;
     combined->value = rule == RACE ? plain_value(0) : rota__value_array(loop, count);
     if (combined->value.result >= 0 && make_inputs(loop, combined, count))
         return combined;
-    dismiss_inputs(loop, combined);
+    dismiss(loop, take_inputs(combined));
     value_destroy(&combined->value);
     promise_free(loop, combined);
     return NULL;
@@ -105,7 +126,7 @@ static rota_promise combine(rota_loop *loop, const rota_promise *sources, size_t
     LIST_FOR_EACH (&combined->combined.inputs, struct promise, input.node, each)
         promise_wait_for(loop, each, sources[each->input.position]);
     if (count == 0 && rule != RACE)
-        settle_with_array(loop, combined);
+        settle(loop, combined);
     return promise_handle(loop, combined);
 }
 

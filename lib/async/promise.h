@@ -8,28 +8,41 @@
  * Every promise has a slot reserved in the microtask queue, so settling cannot fail. A promise is
  * freed once it has settled and nothing holds it.
  *
- * Each file calls only those after it: adopt.c, reference.c, cancel.c, promise.c, value.c.
+ * Each file calls only those after it: adopt.c, reference.c, cancel.c, promise.c, loan.c, spares.c,
+ * value.c.
  */
 #ifndef ROTA_ASYNC_PROMISE_H
 #define ROTA_ASYNC_PROMISE_H
 
+#include "async/loan.h"
 #include "async/promised.h"
-#include "async/value.h"
+#include "core/callback.h"
 #include "core/handle.h"
 
 enum {
     PROMISE_OWNED = 1 << 0, /* the program has a handle to it, not yet consumed */
     PROMISE_SETTLED = 1 << 1,
-    PROMISE_QUEUED = 1 << 2,     /* its step is in the microtask queue */
-    PROMISE_HANDLED = 1 << 3,    /* a rejection will not be reported as unhandled */
-    PROMISE_CANCELLING = 1 << 4, /* cancelled, but no operation has been stopped yet */
-    PROMISE_LISTED = 1 << 5,     /* in a cancellation's list of branches */
+    PROMISE_QUEUED = 1 << 2,      /* its step is in the microtask queue */
+    PROMISE_HANDLED = 1 << 3,     /* a rejection will not be reported as unhandled */
+    PROMISE_CANCELLING = 1 << 4,  /* cancelled, but no operation has been stopped yet */
+    PROMISE_LISTED = 1 << 5,      /* in a cancellation's list of branches */
+    PROMISE_INTERRUPTED = 1 << 6, /* a cancellation has gone through it to what it waits for */
+    PROMISE_RELAY = 1 << 7,       /* its step only passes its source's outcome on */
     /* These say which member of the union is in use. */
-    PROMISE_ALIAS = 1 << 6,
-    PROMISE_RESOLVER = 1 << 7,
-    PROMISE_OPERATION = 1 << 8,
-    PROMISE_COMBINED = 1 << 9,
-    PROMISE_SPARE = 1 << 10,
+    PROMISE_ALIAS = 1 << 8,
+    PROMISE_RESOLVER = 1 << 9,
+    PROMISE_OPERATION = 1 << 10,
+    PROMISE_COMBINED = 1 << 11,
+    PROMISE_FUNCTION = 1 << 12,
+    PROMISE_LENT = 1 << 13,
+    PROMISE_SPARE = 1 << 14,
+    /* These are for async functions. */
+    FUNCTION_CANCELLED = 1 << 15, /* not by a scope of its own, and no await has said so yet */
+    FUNCTION_HELD_BACK = 1 << 16, /* it must not go straight on from its next await; see await.c */
+    FUNCTION_LEAVING = 1 << 17,   /* it waits for its scopes to end, and the last queues its step */
+    FUNCTION_RETURNED = 1 << 18,  /* of `function`, only `name` is left */
+    /* This times a value of enum unheard marks a promise that has been searched for that reason. */
+    PROMISE_UNHEARD = 1 << 19,
 };
 
 /* Up to this many freed promises are kept as spares, each with its slot in the microtask queue.
@@ -57,6 +70,8 @@ struct promise {
         struct ring_node reaction_node;
         struct fifo_node rejection_node;
         struct lifo_node spare_node;
+        struct ring_node scope_node; /* among the scopes of its function */
+        struct list_node line_node;  /* of a waiter, or of a loan that is going back */
     };
     rota_fn *step;
     rota_value value; /* the source's outcome while queued; its own once settled */
@@ -64,15 +79,20 @@ struct promise {
         struct promise *target; /* of an alias, or of an adoption that has yet to subscribe */
         struct call on_cancel;  /* of a resolver */
         struct {
-            promised_cancel_fn *cancel;
+            const struct promised_calls *calls;
             uint64_t id;
+            struct list *line; /* that a waiter is in */
+            int status;        /* of one that has been served, and has yet to be told */
         } operation;
+        struct lender lender;
         struct handler handler;
         rota_value saved; /* the outcome that a finally restores */
         struct {
             struct lifo inputs;
             size_t waiting;
             uint8_t rule;
+            bool decided; /* `value` is the outcome, which waits for inputs that were cancelled */
+            bool stopped; /* the cancellation has stopped one of them */
         } combined;
         struct {
             struct promise *combined; /* NULL once that has settled */
@@ -80,8 +100,20 @@ struct promise {
             struct lifo_node branch_node; /* while PROMISE_LISTED */
             size_t position;
         } input;
-        rota_timer timer;
-        struct fibre *fibre;
+        struct {
+            rota_timer timer;
+            struct promise *partner; /* the work's promise and the trigger's name each other */
+            int reason;              /* why the work was stopped; 0 until it is */
+        } limit;
+        struct {
+            struct scope *scope;
+            struct list_node node;
+        } child;
+        struct {
+            struct fibre *fibre;
+            any_fn *name;       /* the program's function */
+            struct ring scopes; /* that it has opened and that have yet to end, oldest first */
+        } function;
     };
 };
 
@@ -93,27 +125,60 @@ struct promises {
     struct promise *newest; /* or NULL; see promise_newest() */
     struct fibre *running;  /* the async function that may await */
     struct fifo rejections; /* to be reported when the drain ends, unless handled by then */
+    struct list returned;   /* loans that have yet to be put back, newest first */
+    loop_hook *end_drain;   /* deals with those two, and ends the streak */
+    /* The operations of this drain that needed no I/O, and when they began; see streak.h. */
+    unsigned streak;
+    int64_t streak_began;
     rota_unhandled_fn *on_unhandled;
     void *unhandled_arg;
 };
 
 extern HIDDEN struct kind rota__promise_kind;
 
-/* promise.c */
+/* spares.c */
 
+/* Checks the loop too. */
+int rota__promises_open(rota_loop *loop);
 /* The slow paths of promise_new() and promise_free(), for when there are no spares or too many. */
 struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags);
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise);
+
+/* loan.c */
+
+/* The destructor of a value that stands for a lent promise, whose own value is the real one. */
+HIDDEN void rota__value_return_loan(rota_value *value);
+/* Ends the loans in a value, which is about to reach the program. */
+void rota__value_hear(rota_loop *loop, rota_value *value);
+/* Takes over a lent promise that nothing wants. */
+void rota__loan_return(rota_loop *loop, struct promise *loan);
+
+/* promise.c */
+
 /* Gives a pending promise the outcome that is in its `value`. It may be freed. */
 void rota__promise_settle(rota_loop *loop, struct promise *promise);
 /* Rejects a promise that has a resolver or an operation, without waiting for either. */
 void rota__promise_abort(rota_loop *loop, struct promise *promise);
 /* Gives up one hold. */
 void rota__promise_release(rota_loop *loop, struct promise *promise);
+/* Stores the outcome of `source` for a `reaction` that is not the last to want it. */
+void rota__promise_share(rota_loop *loop, struct promise *source, struct promise *reaction);
 
 /* cancel.c */
 
-void rota__promise_cancel(rota_loop *loop, struct promise *promise);
+/* Returns whether that has reached an async function. */
+bool rota__promise_cancel(rota_loop *loop, struct promise *promise);
+/* Carries out the cancellation that PROMISE_CANCELLING has kept for its next wait. */
+void rota__promise_cancel_next(rota_loop *loop, struct promise *promise);
+/* Cancels what a function awaits, and leaves its scopes alone. */
+void rota__function_interrupt(rota_loop *loop, struct promise *function);
+/* Cancels the scopes that it opened after `outer`, or all if that is NULL. */
+void rota__function_cancel_scopes(rota_loop *loop, struct promise *function,
+                                  const struct promise *outer);
+/* Withdraws the waits that only `promise`, which nothing wants, would have heard. */
+void rota__promise_withdraw(rota_loop *loop, struct promise *promise, enum unheard how);
+/* Gives up one hold, and withdraws those waits if nothing else wants it. */
+void rota__promise_let_go(rota_loop *loop, struct promise *promise, enum unheard how);
 
 /* reference.c */
 
@@ -194,6 +259,34 @@ static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags
                                                       : rota__promise_allocate(loop, flags);
 }
 
+static ALWAYS_INLINE struct promise *operation_promise_new(rota_loop *loop,
+                                                           const struct promised_calls *calls)
+{
+    uint32_t quiet = calls->fails_quietly ? PROMISE_HANDLED : 0;
+    struct promise *promise = promise_new(loop, PROMISE_OWNED | PROMISE_OPERATION | quiet);
+    if (LIKELY(promise))
+        promise->operation.calls = calls;
+    return promise;
+}
+
+/* A line is a list of operations that wait their turn. */
+static inline void line_join(struct list *line, struct promise *promise)
+{
+    promise->operation.line = line;
+    list_append(line, &promise->line_node);
+}
+
+static inline void line_leave(struct promise *promise)
+{
+    list_remove(promise->operation.line, &promise->line_node);
+}
+
+/* NULL if it is empty. */
+static inline struct promise *line_take_first(struct list *line)
+{
+    return LIST_OBJECT(list_take_first(line), struct promise, line_node);
+}
+
 static inline int promise_refusal(const rota_loop *loop)
 {
     return loop_is_usable(loop) ? -ENOMEM : rota__loop_refusal(loop);
@@ -256,9 +349,33 @@ static ALWAYS_INLINE struct promise *promise_take(rota_loop *loop, rota_promise 
     return promise;
 }
 
+static inline bool promise_is_pending(const struct promise *promise)
+{
+    return !(promise->flags & (PROMISE_SETTLED | PROMISE_ALIAS | PROMISE_SPARE));
+}
+
 static inline bool promise_is_wanted(const struct promise *promise)
 {
     return promise->reactions.first || promise->holds;
+}
+
+/* Whether the value is a loan, or a list that has some. */
+static ALWAYS_INLINE bool value_is_lent(const rota_value *value)
+{
+    return UNLIKELY(value->destroy) &&
+           UNLIKELY(value->destroy == rota__value_return_loan ||
+                    (value->destroy == rota__value_destroy_array && array_of(value)->has_loans));
+}
+
+static inline void put_loans_back(rota_loop *loop, const struct promises *promises)
+{
+    if (UNLIKELY(promises->returned.first))
+        rota__loans_put_back(loop);
+}
+
+static inline void want_end_of_drain(rota_loop *loop)
+{
+    loop->after_drain = promises_of(loop)->end_drain;
 }
 
 static inline void promise_queue(rota_loop *loop, struct promise *promise)
@@ -295,10 +412,17 @@ static ALWAYS_INLINE void promise_deliver(rota_loop *loop, struct promise *sourc
     if (LIKELY(last)) {
         if (UNLIKELY(source->flags & PROMISE_CANCELLING) && source->value.result != -ECANCELED)
             reaction->flags |= PROMISE_CANCELLING;
-        reaction->value = source->value;
-        promise_free(loop, source);
+        /* An async function hears whatever it awaits. */
+        if (source->flags & PROMISE_LENT && UNLIKELY(!(reaction->flags & PROMISE_FUNCTION))) {
+            reaction->value = (rota_value){source->value.result, .handle = {loop},
+                                           .destroy = rota__value_return_loan, .owner = source};
+            source->holds = 1;
+        } else {
+            reaction->value = source->value;
+            promise_free(loop, source);
+        }
     } else {
-        rota__value_share(loop, &source->value, &reaction->value);
+        rota__promise_share(loop, source, reaction);
     }
     promise_queue(loop, reaction);
 }
@@ -353,10 +477,8 @@ static ALWAYS_INLINE void promise_subscribe(rota_loop *loop, struct promise *pro
         return;
     }
     promise_add_reaction(source, promise, !source->reactions.first);
-    if (UNLIKELY(promise->flags & PROMISE_CANCELLING)) {
-        promise->flags &= ~(uint32_t)PROMISE_CANCELLING;
-        rota__promise_cancel(loop, promise);
-    }
+    if (UNLIKELY(promise->flags & PROMISE_CANCELLING))
+        rota__promise_cancel_next(loop, promise);
 }
 
 /* Consumes `handle` and waits for it. A bad handle counts as a rejection. */
@@ -377,6 +499,15 @@ static inline void promise_resolve(rota_loop *loop, struct promise *promise)
         rota__promise_adopt_value(loop, promise);
     else
         rota__promise_settle(loop, promise);
+}
+
+/* Makes a pending promise wait no longer, and leaves the caller a hold on what it waited for. */
+static inline struct promise *promise_take_source(struct promise *promise)
+{
+    struct promise *source = promise->source;
+    promise_unsubscribe(promise);
+    source->holds++;
+    return source;
 }
 
 static inline void promise_reject(rota_loop *loop, struct promise *promise, int error)

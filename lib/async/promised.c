@@ -3,28 +3,38 @@
 
 #include "async/promise.h"
 
-rota_promise rota__rejected(rota_loop *loop, int error)
+static rota_promise rejected(rota_loop *loop, int error, uint32_t flags)
 {
-    struct promise *promise = promise_new(loop, PROMISE_OWNED);
+    struct promise *promise = promise_new(loop, PROMISE_OWNED | flags);
     if (!promise)
         return failed_promise(loop, error);
     promise_reject(loop, promise, error);
     return promise_handle(loop, promise);
 }
 
-int rota__promised_new(rota_loop *loop, struct promise **promise)
+rota_promise rota__rejected(rota_loop *loop, int error)
 {
-    *promise = promise_new(loop, PROMISE_OWNED | PROMISE_OPERATION);
+    return rejected(loop, error, 0);
+}
+
+rota_promise rota__rejected_quietly(rota_loop *loop, int error)
+{
+    return rejected(loop, error, PROMISE_HANDLED);
+}
+
+int rota__promised_new(rota_loop *loop, const struct promised_calls *calls,
+                       struct promise **promise)
+{
+    *promise = operation_promise_new(loop, calls);
     return *promise ? 0 : promise_refusal(loop);
 }
 
-rota_promise rota__promised_start(rota_loop *loop, struct promise *promise, int error,
-                                  promised_cancel_fn *cancel, uint64_t id)
+rota_promise rota__promised_start(rota_loop *loop, struct promise *promise, int error, uint64_t id)
 {
     if (!promise)
         return failed_promise(loop, error);
-    promise->operation.cancel = cancel;
-    promise->operation.id = id;
+    if (promise->flags & PROMISE_OPERATION)
+        promise->operation.id = id;
     if (error < 0)
         rota__promised_status(loop, error, promise);
     return promise_handle(loop, promise);
@@ -47,6 +57,17 @@ void rota__promised_finish(rota_loop *loop, struct promise *promise, rota_value 
     }
 }
 
+void rota__promised_lend(rota_loop *loop, struct promise *promise, const rota_value *value,
+                         struct lender lender)
+{
+    ASSERT(promise->flags & PROMISE_OPERATION);
+    promise->flags &= ~(uint32_t)PROMISE_OPERATION;
+    promise->flags |= PROMISE_LENT | PROMISE_HANDLED;
+    promise->lender = lender;
+    value_move(&promise->value, value);
+    rota__promise_settle(loop, promise);
+}
+
 void rota__promised_status(rota_loop *loop, int status, void *promise)
 {
     rota__promised_finish(loop, promise, plain_value(status));
@@ -55,9 +76,4 @@ void rota__promised_status(rota_loop *loop, int status, void *promise)
 void rota__promised_done(rota_loop *loop, void *promise)
 {
     rota__promised_status(loop, 0, promise);
-}
-
-bool rota__promised_is_wanted(const struct promise *promise)
-{
-    return promise_is_wanted(promise);
 }

@@ -1,21 +1,6 @@
 #include "async/value.h"
 
-#include "async/promised.h"
-
 #include <string.h>
-
-/* A value that has several owners. */
-struct shared_value {
-    rota_loop *loop;
-    size_t owners;
-    rota_value value;
-};
-
-struct value_array {
-    struct lifo_node node; /* while it waits to be destroyed */
-    size_t count;
-    rota_value items[];
-};
 
 rota_value rota_result(int64_t result)
 {
@@ -30,14 +15,24 @@ void rota_value_free(rota_value *value)
     *value = plain_value(0);
 }
 
-static void destroy_block(rota_value *value)
+void rota__value_destroy_bytes(rota_value *value)
 {
     loop_free(value->owner, value->data);
 }
 
 rota_value rota__value_block(rota_loop *loop, void *block, size_t size)
 {
-    return (rota_value){(int64_t)size, {{block, size}}, destroy_block, loop};
+    return (rota_value){(int64_t)size, {{block, size}}, rota__value_destroy_bytes, loop};
+}
+
+static void destroy_records(rota_value *value)
+{
+    rota__value_destroy_bytes(value);
+}
+
+rota_value rota__value_records(rota_loop *loop, void *block, size_t count)
+{
+    return (rota_value){(int64_t)count, {{block, count}}, destroy_records, loop};
 }
 
 rota_value rota__value_copy(rota_loop *loop, const void *data, size_t size)
@@ -51,26 +46,35 @@ rota_value rota__value_copy(rota_loop *loop, const void *data, size_t size)
     return rota__value_block(loop, copy, size);
 }
 
-static void destroy_share(rota_value *value)
+/* Gives up a share. Returns whether it was the last, and then *value is what was shared. */
+static bool take_shared(rota_value *value)
 {
     struct shared_value *shared = value->owner;
     ASSERT(shared->owners > 0);
     if (--shared->owners)
-        return;
-    value_destroy(&shared->value);
+        return false;
+    *value = shared->value;
     loop_free(shared->loop, shared);
+    return true;
+}
+
+void rota__value_destroy_share(rota_value *value)
+{
+    rota_value last = *value;
+    if (take_shared(&last))
+        value_destroy(&last);
 }
 
 void rota__value_share(rota_loop *loop, rota_value *value, rota_value *copy)
 {
-    if (value->destroy && value->destroy != destroy_share) {
+    if (value->destroy && value->destroy != rota__value_destroy_share) {
         struct shared_value *shared = loop_alloc(loop, sizeof *shared);
         if (!shared) {
             *copy = plain_value(-ENOMEM);
             return;
         }
         *shared = (struct shared_value){loop, 1, *value};
-        value->destroy = destroy_share;
+        value->destroy = rota__value_destroy_share;
         value->owner = shared;
     }
     if (value->destroy)
@@ -78,21 +82,18 @@ void rota__value_share(rota_loop *loop, rota_value *value, rota_value *copy)
     *copy = *value;
 }
 
-static struct value_array *array_of(const rota_value *value)
-{
-    return CONTAINER_OF(value->items, struct value_array, items);
-}
-
-/* Nested arrays are put on a list instead of being destroyed by recursion, so their depth costs no
- * stack. */
-static void destroy_array(rota_value *value)
+/* Nested arrays, shared or not, are put on a list instead of being destroyed by recursion, so their
+ * depth costs no stack. */
+void rota__value_destroy_array(rota_value *value)
 {
     struct lifo arrays = {0};
     lifo_push(&arrays, &array_of(value)->node);
     while (arrays.first) {
         struct value_array *array = CONTAINER_OF(lifo_pop(&arrays), struct value_array, node);
         for (rota_value *item = array->items; item < array->items + array->count; item++) {
-            if (item->destroy == destroy_array && item->owner == value->owner)
+            if (item->destroy == rota__value_destroy_share && !take_shared(item))
+                continue;
+            if (item->destroy == rota__value_destroy_array && item->owner == value->owner)
                 lifo_push(&arrays, &array_of(item)->node);
             else
                 value_destroy(item);
@@ -110,5 +111,5 @@ rota_value rota__value_array(rota_loop *loop, size_t count)
         return plain_value(-ENOMEM);
     *array = (struct value_array){.count = count};
     memset(array->items, 0, count * sizeof(rota_value));
-    return (rota_value){(int64_t)count, {{array->items, count}}, destroy_array, loop};
+    return (rota_value){(int64_t)count, {{array->items, count}}, rota__value_destroy_array, loop};
 }

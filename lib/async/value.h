@@ -4,10 +4,40 @@
 
 #include "core/loop.h"
 
+struct value_array {
+    struct lifo_node node; /* while it waits to be visited */
+    size_t count;
+    bool has_loans; /* among its items, or theirs; see loan.h */
+    rota_value items[];
+};
+
+/* A value that has several owners. */
+struct shared_value {
+    rota_loop *loop;
+    size_t owners;
+    rota_value value;
+};
+
+/* These destructors also identify their values. */
+HIDDEN void rota__value_destroy_array(rota_value *value);
+HIDDEN void rota__value_destroy_share(rota_value *value);
+HIDDEN void rota__value_destroy_bytes(rota_value *value);
+
+/* Owns `block`, which came from loop_alloc() and has `size` bytes. That is its result too. */
+rota_value rota__value_block(rota_loop *loop, void *block, size_t size);
+/* The same for a copy of `data`, followed by a NUL that is not counted; or -ENOMEM. */
+rota_value rota__value_copy(rota_loop *loop, const void *data, size_t size);
+/* Owns a block of `count` records, which may point into it. */
+rota_value rota__value_records(rota_loop *loop, void *block, size_t count);
 /* Stores a copy for a second owner, or -ENOMEM. The destructor runs when the last copy is freed. */
 void rota__value_share(rota_loop *loop, rota_value *value, rota_value *copy);
 /* A value that owns `count` zeroed items; or -ENOMEM. */
 rota_value rota__value_array(rota_loop *loop, size_t count);
+
+static inline struct value_array *array_of(const rota_value *value)
+{
+    return CONTAINER_OF(value->items, struct value_array, items);
+}
 
 static inline rota_value plain_value(int64_t result)
 {

@@ -6,31 +6,21 @@
 
 /* It must not move while a promise is in it. All zero is empty. */
 struct waiters {
-    struct list entries;
+    struct list line;
 };
 
-struct wait_entry {
-    struct list_node node;
-    struct waiters *queue;
-    struct promise *promise;
-};
-
-/* Returns a new promise, which waits at the back. */
-rota_promise rota__waiters_join(rota_loop *loop, struct waiters *queue);
-/* The queue must not be empty. */
-void rota__waiters_finish_first(rota_loop *loop, struct waiters *queue, rota_value value);
+/* Returns a new promise, which waits at the back. Its `cancel` is rota__waiters_cancel(), or calls
+ * that, and is given `id`. */
+rota_promise rota__waiters_join(rota_loop *loop, struct waiters *queue,
+                                const struct promised_calls *calls, uint64_t id);
+void rota__waiters_cancel(rota_loop *loop, struct promise *promise, uint64_t id);
+/* The queue must not be empty. The caller finishes the promise. */
+struct promise *rota__waiters_take_first(struct waiters *queue);
 void rota__waiters_finish_all(rota_loop *loop, struct waiters *queue, int status);
 
-static inline void waiters_init(struct waiters *queue)
+static inline bool anyone_waits(const struct waiters *queue)
 {
-    *queue = (struct waiters){0};
-}
-
-/* NULL if the queue is empty. */
-static inline struct promise *waiters_first(const struct waiters *queue)
-{
-    const struct wait_entry *entry = LIST_OBJECT(queue->entries.first, struct wait_entry, node);
-    return entry ? entry->promise : NULL;
+    return queue->line.first != NULL;
 }
 
 #endif

@@ -57,13 +57,14 @@ static int start_connecting(rota_loop *loop, struct connector *connector, const 
 rota_promise rota_connect_async(rota_loop *loop, const char *address,
                                 const rota_stream_options *options, void *arg)
 {
+    static const struct promised_calls calls = {"a connection to open", cancel_connecting};
     struct promise *promise;
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     struct connector *connector = error ? NULL : loop_alloc(loop, sizeof *connector);
     if (!connector)
-        return rota__promised_start(loop, promise, error ? error : -ENOMEM, NULL, 0);
+        return rota__promised_start(loop, promise, error ? error : -ENOMEM, 0);
     *connector = (struct connector){{&connector_calls}, .promise = promise};
     if ((error = start_connecting(loop, connector, address, options, arg)) != 0)
         loop_free(loop, connector);
-    return rota__promised_start(loop, promise, error, cancel_connecting, (uintptr_t)connector);
+    return rota__promised_start(loop, promise, error, (uintptr_t)connector);
 }

@@ -140,10 +140,11 @@ static void cancel_yield(rota_loop *loop, struct promise *promise, uint64_t id)
 
 rota_promise rota_yield(rota_loop *loop, rota_priority priority)
 {
+    static const struct promised_calls calls = {"its turn", cancel_yield};
     struct promise *promise;
     rota_task task = {0};
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = post(loop, priority, true, (struct call){rota__promised_done, promise}, &task);
-    return rota__promised_start(loop, promise, error, cancel_yield, task.id);
+    return rota__promised_start(loop, promise, error, task.id);
 }

@@ -1,7 +1,5 @@
 LIBRARY_FILES += \
 	lib/stream/adopt.c \
-	lib/stream/await_bytes.c \
-	lib/stream/await_bytes.h \
 	lib/stream/await_detach.c \
 	lib/stream/await_read.c \
 	lib/stream/await_value.c \

@@ -40,9 +40,10 @@ rota_promise rota_stream_detach_async(rota_stream stream)
     rota_loop *loop = stream.loop;
     if (!loop_is_usable(loop))
         return rota__rejected(loop, stale_error(loop));
+    static const struct promised_calls calls = {"a descriptor from its stream", NULL};
     struct promise *promise;
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = rota_stream_detach(stream, finish, promise);
-    return rota__promised_start(loop, promise, error, NULL, 0);
+    return rota__promised_start(loop, promise, error, 0);
 }

@@ -1,7 +1,9 @@
 /* Awaitable reads. Bytes stay in the stream until a read is complete, so one that fails or is
- * cancelled has consumed nothing. While no read can take them, the stream's input is held back. */
+ * cancelled has consumed nothing, and those of one that nobody hears go back. While no read can
+ * take them, the stream's input is held back. */
+#include "async/loan.h"
 #include "async/promised.h"
-#include "stream/await_bytes.h"
+#include "async/received_bytes.h"
 #include "stream/deadline.h"
 #include "stream/flow.h"
 #include "stream/hook.h"
@@ -27,12 +29,45 @@ struct awaited_reader {
     size_t delimiter_size;
 };
 
-static void finish(rota_loop *loop, struct awaited_reader *reader, rota_value value)
+static struct promise *take_promise(rota_loop *loop, struct awaited_reader *reader)
 {
     struct promise *promise = reader->promise;
     reader->promise = NULL;
     deadline_set_reader_idle(loop, reader->stream, true);
-    rota__promised_finish(loop, promise, value);
+    return promise;
+}
+
+static void finish(rota_loop *loop, struct awaited_reader *reader, rota_value value)
+{
+    rota__promised_finish(loop, take_promise(loop, reader), value);
+}
+
+static bool put_back(rota_loop *loop, uint64_t id, rota_value *value)
+{
+    const struct stream *stream = stream_find((rota_stream){loop, id});
+    if (stream && stream->offering)
+        return false;
+    if (rota_stream_unread((rota_stream){loop, id}, value->data, value->size) == -ENOMEM)
+        rota__stream_close_now(loop, stream_find_any((rota_stream){loop, id}), -ENOMEM);
+    value_destroy(value);
+    return true;
+}
+
+/* Plain text must never be taken for what a filter has let through. */
+static bool put_back_plain(rota_loop *loop, uint64_t id, rota_value *value)
+{
+    struct stream *stream = stream_find((rota_stream){loop, id});
+    if (stream && stream_has_filter(stream))
+        rota__stream_close_now(loop, stream, -EPROTO);
+    return put_back(loop, id, value);
+}
+
+static void lend(rota_loop *loop, struct awaited_reader *reader, const rota_value *value)
+{
+    static const struct lender_calls calls[] = {{put_back_plain}, {put_back}};
+    const struct stream *stream = reader->stream;
+    struct lender lender = {&calls[stream_has_filter(stream)], handle_id(&stream->handle)};
+    rota__promised_lend(loop, take_promise(loop, reader), value, lender);
 }
 
 /* Only a value that has bytes has anything to free. */
@@ -40,14 +75,6 @@ static rota_value no_bytes(void)
 {
     static char nothing[1];
     return (rota_value){0, {{nothing, 0}}};
-}
-
-/* Lets go of a read that has lost a race, and returns whether one is still waiting. */
-static bool is_waiting(rota_loop *loop, struct awaited_reader *reader)
-{
-    if (reader->promise && UNLIKELY(!rota__promised_is_wanted(reader->promise)))
-        finish(loop, reader, rota_result(0));
-    return reader->promise != NULL;
 }
 
 /* How many of the bytes complete the read; 0 if it needs more, or -EMSGSIZE. */
@@ -70,7 +97,7 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
 {
     struct awaited_reader *reader = CONTAINER_OF(hook, struct awaited_reader, hook);
     size_t used = 0;
-    if (LIKELY(is_waiting(loop, reader))) {
+    if (LIKELY(reader->promise)) {
         int64_t length = measure(&reader->request, offer);
         if (length == 0)
             return 0;
@@ -84,7 +111,10 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
         used = value.size;
         reader->stream->extras->read_arrived = offered_since(loop, reader->stream);
         reader->stream->extras->has_been_read = true;
-        finish(loop, reader, value);
+        if (LIKELY(used))
+            lend(loop, reader, &value);
+        else
+            finish(loop, reader, value);
     }
     if (UNLIKELY(used == 0))
         rota__stream_hold_input(loop, reader->stream, HOLD_READER, true);
@@ -95,7 +125,7 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
 static void take_end(rota_loop *loop, struct stream_hook *hook)
 {
     struct awaited_reader *reader = CONTAINER_OF(hook, struct awaited_reader, hook);
-    if (!is_waiting(loop, reader))
+    if (!reader->promise)
         return;
     reader->stream->extras->end_was_read = true;
     finish(loop, reader, reader->stream->kept ? rota_result(-ROTA_EEOF) : no_bytes());
@@ -110,7 +140,7 @@ static void free_reader(rota_loop *loop, struct awaited_reader *reader)
 static void stream_closed(rota_loop *loop, struct stream_hook *hook, int status)
 {
     struct awaited_reader *reader = CONTAINER_OF(hook, struct awaited_reader, hook);
-    if (is_waiting(loop, reader))
+    if (reader->promise)
         finish(loop, reader, rota_result(status ? status : -ECANCELED));
     free_reader(loop, reader);
 }
@@ -168,7 +198,7 @@ static int prepare(rota_loop *loop, struct stream *stream, struct read_request r
     if (error)
         return error;
     struct awaited_reader *reader = reader_of(stream);
-    if (is_waiting(loop, reader))
+    if (reader->promise)
         return -EBUSY;
     if (request.delimiter) {
         if ((error = set_delimiter(loop, reader, request.delimiter, request.least)) != 0)
@@ -187,12 +217,14 @@ static void cancel_read(rota_loop *loop, struct promise *promise, uint64_t reade
 
 static inline rota_promise start_read(rota_stream handle, struct read_request request)
 {
+    static const struct promised_calls calls = {"input", cancel_read, UNHEARD_ANYHOW};
     rota_loop *loop = handle.loop;
+    rota__loans_put_back(loop);
     struct stream *stream = stream_find(handle);
     if (!stream)
-        return rota__rejected(loop, stale_error(loop));
+        return rota__rejected_quietly(loop, stale_error(loop));
     struct promise *promise;
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = prepare(loop, stream, request);
     struct awaited_reader *reader = reader_of(stream);
@@ -205,7 +237,7 @@ static inline rota_promise start_read(rota_stream handle, struct read_request re
                  stream->input_state != INPUT_FLOWING)
             rota__stream_pull(loop, stream);
     }
-    return rota__promised_start(loop, promise, error, cancel_read, (uintptr_t)reader);
+    return rota__promised_start(loop, promise, error, (uintptr_t)reader);
 }
 
 rota_promise rota_stream_read(rota_stream stream, size_t limit)
@@ -230,13 +262,14 @@ rota_promise rota_stream_read_until(rota_stream stream, const char *delimiter, s
 
 int rota_stream_release_reader(rota_stream handle)
 {
+    rota__loans_put_back(handle.loop);
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(handle.loop);
     struct awaited_reader *reader = reader_of(stream);
     if (!reader)
         return 0;
-    if (is_waiting(handle.loop, reader))
+    if (reader->promise)
         return -EBUSY;
     stream_repeat_end(stream);
     rota__stream_remove_hook(handle.loop, stream, &reader->hook);

@@ -55,10 +55,7 @@ static struct writers *writers_of(rota_loop *loop, struct stream *stream)
     struct writers *writers = loop_alloc(loop, sizeof *writers);
     if (!writers)
         return NULL;
-    writers->hook.calls = &writers_calls;
-    writers->stream = stream;
-    waiters_init(&writers->line);
-    waiters_init(&writers->giving_way);
+    *writers = (struct writers){{&writers_calls}, stream};
     if (rota__stream_add_hook(loop, stream, &writers->hook) == 0)
         return writers;
     loop_free(loop, writers);
@@ -80,25 +77,38 @@ static bool has_produced_for_a_slice(rota_loop *loop, struct stream *stream)
     return (uint16_t)(now - extras->producing_since) >= SLICE / MICROSECOND;
 }
 
+/* The peer can bring a failure about at any time, and on_close tells of it. */
+static COLD rota_promise refuse(rota_stream handle, int error)
+{
+    const struct stream *stream = stream_find(handle);
+    bool has_failed = !stream || output_error(stream) || stream->status;
+    return has_failed ? rota__rejected_quietly(handle.loop, error)
+                      : rota__rejected(handle.loop, error);
+}
+
+static const struct promised_calls room_calls = {"room to write", rota__waiters_cancel,
+                                                 .fails_quietly = true};
+
 rota_promise rota_stream_write_async(rota_stream handle, const void *data, size_t size)
 {
     rota_loop *loop = handle.loop;
     struct stream *stream = stream_find(handle);
     int result = rota_stream_write(handle, data, size);
     if (result < 0)
-        return rota__rejected(loop, result);
+        return refuse(handle, result);
     /* If a send fails, the function may go on to read why. */
     if (LIKELY(stream->extras) || rota__stream_extras(loop, stream))
         stream->extras->is_awaited = true;
     /* A write whose own send has failed waits to hear why. */
     if (UNLIKELY(result != 0 || !stream_takes_writes(stream))) {
         struct writers *writers = writers_of(loop, stream);
-        return writers ? rota__waiters_join(loop, &writers->line) : rota__rejected(loop, -ENOMEM);
+        return writers ? rota__waiters_join(loop, &writers->line, &room_calls, 0)
+                       : rota__rejected(loop, -ENOMEM);
     }
     if (UNLIKELY(has_produced_for_a_slice(loop, stream))) {
         struct writers *writers = writers_of(loop, stream);
         if (writers && rota__stream_join_rotation(loop, stream))
-            return rota__waiters_join(loop, &writers->giving_way);
+            return rota__waiters_join(loop, &writers->giving_way, &room_calls, 0);
     }
     return rota_promise_of(loop, (rota_value){0});
 }

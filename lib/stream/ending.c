@@ -1,5 +1,6 @@
 #include "stream/ending.h"
 
+#include "async/loan.h"
 #include "os/descriptor.h"
 #include "os/sockaddr.h"
 #include "os/system.h"
@@ -206,6 +207,7 @@ int rota_stream_abort(rota_stream handle)
 int rota_stream_detach(rota_stream handle, rota_detach_fn *done, void *arg)
 {
     rota_loop *loop = handle.loop;
+    rota__loans_put_back(loop);
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(loop);

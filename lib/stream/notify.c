@@ -1,5 +1,6 @@
 #include "stream/notify.h"
 
+#include "async/function.h"
 #include "core/callback.h"
 #include "stream/deadline.h"
 #include "stream/dismiss.h"
@@ -27,14 +28,18 @@ static void tell_hooks(rota_loop *loop, struct stream *stream, enum hook_event e
     after_callback(loop);
 }
 
+static void close_stream(rota_value *value)
+{
+    rota_stream_close(value->stream);
+}
+
 /* The stream may be freed while the function waits, so only its handle is kept. */
 static rota_value run_on_open_async(rota_loop *loop, void *arg)
 {
     const struct stream *stream = arg;
     rota_stream handle = stream_handle(loop, stream);
     stream->config->options.on_open_async(handle, stream->arg);
-    rota_stream_close(handle);
-    return rota_result(0);
+    return (rota_value){.stream = handle, .destroy = close_stream};
 }
 
 static void start_async_once(rota_loop *loop, struct stream *stream)
@@ -44,7 +49,9 @@ static void start_async_once(rota_loop *loop, struct stream *stream)
         return;
     if (extras)
         extras->async_started = extras->is_awaited = true;
-    int error = extras ? rota_async_start(loop, run_on_open_async, stream) : -ENOMEM;
+    any_fn *name = (any_fn *)stream->config->options.on_open_async;
+    int error =
+        extras ? rota__function_start(loop, run_on_open_async, stream, name, true) : -ENOMEM;
     if (error)
         rota__stream_close_now(loop, stream, error);
     after_callback(loop);

@@ -1,5 +1,6 @@
 #include "stream/offer.h"
 
+#include "async/loan.h"
 #include "core/callback.h"
 #include "stream/deadline.h"
 #include "stream/ending.h"
@@ -254,6 +255,7 @@ void rota__stream_pull(rota_loop *loop, struct stream *stream)
 int rota_stream_unread(rota_stream handle, const void *data, size_t size)
 {
     rota_loop *loop = handle.loop;
+    rota__loans_put_back(loop);
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(loop);

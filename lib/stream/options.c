@@ -1,5 +1,6 @@
 /* Reading and changing an open stream's options. */
 #include "base/options.h"
+#include "async/loan.h"
 #include "stream/deadline.h"
 #include "stream/ending.h"
 #include "stream/filtering.h"
@@ -26,6 +27,7 @@ int rota_stream_get_options(rota_stream handle, rota_stream_options *options)
 int rota_stream_set_options(rota_stream handle, const rota_stream_options *options)
 {
     rota_loop *loop = handle.loop;
+    rota__loans_put_back(loop); /* they may be the start of a handshake */
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(loop);

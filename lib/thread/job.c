@@ -94,10 +94,11 @@ static void cancel_promised(rota_loop *loop, struct promise *promise, uint64_t i
 
 rota_promise rota_job_start_async(rota_loop *loop, rota_work_fn *work, void *arg)
 {
+    static const struct promised_calls calls = {"a job", cancel_promised};
     struct promise *promise;
     rota_job job = {0};
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = start(loop, work, arg, rota__promised_status, promise, &job);
-    return rota__promised_start(loop, promise, error, cancel_promised, job.id);
+    return rota__promised_start(loop, promise, error, job.id);
 }

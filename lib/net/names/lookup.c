@@ -200,10 +200,11 @@ static void cancel_promised(rota_loop *loop, struct promise *promise, uint64_t i
 
 rota_promise rota_lookup_start_async(rota_loop *loop, const char *name, int family)
 {
+    static const struct promised_calls calls = {"a look-up", cancel_promised};
     struct promise *promise;
     rota_lookup lookup = {0};
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = rota_lookup_start(loop, name, family, keep_promise, promise, &lookup);
-    return rota__promised_start(loop, promise, error, cancel_promised, lookup.id);
+    return rota__promised_start(loop, promise, error, lookup.id);
 }

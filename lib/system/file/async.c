@@ -10,15 +10,17 @@ static void cancel(rota_loop *loop, struct promise *promise, uint64_t id)
     rota_file_cancel((rota_file_request){loop, id});
 }
 
+static const struct promised_calls calls = {"a file operation", cancel};
+
 /* The body of each _async function: makes `call` with these arguments, the last of which is its
  * callback. */
 #define RETURN_PROMISE(call, loop, ...)                     \
     struct promise *promise;                                \
     rota_file_request request = {0};                        \
-    int error = rota__promised_new(loop, &promise);         \
+    int error = rota__promised_new(loop, &calls, &promise); \
     if (!error)                                             \
         error = call(loop, __VA_ARGS__, promise, &request); \
-    return rota__promised_start(loop, promise, error, cancel, request.id)
+    return rota__promised_start(loop, promise, error, request.id)
 
 /* By request if possible, so that it comes after any others on the descriptor. */
 static void close_descriptor(rota_value *value)
@@ -58,7 +60,9 @@ static void got_entries(rota_loop *loop, int status, const rota_file_entry *entr
                         void *promise)
 {
     (void)entries;
-    rota__promised_finish(loop, promise, block_or_error(loop, status, count));
+    rota__promised_finish(loop, promise,
+                          status ? rota_result(status)
+                                 : rota__value_records(loop, rota__file_keep_block(loop), count));
 }
 
 rota_promise rota_file_open_async(rota_loop *loop, const char *path, int flags, unsigned mode)

@@ -168,14 +168,15 @@ static void cancel_promised(rota_loop *loop, struct promise *promise, uint64_t i
 rota_promise rota_process_spawn_async(rota_loop *loop, const char *const *argv,
                                       const rota_process_options *options, rota_process *result)
 {
+    static const struct promised_calls calls = {"a process", cancel_promised};
     struct promise *promise;
     rota_process process = {0};
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = rota_process_spawn(loop, argv, options, rota__promised_status, promise, &process);
     if (result)
         *result = process;
-    return rota__promised_start(loop, promise, error, cancel_promised, process.id);
+    return rota__promised_start(loop, promise, error, process.id);
 }
 
 int rota_process_id(rota_process handle)

@@ -169,10 +169,11 @@ static void cancel_next(rota_loop *loop, struct promise *promise, uint64_t id)
 rota_promise rota_signal_next(rota_loop *loop, int number)
 {
     static const rota_signal_options options = {close_with, rota__promised_status};
+    static const struct promised_calls calls = {"a signal", cancel_next, UNHEARD_LOST};
     struct promise *promise;
     rota_signal watcher = {0};
-    int error = rota__promised_new(loop, &promise);
+    int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = rota_signal_watch(loop, number, &options, promise, &watcher);
-    return rota__promised_start(loop, promise, error, cancel_next, watcher.id);
+    return rota__promised_start(loop, promise, error, watcher.id);
 }

@@ -4,9 +4,9 @@
  *
  * Against always copying, this saves examples/echo-await 4% of its CPU time with messages of 64
  * KiB, and 12% with those of 1 MiB. */
-#include "stream/await_bytes.h"
+#include "async/received_bytes.h"
 
-#include "async/promised.h"
+#include "async/value.h"
 #include "backends/attempt.h"
 #include "core/handle.h"
 
@@ -52,7 +52,7 @@ static void offer_unless_taken(rota_loop *loop)
     }
 }
 
-static void give_back(rota_value *value)
+void rota__value_destroy_received(rota_value *value)
 {
     rota_loop *loop = value->owner;
     struct receive_buffer *buffer = CONTAINER_OF(value->data, struct receive_buffer, bytes);
@@ -74,5 +74,5 @@ rota_value rota__value_take_bytes(rota_loop *loop, const char *data, size_t size
     loop->backend->offered_buffer = NULL;
     char *bytes = (char *)buffer + offsetof(struct receive_buffer, bytes);
     bytes[size] = '\0';
-    return (rota_value){(int64_t)size, {{bytes, size}}, give_back, loop};
+    return (rota_value){(int64_t)size, {{bytes, size}}, rota__value_destroy_received, loop};
 }

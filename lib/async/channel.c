@@ -1,0 +1,173 @@
+/* The program's calls on a channel. */
+#include "async/channel.h"
+
+#include "async/portable.h"
+#include "async/streak.h"
+
+static int new_end(rota_loop *loop, rota_channel *handle, struct channel_end **end)
+{
+    if (!handle)
+        return -EINVAL;
+    int error = rota__channel_end_new(loop, end);
+    *handle = error ? (rota_channel){0} : (rota_channel){loop, handle_id(&(*end)->handle)};
+    return error;
+}
+
+int rota_channel_new(rota_loop *loop, size_t capacity, rota_channel *handle)
+{
+    struct channel_end *end = NULL;
+    int error = new_end(loop, handle, &end);
+    if (error)
+        return error;
+    end->own = (struct channel_queue){.capacity = capacity, .memory = &loop->memory};
+    end->queue = &end->own;
+    return 0;
+}
+
+int rota_channel_attach(rota_loop *loop, rota_shared_channel *shared, rota_channel *handle)
+{
+    struct channel_end *end = NULL;
+    int error = shared ? new_end(loop, handle, &end) : -EINVAL;
+    if (error)
+        return error;
+    end->shared = rota_shared_channel_retain(shared);
+    end->queue = &shared->queue;
+    end->ends = part_state(loop, &rota__channel_kind);
+    return 0;
+}
+
+/* Whatever has been returned goes back first. */
+static ALWAYS_INLINE struct channel_end *use_end(rota_channel handle)
+{
+    const struct promises *promises = usable_promises(handle.loop);
+    if (UNLIKELY(!promises))
+        return NULL;
+    put_loans_back(handle.loop, promises);
+    return find_end(handle);
+}
+
+static void start_waiting(struct channel_end *end, struct list *line, struct promise *promise)
+{
+    promise->operation.id = (uintptr_t)end;
+    line_join(line, promise);
+    if (end->shared && end->waiting++ == 0)
+        rota__handle_set_ref(end->loop, &rota__channel_kind, handle_id(&end->handle), true);
+}
+
+/* For an operation that has not had to wait, and so has no reactions. */
+static ALWAYS_INLINE void settle_at_once(struct promise *promise, uint32_t flags)
+{
+    promise->flags ^= PROMISE_OPERATION | PROMISE_SETTLED | flags;
+}
+
+static ALWAYS_INLINE int prepare_message(const struct channel_end *end, rota_value *message)
+{
+    return end->shared ? rota__value_make_portable(end->loop, message) : 0;
+}
+
+static COLD rota_promise refuse_message(rota_promise refusal, rota_value message)
+{
+    value_destroy(&message);
+    return refusal;
+}
+
+rota_promise rota_channel_send(rota_channel handle, rota_value message)
+{
+    rota_loop *loop = handle.loop;
+    struct channel_end *end = use_end(handle);
+    int error = LIKELY(end) ? prepare_message(end, &message) : stale_error(loop);
+    if (UNLIKELY(error))
+        return refuse_message(rota__rejected(loop, error), message);
+    rota_promise refusal;
+    struct promise *promise = streak_begin_operation(loop, &rota__send_calls, &refusal);
+    if (UNLIKELY(!promise))
+        return refuse_message(refusal, message);
+    struct channel_queue *queue = channel_lock(end);
+    error = channel_give(end, &message);
+    if (error == -EAGAIN) {
+        value_move(&promise->value, &message);
+        start_waiting(end, &queue->senders, promise);
+    } else if (LIKELY(!error)) {
+        promise->value = plain_value(0);
+        settle_at_once(promise, 0);
+    }
+    channel_unlock(end);
+    if (UNLIKELY(error && error != -EAGAIN))
+        return refuse_message(rota__promised_start(loop, promise, error, 0), message);
+    return promise_handle(loop, promise);
+}
+
+rota_promise rota_channel_receive(rota_channel handle)
+{
+    rota_loop *loop = handle.loop;
+    struct channel_end *end = use_end(handle);
+    if (UNLIKELY(!end))
+        return rota__rejected(loop, stale_error(loop));
+    rota_promise refusal;
+    struct promise *promise = streak_begin_operation(loop, &rota__receive_calls, &refusal);
+    if (UNLIKELY(!promise))
+        return refusal;
+    struct channel_queue *queue = channel_lock(end);
+    int error = channel_take(end, &promise->value);
+    if (error == -EAGAIN) {
+        start_waiting(end, &queue->receivers, promise);
+    } else if (LIKELY(!error)) {
+        promise->lender = lender_of(end);
+        settle_at_once(promise, PROMISE_LENT | PROMISE_HANDLED);
+    } else {
+        promise->flags |= error == -ROTA_EEOF ? PROMISE_HANDLED : 0;
+        rota__promised_status(loop, error, promise);
+    }
+    channel_unlock(end);
+    return promise_handle(loop, promise);
+}
+
+int rota_channel_try_send(rota_channel handle, rota_value *message)
+{
+    struct channel_end *end = use_end(handle);
+    if (!end)
+        return stale_error(handle.loop);
+    int error = message ? prepare_message(end, message) : -EINVAL;
+    if (error)
+        return error;
+    channel_lock(end);
+    error = channel_give(end, message);
+    if (!error)
+        *message = plain_value(0);
+    channel_unlock(end);
+    return error;
+}
+
+int rota_channel_try_receive(rota_channel handle, rota_value *message)
+{
+    struct channel_end *end = use_end(handle);
+    if (!message)
+        return -EINVAL;
+    int error = stale_error(handle.loop);
+    if (end) {
+        channel_lock(end);
+        error = channel_take(end, message);
+        channel_unlock(end);
+    }
+    if (error)
+        *message = plain_value(error);
+    return error;
+}
+
+int rota_channel_close(rota_channel handle)
+{
+    struct channel_end *end = use_end(handle);
+    if (!end)
+        return stale_error(handle.loop);
+    rota__channel_stop_sends(end, -ROTA_EEOF);
+    return 0;
+}
+
+int rota_channel_free(rota_channel handle)
+{
+    struct channel_end *end = use_end(handle);
+    if (!end)
+        return stale_error(handle.loop);
+    rota__channel_end_close(end);
+    return 0;
+}

@@ -1,0 +1,139 @@
+/* Limits on work: a timeout, or another promise as a trigger. */
+#include "async/promise.h"
+
+/* The trigger's own step frees it if that is queued. */
+static void remove_limit(rota_loop *loop, struct promise *promise)
+{
+    struct promise *trigger = promise->limit.partner;
+    if (promise->limit.timer.loop)
+        rota_timer_cancel(promise->limit.timer);
+    if (!trigger)
+        return;
+    promise->limit.partner = trigger->limit.partner = NULL;
+    if (trigger->flags & PROMISE_QUEUED) {
+        rota__promise_withdraw(loop, trigger, UNHEARD_LOST);
+    } else {
+        struct promise *source = promise_take_source(trigger);
+        promise_free(loop, trigger);
+        rota__promise_let_go(loop, source, UNHEARD_LOST);
+    }
+}
+
+static void finish(rota_loop *loop, void *arg)
+{
+    struct promise *promise = promise_begin_step(arg);
+    remove_limit(loop, promise);
+    /* Work that the cancellation came too late to stop has its own outcome. */
+    bool was_stopped = !(promise->flags & PROMISE_CANCELLING) || value_is_lent(&promise->value);
+    rota_value unwanted = plain_value(0);
+    if (promise->limit.reason) {
+        if (!(promise->flags & PROMISE_INTERRUPTED))
+            promise->flags &= ~(uint32_t)PROMISE_CANCELLING;
+        if (was_stopped) {
+            unwanted = promise->value;
+            promise->value = plain_value(promise->limit.reason);
+        }
+    }
+    rota__promise_settle(loop, promise);
+    value_destroy(&unwanted);
+}
+
+/* An async function may have borrowed from whoever waits here, so it has to return first. Anything
+ * else stops before the rejection, so that a handler can start the same operation again. */
+static void stop_work(rota_loop *loop, struct promise *promise, int reason)
+{
+    struct promise *work = promise_take_source(promise);
+    bool is_shared = work->holds > 1 || work->reactions.first;
+    bool found_function = !is_shared && rota__promise_cancel(loop, work);
+    bool was_too_late = work->flags & PROMISE_SETTLED && work->value.result != -ECANCELED;
+    if (found_function || was_too_late) {
+        promise->limit.reason = reason;
+        promise_subscribe(loop, promise, work);
+        return;
+    }
+    rota__promise_let_go(loop, work, UNHEARD_LOST);
+    promise_reject(loop, promise, reason);
+}
+
+static void time_out(rota_loop *loop, void *arg)
+{
+    struct promise *promise = arg;
+    if (promise->source) /* or else the work has settled, and the step is queued */
+        stop_work(loop, promise, -ETIMEDOUT);
+}
+
+static void pull_trigger(rota_loop *loop, void *arg)
+{
+    struct promise *trigger = promise_begin_step(arg);
+    struct promise *promise = trigger->limit.partner;
+    rota_value value = trigger->value;
+    promise_free(loop, trigger);
+    if (promise)
+        promise->limit.partner = NULL;
+    /* Freeing the loop cancels the work in its own time. */
+    if (promise && promise->source && !loop->freeing) {
+        rota__value_hear(loop, &value);
+        stop_work(loop, promise, value.result < 0 ? (int)value.result : -ECANCELED);
+    }
+    value_destroy(&value);
+}
+
+static struct promise *limit_new(rota_loop *loop, uint32_t flags, rota_fn *step)
+{
+    struct promise *promise = promise_new(loop, flags | PROMISE_RELAY);
+    if (promise) {
+        promise->step = step;
+        promise->limit.timer = (rota_timer){0};
+        promise->limit.partner = NULL;
+        promise->limit.reason = 0;
+    }
+    return promise;
+}
+
+/* With no memory for a limit, an async function is still waited for, through its own promise. */
+static COLD rota_promise refuse(rota_promise work, struct promise *promise, int error)
+{
+    rota_loop *loop = work.loop;
+    if (!loop_is_usable(loop))
+        return failed_promise(loop, rota__promise_error(loop, work));
+    if (promise)
+        promise_free(loop, promise);
+    struct promise *started = promise_find(loop, work.id, PROMISE_OWNED);
+    if (started && !(started->flags & PROMISE_ALIAS) && started->holds == 1 &&
+        !started->reactions.first) {
+        started->flags |= PROMISE_HANDLED;
+        if (rota__promise_cancel(loop, started))
+            return work;
+    }
+    rota__promise_abandon(work);
+    return rota__rejected(loop, error);
+}
+
+rota_promise rota_timeout(rota_promise work, rota_duration limit)
+{
+    rota_loop *loop = work.loop;
+    struct promise *promise = limit_new(loop, PROMISE_OWNED, finish);
+    int error = promise ? 0 : -ENOMEM;
+    if (!error && limit.ns != NEVER)
+        error = rota_timer_start(loop, limit, time_out, promise, &promise->limit.timer);
+    if (error)
+        return refuse(work, promise, error);
+    promise_wait_for(loop, promise, work);
+    return promise_handle(loop, promise);
+}
+
+rota_promise rota_cancel_on(rota_promise work, rota_promise when)
+{
+    rota_loop *loop = work.loop;
+    struct promise *promise = limit_new(loop, PROMISE_OWNED, finish);
+    struct promise *trigger = promise ? limit_new(loop, 0, pull_trigger) : NULL;
+    if (!trigger) {
+        rota__promise_abandon(when);
+        return refuse(work, promise, -ENOMEM);
+    }
+    promise->limit.partner = trigger;
+    trigger->limit.partner = promise;
+    promise_wait_for(loop, promise, work);
+    promise_wait_for(loop, trigger, when);
+    return promise_handle(loop, promise);
+}

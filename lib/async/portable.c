@@ -1,0 +1,36 @@
+#include "async/portable.h"
+
+#include "async/received_bytes.h"
+#include "async/value.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void free_copy(rota_value *value)
+{
+    free(value->data);
+}
+
+static int copy_bytes(rota_value *value)
+{
+    char *copy = malloc(value->size + 1);
+    if (!copy)
+        return -ENOMEM;
+    memcpy(copy, value->data, value->size);
+    copy[value->size] = '\0';
+    rota_value portable = {value->result, {{copy, value->size}}, free_copy};
+    value_destroy(value);
+    *value = portable;
+    return 0;
+}
+
+int rota__value_make_portable(rota_loop *loop, rota_value *value)
+{
+    if (!value->destroy)
+        return 0;
+    bool is_share = value->destroy == rota__value_destroy_share;
+    const rota_value *real = is_share ? &((struct shared_value *)value->owner)->value : value;
+    if (real->destroy == rota__value_destroy_bytes || real->destroy == rota__value_destroy_received)
+        return copy_bytes(value);
+    return is_share || value->owner == loop || value->handle.loop == loop ? -EXDEV : 0;
+}
