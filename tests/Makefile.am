@@ -49,6 +49,7 @@ THREADED_TESTS = \
 	tests/api/draining_test \
 	tests/async/awaitable_test \
 	tests/async/context_test \
+	tests/async/shared_channel_test \
 	tests/core/ownership_test \
 	tests/net/lookup_test \
 	tests/stream/lifetime_test \

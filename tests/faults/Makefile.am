@@ -4,7 +4,7 @@ if HAVE_CHECK
 check_LTLIBRARIES += tests/faults/libchoices.la tests/faults/libdriver.la tests/fuzz/libreplay.la
 tests_faults_libchoices_la_SOURCES = tests/faults/choices.c tests/faults/choices.h
 tests_faults_libdriver_la_SOURCES = tests/faults/driver.c tests/faults/driver.h \
-	tests/faults/famine.c tests/faults/famine.h tests/faults/heartbeat.c \
+	tests/faults/famine.c tests/faults/famine.h tests/faults/functions.c tests/faults/heartbeat.c \
 	tests/faults/udp.c tests/faults/watchers.c tests/faults/work.c \
 	tests/faults/streams/bounds.c tests/faults/streams/detach.c \
 	tests/faults/streams/ends.c tests/faults/streams/ends.h \
@@ -30,16 +30,20 @@ FAULT_LIBS = $(CHECKED_LIBS)
 endif
 DRIVER_LIBS = tests/faults/libdriver.la tests/faults/libchoices.la
 
-SUITES += tests/faults/exhaustion_test tests/faults/faulty_backend_test \
+SUITES += tests/faults/cancel_points_test tests/faults/exhaustion_test tests/faults/faulty_backend_test \
 	tests/faults/random_calls_test tests/faults/regression_test
 tests_faults_exhaustion_test_SOURCES = tests/faults/exhaustion_test.c backends/table.c
-tests_faults_random_calls_test_SOURCES = tests/faults/random_calls_test.c backends/table.c
+tests_faults_random_calls_test_SOURCES = tests/faults/random_calls_test.c tests/faults/seeds.c \
+	backends/table.c
+tests_faults_cancel_points_test_SOURCES = tests/faults/cancel_points_test.c tests/faults/seeds.c \
+	backends/table.c
 tests_faults_regression_test_SOURCES = tests/faults/regression_test.c backends/table.c
 tests_faults_exhaustion_test_LDADD = $(FAULT_LIBS) $(CHECK_LIBS)
 tests_faults_regression_test_LDADD = $(tests_faults_exhaustion_test_LDADD)
 tests_faults_random_calls_test_LDADD = $(DRIVER_LIBS) $(tests_faults_exhaustion_test_LDADD)
+tests_faults_cancel_points_test_LDADD = $(tests_faults_random_calls_test_LDADD)
 tests_faults_faulty_backend_test_SOURCES = tests/faults/faulty_backend.c \
-	tests/faults/random_calls_test.c
+	tests/faults/random_calls_test.c tests/faults/seeds.c
 tests_faults_faulty_backend_test_LDADD = $(DRIVER_LIBS) $(FAULT_LIBS) $(CHECK_LIBS)
 
 # tests/fuzz/run sets FUZZ_LDFLAGS to bring in libFuzzer, whose main() then comes before replay's.

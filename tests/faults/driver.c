@@ -24,7 +24,7 @@ char pattern[PATTERN_SIZE];
 int pattern_fd = -1;
 
 static const struct subject *const subjects[] = {&stream_subject, &work_subject, &watcher_subject,
-                                                 &udp_subject};
+                                                 &udp_subject, &function_subject};
 static size_t actions_left;
 
 #define TELL_SUBJECTS(function)                       \
@@ -180,7 +180,7 @@ static void wind_down(void)
 static void on_unhandled(rota_loop *unused, const rota_value *reason, void *arg)
 {
     (void)unused, (void)arg;
-    EXPECT(!started((int)reason->result));
+    EXPECT(may_go_unhandled(reason->result) || !started((int)reason->result));
 }
 
 /* Each is left out of some rough runs, so that the model can tell what it cannot be blamed for. */

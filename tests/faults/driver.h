@@ -73,6 +73,18 @@ struct subject {
     void (*at_rest)(void);
 };
 
-extern const struct subject work_subject, watcher_subject, udp_subject, stream_subject;
+extern const struct subject work_subject, watcher_subject, udp_subject, stream_subject,
+    function_subject;
+
+/* functions.c: has the first of its roots cancelled after that many more microtasks and callbacks,
+ * which it counts from the first call on. */
+void cancel_at_step(size_t step);
+size_t steps_counted(void);
+/* Whether a promise that those functions drop can be rejected with this. */
+bool may_go_unhandled(int64_t error);
+
+/* seeds.c: runs `body` for ROTA_TEST_RUNS seeds from ROTA_TEST_SEED on. A slow machine makes fewer
+ * of the default runs, so as to stay within the time limit. */
+void for_each_seed(uint64_t default_runs, void (*body)(uint64_t seed));
 
 #endif

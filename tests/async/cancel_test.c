@@ -1,0 +1,432 @@
+/* Cancelling stops the work, and loses nothing. */
+#include "tests/support/outcome.h"
+#include "tests/support/sockets.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static rota_promise nap(int ms)
+{
+    return rota_sleep(loop, rota_ms(ms));
+}
+
+static rota_promise limit_to_5_ms(rota_promise work)
+{
+    return rota_timeout(work, rota_ms(5));
+}
+
+static rota_promise race_two(rota_promise first, rota_promise second)
+{
+    return rota_race(loop, (rota_promise[]){first, second}, 2);
+}
+
+static rota_value recover(rota_loop *own, rota_value reason, void *arg)
+{
+    (void)own, (void)reason, (void)arg;
+    return rota_result(0);
+}
+
+static rota_value hide_cancellation(rota_loop *own, void *arg)
+{
+    (void)own;
+    rota_await(nap(1000), NULL);
+    return rota_result((intptr_t)arg);
+}
+
+enum { HIDERS = 6 };
+
+static rota_promise hider(int which)
+{
+    rota_promise two[] = {nap(1000), which == 1 ? settled_with(-EIO) : nap(1000)};
+    if (which < 2)
+        return (which ? rota_any : rota_all_settled)(loop, (rota_promise[]){two[1], two[0]}, 2);
+    rota_promise both = rota_all(loop, two, 2);
+    if (which == 2)
+        return rota_catch(both, recover, NULL, NULL);
+    rota_promise_cancel(both);
+    rota_promise_drop(both);
+    rota_promise callee = rota_async(loop, hide_cancellation, which == 3 ? NULL : (void *)-EIO);
+    return which == 5 ? rota_timeout(callee, rota_seconds(100)) : callee;
+}
+
+static rota_value commit_if_done(rota_loop *own, void *which)
+{
+    (void)own;
+    int64_t result = rota_await(hider(*(int *)which), NULL);
+    note(result == -ECANCELED ? "cancelled" : "commit");
+    note(rota_await(nap(1), NULL) == 0 ? "cleaned" : "disturbed");
+    return rota_result(0);
+}
+
+START_TEST(cancelled_await_says_so_whatever_it_awaited)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    ck_result(limit_to_5_ms(rota_async(loop, commit_if_done, &_i)), -ETIMEDOUT);
+    ck_assert_str_eq(notes(), "cancelled cleaned");
+}
+END_TEST
+
+/* It takes as many milliseconds to clean up as its int says, and then zeroes that. */
+static rota_value clean_up_slowly(rota_loop *own, void *arg)
+{
+    (void)own;
+    int64_t result = rota_await(nap(1000), NULL);
+    rota_await(nap(*(int *)arg), NULL);
+    *(int *)arg = 0;
+    return rota_result(result);
+}
+
+static rota_value call_another(rota_loop *own, void *arg)
+{
+    return rota_result(rota_await(rota_async(own, clean_up_slowly, arg), NULL));
+}
+
+static rota_value lend_locals(rota_loop *own, void *arg)
+{
+    int how = *(int *)arg, quick = 2, slow = 50;
+    rota_promise calls[] = {rota_async(own, clean_up_slowly, &quick),
+                            rota_async(own, call_another, &slow)};
+    rota_promise both = (how % 2 ? rota_race : rota_all)(own, calls, 2);
+    int64_t result = rota_await(how < 2 ? limit_to_5_ms(both) : rota_cancel_on(both, nap(5)), NULL);
+    ck_assert_int_eq(result, how < 2 ? -ETIMEDOUT : -ECANCELED);
+    return rota_result(quick + slow);
+}
+
+START_TEST(caller_resumes_once_cancelled_functions_have_returned)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    ck_result(rota_async(loop, lend_locals, &_i), 0);
+    ck_assert_int_eq(rota_now(loop).ns, 55 * MS);
+}
+END_TEST
+
+static int work_until_stopped(void *started)
+{
+    *(_Atomic bool *)started = true;
+    while (!rota_job_should_stop())
+        sleep_ms(1);
+    return 7;
+}
+
+static rota_value await_job(rota_loop *own, void *started)
+{
+    return rota_result(rota_await(rota_job_start_async(own, work_until_stopped, started), NULL));
+}
+
+START_TEST(function_that_could_not_be_stopped_gives_its_own_outcome)
+{
+    _Atomic bool started = false;
+    rota_promise work = rota_async(loop, await_job, (void *)&started);
+    RUN_UNTIL(started);
+    ck_result(limit_to_5_ms(work), 7);
+}
+END_TEST
+
+START_TEST(duplicated_promise_is_spared_by_a_limit_and_not_by_a_cancel)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    int cleaning = 1;
+    rota_promise work = rota_async(loop, clean_up_slowly, &cleaning);
+    ck_result(limit_to_5_ms(rota_promise_dup(work)), -ETIMEDOUT);
+    ck_assert_int_eq(cleaning, 1);
+    rota_promise twin = rota_promise_dup(work);
+    ck_ok(rota_promise_cancel(twin));
+    ck_ok(rota_promise_drop(twin));
+    ck_result(work, -ECANCELED);
+    ck_assert_int_eq(cleaning, 0);
+}
+END_TEST
+
+START_TEST(trigger_gives_its_error_or_is_withdrawn)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    ck_result(rota_cancel_on(nap(1000), settled_with(-EIO)), -EIO);
+    ck_result(rota_cancel_on(nap(1000), (rota_promise){0}), -ESTALE);
+    ck_result(rota_cancel_on(settled_with(3), settled_with(-EIO)), 3);
+    ck_result(rota_cancel_on(nap(1), nap(1000)), 0);
+    ck_result(race_two(nap(1), rota_timeout(nap(1000), rota_seconds(2))), 0);
+    ck_result(race_two(nap(1), rota_signal_next(loop, SIGUSR1)), 0);
+    ck_ok(rota_loop_run(loop));
+    ck_assert_int_eq(rota_now(loop).ns, 3 * MS);
+}
+END_TEST
+
+static rota_stream streams[2];
+static int peers[2];
+static int close_status = 1;
+
+static void record_close(rota_stream stream, int status, size_t unsent, void *arg)
+{
+    (void)stream, (void)unsent, (void)arg;
+    close_status = status;
+}
+
+static void open_streams(int count)
+{
+    for (int i = 0; i < count; i++) {
+        int fds[2];
+        connected_pair(OVER_IPV4, fds);
+        peers[i] = fds[1];
+        ck_ok(rota_stream_adopt(loop, fds[0], &(rota_stream_options){.on_close = record_close},
+                                NULL, &streams[i]));
+    }
+}
+
+static rota_promise read_line(int which)
+{
+    return rota_stream_read_until(streams[which], "\n", 100);
+}
+
+static rota_promise wrapped(rota_promise read, int depth)
+{
+    while (depth--)
+        read = depth % 2 ? rota_race(loop, &read, 1) : rota_timeout(read, rota_seconds(100));
+    return read;
+}
+
+enum { LINES = 100 };
+
+/* The digits of `depths` are how deeply each stream's read is wrapped. */
+static rota_value race_the_streams(rota_loop *own, void *depths)
+{
+    (void)own;
+    int next[2] = {0}, depth = *(int *)depths;
+    while (next[0] + next[1] < 2 * LINES) {
+        rota_value line;
+        rota_promise first = wrapped(read_line(0), depth % 4);
+        ck_assert_int_gt(rota_await(race_two(first, wrapped(read_line(1), depth / 4)), &line), 0);
+        const char *text = line.data;
+        ck_assert_int_eq(strtol(text + 1, NULL, 10), next[*text - 'a']++);
+        rota_value_free(&line);
+    }
+    return rota_result(0);
+}
+
+START_TEST(racing_reads_of_two_streams_loses_no_line)
+{
+    open_streams(2);
+    for (int i = 0; i < 2 * LINES; i++) {
+        char line[16];
+        snprintf(line, sizeof line, "%c%d\n", 'a' + i % 2, i / 2);
+        peer_send_text(peers[i % 2], line);
+    }
+    ck_result(rota_async(loop, race_the_streams, &_i), 0);
+    close(peers[0]);
+    close(peers[1]);
+}
+END_TEST
+
+static void expect_line(const char *text)
+{
+    rota_value line = value_of(read_line(0));
+    ck_assert_str_eq(line.data, text);
+    rota_value_free(&line);
+}
+
+START_TEST(reads_that_nobody_hears_go_back_in_order)
+{
+    open_streams(2);
+    peer_send_text(peers[0], "0\n1\n2\n3\n");
+    expect_line("0\n");
+    rota_promise reads[] = {read_line(0), read_line(0), read_line(0)};
+    if (_i < 3) {
+        for (int i = 0; i < 3; i++)
+            ck_ok(rota_promise_drop(reads[(i + _i) % 3]));
+    } else if (_i == 3) {
+        rota_promise some[] = {rota_all(loop, reads, 3), read_line(1)};
+        ck_result(limit_to_5_ms(rota_all_settled(loop, some, 2)), -ETIMEDOUT);
+    } else {
+        rota_promise winner = wrapped(settled_with(9), 1);
+        ck_result(race_two(winner, rota_all(loop, reads, 3)), 9);
+    }
+    expect_line("1\n");
+    expect_line("2\n");
+    expect_line("3\n");
+    close(peers[0]);
+    close(peers[1]);
+}
+END_TEST
+
+START_TEST(returned_bytes_go_with_a_detached_descriptor)
+{
+    open_streams(1);
+    peer_send_text(peers[0], "0\n1\n2");
+    expect_line("0\n");
+    ck_ok(rota_promise_drop(read_line(0)));
+    rota_value detached = value_of(rota_stream_detach_async(streams[0]));
+    ck_assert_str_eq(detached.data, "1\n2");
+    rota_value_free(&detached);
+    close(peers[0]);
+}
+END_TEST
+
+START_TEST(accepted_client_that_nobody_hears_of_goes_to_the_next_accept)
+{
+    rota_listener listener;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", NULL, NULL, &listener));
+    int peer = peer_connect(address_of(listener).text);
+    rota_promise accepts[] = {rota_accept(listener), rota_accept(listener)};
+    ck_result(rota_timeout(rota_all(loop, accepts, 2), rota_ms(50)), -ETIMEDOUT);
+    rota_value client = value_of(rota_accept(listener));
+    ck_ok(rota_stream_write(client.stream, "hello", 5));
+    peer_expect(peer, "hello");
+    close(peer);
+}
+END_TEST
+
+static void *discard_input(void *fd)
+{
+    char buffer[1 << 16];
+    for (struct pollfd wait = {*(int *)fd, POLLIN}; poll(&wait, 1, -1) >= 0;) {
+        if (read(wait.fd, buffer, sizeof buffer) == 0)
+            break;
+    }
+    return NULL;
+}
+
+static rota_value write_for_ever(rota_loop *own, void *arg)
+{
+    (void)own, (void)arg;
+    int64_t result;
+    while ((result = rota_await(rota_stream_write_async(streams[0], "data", 4), NULL)) == 0)
+        continue;
+    return rota_result(result);
+}
+
+START_TEST(writer_whose_peer_keeps_up_can_be_timed_out)
+{
+    pthread_t reader;
+    open_streams(1);
+    ck_ok(pthread_create(&reader, NULL, discard_input, &peers[0]));
+    ck_result(limit_to_5_ms(rota_async(loop, write_for_ever, NULL)), -ETIMEDOUT);
+    ck_ok(rota_stream_shutdown(streams[0]));
+    run_for_ms(5);
+    ck_ok(shutdown(peers[0], SHUT_RD));
+    ck_ok(pthread_join(reader, NULL));
+    close(peers[0]);
+}
+END_TEST
+
+START_TEST(dropped_write_leaves_a_reset_to_on_close)
+{
+    enum { SIZE = 8 << 20 };
+    open_streams(1);
+    shrink_buffers(peers[0]);
+    char *data = new_pattern(0, SIZE);
+    ck_ok(rota_promise_drop(rota_stream_write_async(streams[0], data, SIZE)));
+    free(data);
+    run_for_ms(5);
+    peer_reset(peers[0]);
+    while (close_status == 1) {
+        ck_ok(rota_promise_drop(rota_stream_write_async(streams[0], "more", 4)));
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(5)), 0);
+    }
+    ck_assert(close_status == -ECONNRESET || close_status == -EPIPE);
+    ck_ok(rota_promise_drop(rota_stream_write_async(streams[0], "late", 4)));
+    ck_ok(rota_loop_run(loop));
+}
+END_TEST
+
+static rota_value fail_later(rota_loop *own, void *arg)
+{
+    (void)own, (void)arg;
+    rota_await(nap(1), NULL);
+    return rota_result(-ENOSPC);
+}
+
+START_TEST(unhandled_failure_names_its_function)
+{
+    rota_culprit culprit;
+    ck_ok(rota_unhandled_culprit(&culprit));
+    ck_ok(rota_async_start(loop, fail_later, NULL));
+    ck_assert_int_eq(rota_loop_run(loop), -ROTA_EUNHANDLED);
+    free_loop();
+    ck_assert_int_eq(rota_unhandled_culprit(&culprit), -ENOSPC);
+    ck_assert(culprit.function == (void (*)(void))fail_later);
+    ck_assert_ptr_nonnull(strstr(culprit.text, rota_strerror(-ENOSPC)));
+}
+END_TEST
+
+static rota_value free_value(rota_loop *own, void *value)
+{
+    (void)own;
+    rota_value_free(value);
+    return rota_result(0);
+}
+
+START_TEST(deep_list_of_shared_lists_is_freed_on_a_small_stack)
+{
+    enum { DEPTH = 30000 };
+    int freed = 0;
+    rota_promise done = settled_with(0);
+    for (int i = 0; i < DEPTH; i++) {
+        rota_promise step = rota_promise_of(loop, counted_value(0, &freed));
+        done = rota_all(loop, (rota_promise[]){done, step}, 2);
+        rota_promise_drop(rota_then(rota_promise_dup(done), NULL, NULL, NULL));
+    }
+    rota_value list = value_of(done);
+    step_now();
+    ck_assert_int_eq(freed, 0);
+    ck_ok(rota_async_set_stack_size(loop, 64 << 10));
+    ck_ok(rota_async_start(loop, free_value, &list));
+    ck_assert_int_eq(freed, DEPTH);
+}
+END_TEST
+
+static rota_value await_promise(rota_loop *own, void *promise)
+{
+    (void)own;
+    return rota_result(rota_await(*(rota_promise *)promise, NULL));
+}
+
+/* There must be exactly one such entry. */
+static void expect_listed(rota_async_fn *function, const char *text)
+{
+    rota_culprit list[16];
+    int64_t count = rota_loop_list_alive(loop, list, COUNT_OF(list));
+    int found = 0;
+    for (int i = 0; i < count; i++)
+        found += list[i].function == (void (*)(void))function && strstr(list[i].text, text);
+    ck_assert_msg(found == 1, "%d entries have \"%s\"", found, text);
+}
+
+START_TEST(suspended_functions_are_listed_with_what_they_await)
+{
+    int cleaning = 1;
+    rota_channel channel;
+    open_streams(1);
+    ck_ok(rota_channel_new(loop, 0, &channel));
+    rota_promise waits[] = {rota_timeout(read_line(0), rota_seconds(9)),
+                            race_two(rota_channel_receive(channel), nap(9000))};
+    ck_ok(rota_async_start(loop, await_promise, &waits[0]));
+    ck_ok(rota_async_start(loop, await_promise, &waits[1]));
+    ck_ok(rota_async_start(loop, call_another, &cleaning));
+    expect_listed(await_promise, "async function awaiting input, calling ");
+    expect_listed(await_promise, "awaiting a message and 1 more");
+    expect_listed(clean_up_slowly, "awaiting a timer");
+    expect_listed(call_another, "awaiting ");
+    free_loop();
+    close(peers[0]);
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_loop_test(cancelled_await_says_so_whatever_it_awaited, HIDERS);
+    add_loop_test(caller_resumes_once_cancelled_functions_have_returned, 4);
+    add_test(function_that_could_not_be_stopped_gives_its_own_outcome);
+    add_test(duplicated_promise_is_spared_by_a_limit_and_not_by_a_cancel);
+    add_test(trigger_gives_its_error_or_is_withdrawn);
+    add_loop_test(racing_reads_of_two_streams_loses_no_line, 16);
+    add_loop_test(reads_that_nobody_hears_go_back_in_order, 5);
+    add_test(returned_bytes_go_with_a_detached_descriptor);
+    add_test(accepted_client_that_nobody_hears_of_goes_to_the_next_accept);
+    add_test(writer_whose_peer_keeps_up_can_be_timed_out);
+    add_test(dropped_write_leaves_a_reset_to_on_close);
+    add_test(unhandled_failure_names_its_function);
+    add_plain_test(deep_list_of_shared_lists_is_freed_on_a_small_stack);
+    add_test(suspended_functions_are_listed_with_what_they_await);
+}

@@ -1,0 +1,130 @@
+/* Channels between the loops of several threads. */
+#include "tests/support/outcome.h"
+#include "tests/support/sockets.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { SENDERS = 2, RECEIVERS = 2, EACH = 3000 };
+
+static rota_shared_channel *shared;
+static atomic_int senders_left = SENDERS;
+static atomic_int times_heard[SENDERS * EACH];
+
+static void *run_thread(void *fn)
+{
+    REQUIRE(rota_main(NULL, *(rota_main_fn **)fn, NULL) == 0);
+    return NULL;
+}
+
+/* Some waits are stopped just as the other side serves them. */
+static rota_promise impatient(rota_loop *own, rota_promise wait, int attempt)
+{
+    return attempt % 3 ? wait : rota_cancel_on(wait, rota_yield(own, ROTA_USER_VISIBLE));
+}
+
+static int send_all(rota_loop *own, void *arg)
+{
+    static atomic_int next_sender;
+    int first = next_sender++ * EACH;
+    rota_channel channel;
+    REQUIRE(rota_channel_attach(own, shared, &channel) == 0 && !arg);
+    for (int sent = 0, attempt = 0; sent < EACH; attempt++) {
+        rota_promise send = rota_channel_send(channel, rota_result(first + sent));
+        sent += rota_await(impatient(own, send, attempt), NULL) == 0;
+    }
+    return --senders_left == 0 ? rota_channel_close(channel) : 0;
+}
+
+static int receive_all(rota_loop *own, void *arg)
+{
+    rota_channel channel;
+    REQUIRE(rota_channel_attach(own, shared, &channel) == 0 && !arg);
+    for (int attempt = 0;; attempt++) {
+        int64_t number = rota_await(impatient(own, rota_channel_receive(channel), attempt), NULL);
+        if (number >= 0)
+            times_heard[number]++;
+        else if (number != -ECANCELED)
+            return number == -ROTA_EEOF ? 0 : (int)number;
+    }
+}
+
+START_TEST(every_message_is_heard_once_whatever_is_cancelled)
+{
+    static rota_main_fn *roles[] = {send_all, receive_all};
+    pthread_t threads[SENDERS + RECEIVERS];
+    ck_ok(rota_shared_channel_new((size_t)(_i * _i * _i), &shared));
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        ck_ok(pthread_create(&threads[i], NULL, run_thread, &roles[i % 2]));
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        ck_ok(pthread_join(threads[i], NULL));
+    rota_shared_channel_release(shared);
+    for (int i = 0; i < SENDERS * EACH; i++)
+        REQUIRE(times_heard[i] == 1);
+}
+END_TEST
+
+static rota_channel attach(rota_loop *to)
+{
+    rota_channel channel;
+    ck_ok(rota_channel_attach(to, shared, &channel));
+    return channel;
+}
+
+START_TEST(waiters_of_all_loops_are_served_in_order_and_leave_with_their_loop)
+{
+    rota_loop *other;
+    ck_ok(rota_loop_new(NULL, &other));
+    ck_ok(rota_shared_channel_new(0, &shared));
+    rota_channel here = attach(loop), there = attach(other);
+    rota_shared_channel_release(shared);
+    struct outcome first, third;
+    watch_outcome(rota_channel_receive(there), &first);
+    rota_promise second = rota_channel_receive(here);
+    watch_outcome(rota_channel_receive(there), &third);
+    rota_promise fourth = rota_channel_receive(here);
+    ck_result(rota_channel_send(here, rota_result(1)), 0);
+    rota_loop_free(other);
+    ck_result(rota_channel_send(here, rota_result(2)), 0);
+    ck_result(rota_channel_send(here, rota_result(3)), 0);
+    ck_assert_int_eq(first.value.result, 1);
+    ck_assert_int_eq(third.value.result, -ECANCELED);
+    ck_result(second, 2);
+    ck_result(fourth, 3);
+}
+END_TEST
+
+START_TEST(bytes_outlive_their_loop_and_its_other_values_are_refused)
+{
+    size_t size = _i ? 20000 : 10;
+    int fds[2];
+    rota_stream stream;
+    rota_semaphore semaphore;
+    ck_ok(rota_shared_channel_new(9, &shared));
+    rota_channel channel = attach(loop);
+    connected_pair(OVER_UNIX, fds);
+    ck_ok(rota_stream_adopt(loop, fds[0], NULL, NULL, &stream));
+    for (int i = 0; i < 3; i++) {
+        rota_promise read = rota_stream_read_exactly(stream, size);
+        peer_send_pattern(fds[1], 0, size);
+        ck_result(rota_channel_send(channel, value_of(read)), 0);
+    }
+    ck_ok(rota_semaphore_new(loop, 1, &semaphore));
+    ck_result(rota_channel_send(channel, value_of(rota_semaphore_acquire(semaphore))), -EXDEV);
+    ck_result(rota_channel_send(channel, value_of(rota_all(loop, NULL, 0))), -EXDEV);
+    remake_loop((rota_loop_options){0});
+    rota_value bytes = value_of(rota_channel_receive(attach(loop)));
+    ck_assert_int_eq(bytes.result, (int64_t)size);
+    check_pattern(bytes.data, 0, size);
+    rota_value_free(&bytes);
+    rota_shared_channel_release(shared);
+    close(fds[1]);
+}
+END_TEST
+
+void add_tests(void)
+{
+    add_loop_test(every_message_is_heard_once_whatever_is_cancelled, 3);
+    add_test(waiters_of_all_loops_are_served_in_order_and_leave_with_their_loop);
+    add_loop_test(bytes_outlive_their_loop_and_its_other_values_are_refused, 2);
+}
