@@ -1,6 +1,7 @@
 # The manual. Each further name in a page is installed as an alias of it.
 
 dist_man_MANS = \
+	man/rota-async.7 \
 	man/rota-backends.7 \
 	man/rota-fairness.7 \
 	man/rota-handles.7 \
@@ -12,6 +13,7 @@ dist_man_MANS = \
 	man/rota_address_parse.3 \
 	man/rota_all.3 \
 	man/rota_async.3 \
+	man/rota_channel_new.3 \
 	man/rota_connect.3 \
 	man/rota_file_open.3 \
 	man/rota_file_open_async.3 \
@@ -38,6 +40,9 @@ dist_man_MANS = \
 	man/rota_process_spawn.3 \
 	man/rota_promise_new.3 \
 	man/rota_rate_limit_new.3 \
+	man/rota_scope_open.3 \
+	man/rota_semaphore_new.3 \
+	man/rota_shared_channel_new.3 \
 	man/rota_signal_watch.3 \
 	man/rota_sleep.3 \
 	man/rota_stream_close.3 \
