@@ -125,9 +125,16 @@ AS_IF([test "x$enable_peers" = xyes], [
     AC_SUBST([LIBEVENT_CFLAGS], [`$PKG_CONFIG --cflags libevent_core libevent_pthreads`])
     AC_SUBST([LIBEVENT_LIBS], [`$PKG_CONFIG --libs libevent_core libevent_pthreads`])
     AC_SUBST([LIBEV_LIBS], [-lev])
+    AC_CHECK_PROGS([GO], [go])
+    AC_CHECK_PROGS([CARGO], [cargo])
+    AC_ARG_VAR([CRATES], [a directory of Rust crates that has tokio [/usr/share/cargo/registry]])
+    : "${CRATES:=/usr/share/cargo/registry}"
+    AC_SUBST([TOKIO_VERSION], [`ls "$CRATES" 2>/dev/null | sed -n 's/^tokio-1\./1./p' | tail -n 1`])
     ROTA_REPORT([peers], [yes])
 ], [ROTA_REPORT([peers], [no: benchmarks have no rivals (--enable-peers)])])
 AM_CONDITIONAL([ENABLE_PEERS], [test "x$enable_peers" = xyes])
+AM_CONDITIONAL([HAVE_GO], [test -n "$GO"])
+AM_CONDITIONAL([HAVE_TOKIO], [test -n "$CARGO" && test -n "$TOKIO_VERSION"])
 
 AC_CONFIG_FILES([Makefile lib/rota.pc lib/rota-tls.pc])
 AC_OUTPUT
