@@ -33,7 +33,7 @@ struct result {
     struct figure figures[METRICS];
 };
 
-enum { MAX_CONTENDERS = 48 };
+enum { MAX_CONTENDERS = 64 };
 
 /* A workload with one value for each of its settings. */
 struct scenario {
@@ -82,6 +82,8 @@ bool scenarios_match_but_for(const struct scenario *a, const struct scenario *b,
 
 /* plan/contenders.c: finds the programs, and asks each whether it works here. */
 bool contenders_find(struct session *session, const struct options *options, struct line *problem);
+/* Whether it is rota on one backend, and not a variant of that. */
+bool contender_is_backend(const struct contender *contender);
 bool contender_enters(const struct contender *contender, const struct scenario *scenario);
 
 /* plan/plan.c: makes the scenarios and shares out the time. */

@@ -9,6 +9,8 @@
  *   echo      send back what arrives
  *   pipeline  the same, with one write call for each SIZE bytes
  *   batched   the same, but gather those replies by hand and write once
+ *   await     in straight-line code, wait for each whole frame of SIZE bytes and write it back
+ *   framed    the same, with a callback for each frame
  *   fanout    greet each connection with a byte; send what arrives to every connection
  *   tls       echo over TLS, with the key and certificate in the file EXTRA; with WORK, answer
  *             each SIZE bytes by itself

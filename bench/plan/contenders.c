@@ -16,24 +16,28 @@ static const struct rival {
     enum kind kind;
     int64_t least_warmup_ns; /* for a compiler that works at run time; too slow for --quick */
     uint64_t largest_batch;
-    bool optional; /* its absence is worth a line only if it was asked for by name */
+    bool optional;     /* its absence is worth a line only if it was asked for by name */
+    const char *needs; /* to be built, besides --enable-peers */
 } rivals[] = {
     {"libev", KIND_PEER},
     {"libuv", KIND_PEER},
     {"libevent", KIND_PEER},
     {"node", KIND_PEER, 100 * MILLISECOND},
+    {"go", KIND_PEER, .optional = true, .needs = "Go"},
+    {"tokio", KIND_PEER, .optional = true, .needs = "Cargo and tokio"},
     {"haproxy", KIND_PEER, .optional = true},
     {"raw-epoll", KIND_LIMIT},
     /* Beyond this, reading into one hot buffer beats a ring of them, so it is no limit. */
     {"raw-io_uring", KIND_LIMIT, .largest_batch = 4096},
 };
 
-/* Other ways to do a job. A peer that lists one is measured both ways. */
+/* Other ways to do a job. A program that lists one is measured both ways. */
 static const struct technique {
     const char *name, *job, *replaces;
 } techniques[] = {
     {"batching", "batched", "pipeline"},
     {"splice", "spliced", "proxy"},
+    {"callbacks", "framed", "await"},
 };
 
 static const char *const groups[] = {[KIND_ROTA] = "rota",
@@ -99,6 +103,13 @@ static struct contender *add_variant(struct session *session, const struct conte
     return variant;
 }
 
+static void add_techniques(struct session *session, const struct contender *plain)
+{
+    for (size_t i = 0; i < COUNT_OF(techniques); i++)
+        if (list_has(plain->jobs.text, techniques[i].job))
+            add_variant(session, plain, techniques[i].name)->job = techniques[i].job;
+}
+
 /* A program that cannot run here prints one line that says why, in place of two. */
 static void describe(struct contender *contender)
 {
@@ -152,16 +163,16 @@ static void add_rival(struct session *session, const struct options *options,
     if (built)
         describe(contender);
     else
-        contender->unavailable = line_of("not built: configure with --enable-peers");
+        contender->unavailable =
+            line_of("not built: configure with --enable-peers%s%s",
+                    rival->needs ? ", and with " : "", rival->needs ? rival->needs : "");
     if (rival->optional && *contender->unavailable.text &&
         !(options->only && list_has(options->only, rival->name))) {
         session->contender_count--;
         return;
     }
 
-    for (size_t i = 0; i < COUNT_OF(techniques); i++)
-        if (list_has(contender->jobs.text, techniques[i].job))
-            add_variant(session, contender, techniques[i].name)->job = techniques[i].job;
+    add_techniques(session, contender);
     if (options->spin_ns && list_has(contender->jobs.text, "spin"))
         add_variant(session, contender, "spin")->spin_ns = (int64_t)options->spin_ns;
 }
@@ -175,6 +186,11 @@ static void find_peers(const char *self, char *directory, size_t size)
     if (length >= extra && strncmp(self + length - extra, libtool_folder, extra) == 0)
         length -= extra;
     snprintf(directory, size, "%.*s/peers", (int)length, self);
+}
+
+bool contender_is_backend(const struct contender *contender)
+{
+    return contender->kind == KIND_ROTA && !contender->spin_ns && !contender->job;
 }
 
 bool contenders_find(struct session *session, const struct options *options, struct line *problem)
@@ -192,6 +208,10 @@ bool contenders_find(struct session *session, const struct options *options, str
         if (options->backends ? list_has(options->backends, backends[i]) : usual)
             add_backend(session, options, self, backends[i]);
     }
+    /* After every backend, so that each keeps its colour in the charts. */
+    for (size_t i = 0, count = session->contender_count; i < count; i++)
+        if (contender_is_backend(&session->contenders[i]))
+            add_techniques(session, &session->contenders[i]);
 
     char directory[PATH_MAX];
     find_peers(self, directory, sizeof directory);

@@ -12,6 +12,7 @@
 enum { MAX_SCENARIOS = 2000, SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_THREAD = 8 };
 enum { DESCRIPTORS_PER_RELAY = 6 }; /* two sockets, and a pipe each way for a proxy that splices */
 enum { MAX_DATAGRAM = 65507, DATAGRAM_OVERHEAD = 512 };
+enum { MAX_FRAME = 16 << 20 }; /* what a stream will hold with default options */
 
 /* Roughly what a server spends on receiving and answering a small request, besides its work. */
 #define REQUEST_OVERHEAD (4 * MICROSECOND)
@@ -78,6 +79,8 @@ static const char *reason_to_skip(const struct scenario *scenario, const struct 
         return "requests that take work must be of one size";
     if (scenario->settings[AXIS_SIZE].count > 1 && !mixes)
         return "this workload cannot mix sizes";
+    if (scenario_has(scenario, TRAIT_FRAMED) && scenario_get(scenario, AXIS_SIZE, 0) > MAX_FRAME)
+        return "a frame holds at most 16 MiB";
     if (workload->traffic == TRAFFIC_DATAGRAMS &&
         scenario_get(scenario, AXIS_SIZE, 0) > MAX_DATAGRAM)
         return "a datagram holds at most 65507 bytes";

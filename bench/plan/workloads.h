@@ -19,8 +19,9 @@ enum traffic {
 enum trait {
     TRAIT_QUIET = 1 << 0, /* the latency is a quiet client's, beside the traffic */
     TRAIT_TLS = 1 << 1,
-    TRAIT_PROXIED = 1 << 2,   /* the measured program relays to an echo server */
-    TRAIT_ON_REQUEST = 1 << 3 /* too slow to run unless it is named */
+    TRAIT_PROXIED = 1 << 2,    /* the measured program relays to an echo server */
+    TRAIT_ON_REQUEST = 1 << 3, /* too slow to run unless it is named */
+    TRAIT_FRAMED = 1 << 4      /* the server answers only whole requests */
 };
 
 #define METRIC_BIT(metric) (1U << (metric))
@@ -39,7 +40,7 @@ struct workload {
     const char *quick_connections; /* the default under --quick, or NULL for the same */
 };
 
-enum { WORKLOADS = 22 };
+enum { WORKLOADS = 23 };
 extern const struct workload workloads[WORKLOADS];
 
 /* NULL if there is none. */

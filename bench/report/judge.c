@@ -22,7 +22,7 @@ const struct result *reference_of(const struct scenario *scenario)
         const struct result *result = &scenario->results[i];
         if (!(result->figures[metric].median > 0))
             continue;
-        if (result->contender->kind == KIND_ROTA && !result->contender->spin_ns)
+        if (contender_is_backend(result->contender))
             backend = result;
         if (result->contender->kind == KIND_PEER &&
             (!peer || figure_advantage(metric, result->figures[metric], peer->figures[metric]) > 1))

@@ -93,6 +93,15 @@ static struct overview lay_out(FILE *out, const struct session *session)
     return chart;
 }
 
+static bool takes_part(const struct session *session, const struct contender *contender)
+{
+    for (size_t i = 0; i < session->scenario_count; i++)
+        for (size_t j = 0; j < session->scenarios[i].result_count; j++)
+            if (session->scenarios[i].results[j].contender == contender)
+                return true;
+    return false;
+}
+
 static void put_header(const struct overview *chart, const char *title)
 {
     const struct session *session = chart->session;
@@ -100,7 +109,7 @@ static void put_header(const struct overview *chart, const char *title)
     double x = MARGIN;
     for (size_t i = 0; i < session->contender_count; i++) {
         const struct contender *contender = &session->contenders[i];
-        if (contender->kind != KIND_ROTA || *contender->unavailable.text)
+        if (contender->kind != KIND_ROTA || !takes_part(session, contender))
             continue;
         fprintf(chart->out, "<rect x=\"%.0f\" y=\"46\" width=\"12\" height=\"12\" fill=\"%s\"/>\n",
                 x, contender_colour(session, contender));

@@ -43,8 +43,7 @@ static void tally_scenario(struct tally *tally, const struct session *session,
     size_t count = 0;
     for (size_t i = 0; i < scenario->result_count && count < 2; i++) {
         const struct result *result = &scenario->results[i];
-        if (result->contender->kind != KIND_ROTA || result->contender->spin_ns ||
-            *result->failure.text)
+        if (!contender_is_backend(result->contender) || *result->failure.text)
             continue;
         if (!tally->names[1])
             tally->names[count] = result->contender->backend;

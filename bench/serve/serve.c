@@ -42,6 +42,8 @@ int serve_main(int argc, char **argv)
     static const struct job_handler handlers[] = {
         {"echo", serve_echo},
         {"pipeline", serve_pipeline},
+        {"await", serve_awaited_frames},
+        {"framed", serve_frames},
         {"fanout", serve_fanout},
         {"timers", serve_timers},
         {"lateness", serve_lateness},

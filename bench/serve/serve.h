@@ -14,6 +14,8 @@ void serve_run_loop(void);
 
 void serve_echo(void);
 void serve_pipeline(void);
+void serve_awaited_frames(void);
+void serve_frames(void);
 void serve_tls(void);
 void serve_proxy(void);
 void serve_watchers(void);

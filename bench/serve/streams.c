@@ -59,6 +59,46 @@ void serve_pipeline(void)
     serve(&(rota_stream_options){.on_data = work_wanted() ? work_and_reply : reply_to_each});
 }
 
+static bool works; /* spares each frame a call when there is no work */
+
+static void reply_to_frame(rota_stream stream, const char *frame)
+{
+    if (works)
+        work_do(job.size);
+    rota_stream_write(stream, frame, job.size);
+}
+
+static void await_frames(rota_stream stream, void *arg)
+{
+    (void)arg;
+    rota_value frame;
+    while (rota_await(rota_stream_read_exactly(stream, job.size), &frame) > 0) {
+        reply_to_frame(stream, frame.data);
+        rota_value_free(&frame);
+    }
+}
+
+void serve_awaited_frames(void)
+{
+    works = work_wanted();
+    serve(&(rota_stream_options){.on_open_async = await_frames});
+}
+
+static size_t take_frame(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)arg;
+    if (size < job.size)
+        return 0;
+    reply_to_frame(stream, data);
+    return job.size;
+}
+
+void serve_frames(void)
+{
+    works = work_wanted();
+    serve(&(rota_stream_options){.on_data = take_frame});
+}
+
 #ifdef HAVE_OPENSSL
 void serve_tls(void)
 {

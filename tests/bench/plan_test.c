@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OURS, PEER, SMALL_LIMIT, SPINNING_LIMIT, BATCHING_PEER, ENTRANTS };
+enum { OURS, PEER, SMALL_LIMIT, SPINNING_LIMIT, BATCHING_PEER, OUR_CALLBACKS, ENTRANTS };
 
 static struct session session;
 static struct options options;
@@ -28,6 +28,7 @@ static void make_plan(void)
             [SMALL_LIMIT] = {{"raw"}, KIND_LIMIT, .largest_batch = 4096, .jobs = jobs},
             [SPINNING_LIMIT] = {{"raw+spin"}, KIND_LIMIT, .spin_ns = 1, .jobs = jobs},
             [BATCHING_PEER] = {{"a+batching"}, KIND_PEER, .job = "batched", .jobs = with_work},
+            [OUR_CALLBACKS] = {{"rota/epoll+callbacks"}, KIND_ROTA, .job = "framed"},
         }};
     ck_assert_msg(plan_make(&session, &options, &problem), "%s", problem.text);
 }
@@ -119,6 +120,7 @@ START_TEST(the_overview_shows_gains_and_losses_and_keeps_names_as_text)
     fclose(out);
     ck_assert(strstr(svg, ">4.00x<") && strstr(svg, ">0.50x<"));
     ck_assert(strstr(svg, "vs a&#60;b&#62;") && !strstr(svg, "<b>") && !strstr(svg, "nan"));
+    ck_assert(strstr(svg, ">rota/epoll<") && !strstr(svg, "+callbacks"));
     free(svg);
     plan_free(&session);
 }

@@ -96,6 +96,15 @@ START_TEST(the_verdict_names_the_better_backend)
     ck_assert_ptr_nonnull(strstr(session_verdict(&session).text, "within the noise."));
 }
 
+START_TEST(a_backends_variant_is_not_taken_for_another_backend)
+{
+    make_session();
+    session.contenders[EPOLL].job = "framed";
+    ck_assert_str_eq(session_verdict(&session).text, "Only io_uring was measured.");
+    scenario.result_count = EPOLL + 1;
+    ck_assert_ptr_eq(reference_of(&scenario), &results[URING]);
+}
+
 START_TEST(latency_on_a_busy_machine_decides_nothing)
 {
     make_session();
@@ -304,6 +313,7 @@ void add_tests(void)
     add_plain_test(results_are_judged_against_the_best_peer);
     add_plain_test(a_busy_client_with_an_idle_server_is_called_the_limit);
     add_plain_test(the_verdict_names_the_better_backend);
+    add_plain_test(a_backends_variant_is_not_taken_for_another_backend);
     add_plain_test(latency_on_a_busy_machine_decides_nothing);
     add_plain_test(latency_weighs_as_much_as_cost_however_few_scenarios_measure_it);
     add_plain_test(a_quiet_clients_gain_is_shown_with_what_the_others_lost);

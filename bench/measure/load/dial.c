@@ -56,15 +56,24 @@ bool dial(struct load *load, struct wire *wire, size_t index)
     return wire->tls || FAIL(load->problem, "OpenSSL could not make a client");
 }
 
-/* Sends or receives the one byte that proves a connection. */
-static bool pass_byte(struct load *load, struct wire *wire, short direction)
+/* Sends or receives the greeting that proves a connection: one byte, or else one whole frame. */
+static bool pass_greeting(struct load *load, struct wire *wire, short direction)
 {
-    for (;;) {
-        char byte = '+';
+    const struct scenario *scenario = load->scenario;
+    size_t left = scenario_has(scenario, TRAIT_FRAMED) ? scenario_get(scenario, AXIS_SIZE, 1) : 1;
+    while (left) {
+        char part[4096];
+        size_t size = left < sizeof part - 1 ? left : sizeof part - 1;
+        memset(part, '+', size);
+        part[size] = '\0';
         ssize_t count =
-            direction == POLLOUT ? wire_send(wire, &byte, 1) : wire_receive(wire, &byte, 1);
-        if (count == 1)
-            return byte == '+' || FAIL(load->problem, "it sent back the wrong bytes");
+            direction == POLLOUT ? wire_send(wire, part, size) : wire_receive(wire, part, size);
+        if (strspn(part, "+") < size)
+            return FAIL(load->problem, "it sent back the wrong bytes");
+        if (count > 0) {
+            left -= count;
+            continue;
+        }
         if (count == 0)
             return FAIL(load->problem, "it closed a connection");
         if (errno != EAGAIN)
@@ -73,6 +82,7 @@ static bool pass_byte(struct load *load, struct wire *wire, short direction)
         if (poll(&wait, 1, STALL_SECONDS * 1000) == 0)
             return FAIL(load->problem, "it did not answer in %d s", STALL_SECONDS);
     }
+    return true;
 }
 
 bool dial_all(struct load *load, struct wire *wires, size_t count, size_t first_index)
@@ -85,11 +95,11 @@ bool dial_all(struct load *load, struct wire *wires, size_t count, size_t first_
         for (size_t i = start; i < end; i++) {
             if (!dial(load, &wires[i], first_index + i))
                 return false;
-            if (!server_speaks_first && !pass_byte(load, &wires[i], POLLOUT))
+            if (!server_speaks_first && !pass_greeting(load, &wires[i], POLLOUT))
                 return false;
         }
         for (size_t i = start; i < end; i++)
-            if (!pass_byte(load, &wires[i], POLLIN))
+            if (!pass_greeting(load, &wires[i], POLLIN))
                 return false;
     }
     return true;
