@@ -1,6 +1,11 @@
 # rota-bench and its peers.
 
 EXTRA_DIST += bench/peers/haproxy.sh bench/peers/node.js bench/services tests/bench/format-1.json
+GO_PEER_FILES = bench/peers/go/main.go bench/peers/go/micro.go bench/peers/go/serve.go \
+	bench/peers/go/work.go
+TOKIO_PEER_FILES = bench/peers/tokio/Cargo.toml bench/peers/tokio/src/main.rs \
+	bench/peers/tokio/src/micro.rs bench/peers/tokio/src/serve.rs bench/peers/tokio/src/work.rs
+EXTRA_DIST += $(GO_PEER_FILES) $(TOKIO_PEER_FILES)
 
 if ON_LINUX
 bin_PROGRAMS += bench/rota-bench
@@ -136,8 +141,37 @@ bench/peers/haproxy-peer: bench/peers/haproxy.sh
 	$(AM_V_GEN)$(MKDIR_P) bench/peers && $(INSTALL_SCRIPT) $(srcdir)/bench/peers/haproxy.sh $@
 bench/peers/node-peer: bench/peers/node.js
 	$(AM_V_GEN)$(MKDIR_P) bench/peers && $(INSTALL_SCRIPT) $(srcdir)/bench/peers/node.js $@
+
+# Go and Cargo fetch nothing, and keep what they make under PEER_CACHE.
+if HAVE_GO
+noinst_SCRIPTS += bench/peers/go-peer
+CLEANFILES += bench/peers/go-peer
+bench/peers/go-peer: $(GO_PEER_FILES)
+	$(AM_V_GEN)cd $(srcdir) && GOCACHE='$(PEER_CACHE)/go' GOPROXY=off GOTOOLCHAIN=local \
+	    CGO_ENABLED=0 $(GO) build -o '$(abs_builddir)/$@' $(GO_PEER_FILES)
+	$(AM_V_at)touch $@
+endif
+
+if HAVE_TOKIO
+noinst_SCRIPTS += bench/peers/tokio-peer
+CLEANFILES += bench/peers/tokio-peer
+# Cargo writes its lock file beside the manifest, so it is given a copy of the sources.
+bench/peers/tokio-peer: $(TOKIO_PEER_FILES)
+	$(AM_V_GEN)$(MKDIR_P) '$(PEER_CACHE)/tokio/src' && rm -f '$(PEER_CACHE)/tokio/Cargo.lock'
+	$(AM_V_at)$(INSTALL_DATA) $(srcdir)/bench/peers/tokio/Cargo.toml '$(PEER_CACHE)/tokio'
+	$(AM_V_at)$(INSTALL_DATA) $(srcdir)/bench/peers/tokio/src/*.rs '$(PEER_CACHE)/tokio/src'
+	$(AM_V_at)MAKEFLAGS= TOKIO_VERSION=$(TOKIO_VERSION) $(CARGO) build --quiet --release --offline \
+	    --manifest-path '$(PEER_CACHE)/tokio/Cargo.toml' --target-dir '$(PEER_CACHE)/tokio/target' \
+	    --config 'source.crates-io.replace-with="local"' \
+	    --config 'source.local.directory="$(CRATES)"'
+	$(AM_V_at)$(INSTALL_SCRIPT) '$(PEER_CACHE)/tokio/target/release/tokio-peer' $@
 endif
 endif
+endif
+
+PEER_CACHE = $(abs_builddir)/bench/peers/cache
+clean-local:
+	rm -rf '$(PEER_CACHE)'
 
 # The microbenchmarks.
 
@@ -158,9 +192,9 @@ bench_rota_micro_SOURCES = \
 	bench/micro/micro.h \
 	bench/micro/monitor.c \
 	bench/micro/names.c \
+	bench/micro/outside.c \
 	bench/micro/promise.c \
 	bench/micro/ready_work.h \
-	bench/micro/script.c \
 	bench/micro/shim.cc \
 	bench/micro/stream.c \
 	bench/micro/stream.h \
@@ -177,17 +211,21 @@ bench_rota_micro_SOURCES = \
 	bench/micro/watcher.c \
 	tests/support/name_server.c
 bench_rota_micro_CPPFLAGS = $(AM_CPPFLAGS) $(LIBUV_CFLAGS) $(LIBEVENT_CFLAGS) \
-	-DSOURCE_DIRECTORY='"$(abs_top_srcdir)"'
+	-DSOURCE_DIRECTORY='"$(abs_top_srcdir)"' -DBUILD_DIRECTORY='"$(abs_top_builddir)"'
 bench_rota_micro_CXXFLAGS = -Wall -Wextra $(WERROR_CFLAGS)
 # libevent goes before libev, which exports some of the same names.
 bench_rota_micro_LDADD = lib/librota.la $(BENCHMARK_LIBS) $(LIBUV_LIBS) \
 	$(LIBEVENT_LIBS) $(LIBEV_LIBS)
+if ON_LINUX
+bench_rota_micro_SOURCES += bench/micro/suspended.c
+endif
 if HAVE_OPENSSL
 bench_rota_micro_SOURCES += bench/micro/tls.c
 bench_rota_micro_LDADD += lib/librota-tls.la $(OPENSSL_LIBS)
 endif
 if ENABLE_PEERS
 bench_rota_micro_SOURCES += \
+	bench/peers/micro/async_go_tokio.c \
 	bench/peers/micro/async_node.c \
 	bench/peers/micro/core_libev.c \
 	bench/peers/micro/core_libevent.c \

@@ -63,7 +63,8 @@ static bool is_available(const char *backend)
 
 void micro_add(const struct micro_case *definition)
 {
-    MICRO_CHECK(definition->workload && !definition->run != !definition->script);
+    MICRO_CHECK(definition->workload &&
+                !!definition->run + !!definition->script + !!definition->peer == 1);
     if (definition->rival) {
         MICRO_CHECK(!definition->every_backend);
         add_each_arg(definition, NULL);
@@ -79,21 +80,45 @@ void micro_add(const struct micro_case *definition)
     }
 }
 
-struct micro micro_measure(const struct micro_trial *trial, int64_t iterations)
+static struct micro measure_here(const struct micro_trial *trial, int64_t iterations)
 {
     struct micro run = {.iterations = iterations, .arg = trial->arg, .items = 1};
     if (trial->backend) {
         setenv("ROTA_BACKEND", trial->backend, 1);
         MICRO_CHECK(rota_loop_new(NULL, &run.loop) == 0);
     }
-    if (trial->definition->script)
-        micro_run_script(trial->definition, &run);
-    else
-        trial->definition->run(&run);
+    trial->definition->run(&run);
     rota_loop_free(run.loop);
     run.loop = NULL;
     MICRO_CHECK(run.skipped || run.elapsed_ns > 0);
     return run;
+}
+
+bool micro_runs_outside(const struct micro_case *definition)
+{
+    return !definition->run || definition->own_process;
+}
+
+struct micro micro_measure(const struct micro_trial *trial, int64_t iterations)
+{
+    return micro_runs_outside(trial->definition) ? micro_measure_outside(trial)
+                                                 : measure_here(trial, iterations);
+}
+
+double micro_figure(const struct micro *run)
+{
+    return run->elapsed_ns / (double)(run->iterations * run->items);
+}
+
+int micro_print_figure(const char *row, const char *column)
+{
+    const struct micro_trial *trial = trials;
+    while (trial && (strcmp(trial->row, row) != 0 || strcmp(trial->column, column) != 0))
+        trial = trial->next;
+    MICRO_CHECK(trial && trial->definition->own_process);
+    struct micro run = measure_here(trial, 1);
+    printf("%f\n", micro_figure(&run));
+    return 0;
 }
 
 int64_t micro_now_ns(void)

@@ -16,13 +16,24 @@ struct micro_trial {
     char column[64];     /* who does it */
     double figures[MICRO_MAX_FIGURES];
     size_t figure_count;
+    char failure[sizeof((struct micro *)0)->failure]; /* of any repetition, or empty */
 };
 
 /* Ordered by workload and argument, with rota before its rivals. */
 struct micro_trial *micro_trials(void);
 struct micro micro_measure(const struct micro_trial *trial, int64_t iterations);
-void micro_run_script(const struct micro_case *definition, struct micro *run);
-/* Each trial's median and spread, and how many times faster rota is than each rival. */
+double micro_figure(const struct micro *run);
+
+/* Whether the case is measured by another process, once for each repetition. */
+bool micro_runs_outside(const struct micro_case *definition);
+struct micro micro_measure_outside(const struct micro_trial *trial);
+/* A case's own process is started as: micro_program MICRO_OWN_PROCESS ROW COLUMN. Its main function
+ * returns micro_print_figure(ROW, COLUMN). */
+extern const char *micro_program;
+#define MICRO_OWN_PROCESS "--own-process"
+int micro_print_figure(const char *row, const char *column);
+
+/* Each trial's median and spread, and how many times better rota is than each rival. */
 void micro_print_table(void);
 
 #endif

@@ -18,6 +18,7 @@ struct micro {
     int64_t started_ns;
     double elapsed_ns;
     const char *skipped;
+    char failure[160]; /* what a case's own process said as it failed, or empty */
 };
 
 struct micro_case {
@@ -29,9 +30,15 @@ struct micro_case {
     /* In place of `run`: a Node script, by its path in the source tree. It is given the workload
      * and the argument, and prints the nanoseconds that an item took. */
     const char *script;
+    /* In place of `run`: a peer, by its path in the build tree. It is given "micro", the workload,
+     * the argument and the variant, and prints the figure for an item. */
+    const char *peer;
     int64_t args[MICRO_MAX_ARGS]; /* the list ends at 0 */
     int64_t iterations;           /* default: as many as fill the minimum time */
     bool every_backend;           /* default: the best backend only */
+    bool own_process;             /* `run` does one iteration, in a fresh process, which may fail */
+    bool bytes;                   /* the figure is bytes for each item, and not nanoseconds */
+    bool on_request;              /* too large to run unless --benchmark_filter picks it */
 };
 
 /* At file scope: MICRO_CASE(.workload = "tick", .run = ticks) */

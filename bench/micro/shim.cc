@@ -1,6 +1,7 @@
 // Hands the C cases to Google Benchmark, whose flags all apply.
 #include <benchmark/benchmark.h>
 
+#include <cstring>
 #include <iostream>
 #include <map>
 #include <string>
@@ -14,10 +15,15 @@ extern "C" {
 namespace
 {
 
-const char FIGURE[] = "ns_per_item";
 std::map<std::string, micro_trial *> trials_by_name;
+bool any_failed;
 
-void measure(benchmark::State &state, const micro_trial *trial)
+const char *figure_name(const micro_trial *trial)
+{
+    return trial->definition->bytes ? "bytes_per_item" : "ns_per_item";
+}
+
+void measure(benchmark::State &state, micro_trial *trial)
 {
     while (state.KeepRunningBatch(state.max_iterations)) {
         micro run = micro_measure(trial, state.max_iterations);
@@ -26,8 +32,14 @@ void measure(benchmark::State &state, const micro_trial *trial)
             state.SkipWithError(run.skipped);
             return;
         }
+        if (*run.failure) {
+            std::memcpy(trial->failure, run.failure, sizeof trial->failure);
+            any_failed = true;
+            state.SkipWithError(run.failure);
+            return;
+        }
         state.SetIterationTime(run.elapsed_ns / 1e9);
-        state.counters[FIGURE] = run.elapsed_ns / static_cast<double>(run.iterations * run.items);
+        state.counters[figure_name(trial)] = micro_figure(&run);
     }
 }
 
@@ -36,7 +48,7 @@ void add(micro_trial *trial)
     std::string name = std::string(trial->row) + "/" + trial->column;
     trials_by_name[name] = trial;
     auto *added = benchmark::RegisterBenchmark(name.c_str(), measure, trial)->UseManualTime();
-    if (trial->definition->script)
+    if (micro_runs_outside(trial->definition))
         added->Iterations(1);
     else if (trial->definition->iterations)
         added->Iterations(trial->definition->iterations);
@@ -58,7 +70,7 @@ class Collector : public benchmark::BenchmarkReporter
         const std::string &name = runs[0].run_name.function_name;
         micro_trial *trial = trials_by_name.at(name);
         for (const Run &run : runs) {
-            auto figure = run.counters.find(FIGURE);
+            auto figure = run.counters.find(figure_name(trial));
             if (figure != run.counters.end() && trial->figure_count < MICRO_MAX_FIGURES)
                 trial->figures[trial->figure_count++] = figure->second;
         }
@@ -71,6 +83,10 @@ class Collector : public benchmark::BenchmarkReporter
 
 int main(int argc, char **argv)
 {
+    micro_program = argv[0];
+    if (argc == 4 && std::strcmp(argv[1], MICRO_OWN_PROCESS) == 0)
+        return micro_print_figure(argv[2], argv[3]);
+
     // A later flag overrides an earlier one.
     std::string defaults[] = {"--benchmark_repetitions=3", "--benchmark_min_time=0.05",
                               "--benchmark_enable_random_interleaving=true"};
@@ -82,11 +98,13 @@ int main(int argc, char **argv)
     if (benchmark::ReportUnrecognizedArguments(count, words.data()))
         return 2;
 
+    bool filtered = !benchmark::GetBenchmarkFilter().empty();
     for (micro_trial *trial = micro_trials(); trial; trial = trial->next)
-        add(trial);
+        if (filtered || !trial->definition->on_request)
+            add(trial);
     Collector collector;
     size_t matched = benchmark::RunSpecifiedBenchmarks(&collector);
     benchmark::Shutdown();
     micro_print_table();
-    return matched ? 0 : 1;
+    return matched && !any_failed ? 0 : 1;
 }

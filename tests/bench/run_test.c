@@ -1,6 +1,7 @@
 /* rota-bench itself, in runs too short to mean anything. */
 #include "config.h"
 
+#include "base/compiler.h"
 #include "bench/common/clock.h"
 #include "bench/common/pattern.h"
 #include "bench/measure/load/wire.h"
@@ -71,6 +72,17 @@ START_TEST(large_and_mixed_messages_cross_both_transports)
     expect_on_backend("echo bulk --connections 2 --depth 2 --size 1+1M --transport tcp,unix");
 }
 
+/* The larger frames are split over several reads. */
+#define FRAMES \
+    "await --connections 2 --size 1,70001 --depth 5 --work 0,2x0+1us --transport tcp,unix"
+
+START_TEST(frames_are_awaited_and_taken_by_callbacks)
+{
+    expect_on_backend(FRAMES);
+    ck_assert_ptr_nonnull(
+        strstr(output, line_of("rota/%s+callbacks", rota_loop_backend(loop)).text));
+}
+
 START_TEST(a_server_can_have_threads)
 {
     expect_on_backend("echo churn --connections 4 --threads 2");
@@ -117,6 +129,64 @@ START_TEST(the_peers_do_the_same_jobs)
                 "--size 300k --cores 1",
            0, "  libev+splice");
     ck_assert_ptr_nonnull(strstr(output, "  libuv+batching"));
+}
+
+#define MICRO "exec bench/rota-micro --benchmark_repetitions=1 --benchmark_min_time=0.001 "
+
+static void need_micro(void)
+{
+    if (access("bench/rota-micro", X_OK) < 0)
+        skip_test("rota-micro is not built");
+}
+
+/* Every case that `filter` picks must give a figure. */
+static void expect_micro(const char *filter, const char *text)
+{
+    need_micro();
+    expect(line_of(MICRO "--benchmark_filter='%s'", filter).text, 0, text);
+    ck_assert_msg(!strstr(output, "skipped"), "%.1500s", output);
+}
+
+static void expect_of_async_peer(const char *name)
+{
+    if (access(line_of("bench/peers/%s-peer", name).text, X_OK) < 0)
+        skip_test("this peer is not built");
+    expect(line_of(TOOL FRAMES " --only %s", name).text, 0, line_of("  %s ", name).text);
+    ck_assert_msg(!strstr(output, "skipped"), "%.1500s", output);
+    expect_micro(line_of("/(30000|1024|100|10)/%s", name).text, "suspended/memory/30000");
+}
+
+START_TEST(go_does_the_same_jobs)
+{
+    expect_of_async_peer("go");
+}
+
+START_TEST(tokio_does_the_same_jobs)
+{
+    expect_of_async_peer("tokio");
+}
+
+START_TEST(a_peer_that_is_asked_for_says_what_it_needs)
+{
+    expect(TOOL "await --only tokio --peers tests", 2, "with Cargo and tokio");
+}
+
+START_TEST(a_case_in_its_own_process_gives_a_figure_or_its_failure)
+{
+#if defined(WITH_ASAN) || defined(WITH_TSAN)
+    skip_test("a sanitizer needs more address space than this allows");
+#endif
+    expect_micro("suspended/.*/30000/rota", " B ");
+    expect("ulimit -v 1000000; " MICRO "--benchmark_filter=suspended/memory/30000/rota", 1,
+           "FAILED: only ");
+}
+
+START_TEST(a_million_functions_are_suspended_only_on_request)
+{
+    need_micro();
+    expect(MICRO "--benchmark_list_tests --benchmark_filter=memory", 0, "memory/1000000/rota");
+    expect(MICRO "--benchmark_list_tests", 0, "suspended/memory/30000/rota");
+    ck_assert_ptr_null(strstr(output, "suspended/memory/1000000"));
 }
 
 /* Release 0.1.0 wrote it: rota-bench --only rota,libev --rounds 2 --duration 5ms --idle 100
@@ -202,6 +272,7 @@ START_TEST(what_cannot_run_gets_one_line)
         {TOOL "--server ./missing", "./missing"},
         {TOOL "--json missing/file", "--json: missing/file"},
         {TOOL "udp --size 1M", "65507"},
+        {TOOL "await --size 17M", "16 MiB"},
         {"ulimit -n 100; " TOOL "echo --connections 500", "ulimit -n 564"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -257,6 +328,7 @@ void add_tests(void)
 {
     add_test(stream_workloads_run);
     add_test(large_and_mixed_messages_cross_both_transports);
+    add_test(frames_are_awaited_and_taken_by_callbacks);
     add_test(a_server_can_have_threads);
     add_test(other_workloads_run);
     add_test(bursts_cross_connections_or_share_one);
@@ -264,6 +336,11 @@ void add_tests(void)
     add_test(tls_workloads_run);
     add_test(proxies_watchers_and_udp_peers_run);
     add_plain_test(the_peers_do_the_same_jobs);
+    add_plain_test(go_does_the_same_jobs);
+    add_plain_test(tokio_does_the_same_jobs);
+    add_plain_test(a_peer_that_is_asked_for_says_what_it_needs);
+    add_plain_test(a_case_in_its_own_process_gives_a_figure_or_its_failure);
+    add_plain_test(a_million_functions_are_suspended_only_on_request);
     add_plain_test(every_result_in_an_earlier_releases_file_is_compared);
     add_plain_test(an_earlier_releases_scenarios_are_still_the_same_ones);
     add_plain_test(a_servers_fault_is_reported);
