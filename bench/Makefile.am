@@ -182,6 +182,7 @@ bench_rota_micro_SOURCES = \
 	bench/micro/address.c \
 	bench/micro/await.c \
 	bench/micro/browser.c \
+	bench/micro/channel.c \
 	bench/micro/countdown.c \
 	bench/micro/countdown.h \
 	bench/micro/drain.c \
@@ -195,6 +196,8 @@ bench_rota_micro_SOURCES = \
 	bench/micro/outside.c \
 	bench/micro/promise.c \
 	bench/micro/ready_work.h \
+	bench/micro/scope.c \
+	bench/micro/semaphore.c \
 	bench/micro/shim.cc \
 	bench/micro/stream.c \
 	bench/micro/stream.h \

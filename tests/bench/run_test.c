@@ -181,6 +181,11 @@ START_TEST(a_case_in_its_own_process_gives_a_figure_or_its_failure)
            "FAILED: only ");
 }
 
+START_TEST(channels_permits_and_scopes_are_measured)
+{
+    expect_micro("^(channel|semaphore|scope)/.*/rota|unbuffered/rota", "channel/threads/1024");
+}
+
 START_TEST(a_million_functions_are_suspended_only_on_request)
 {
     need_micro();
@@ -340,6 +345,7 @@ void add_tests(void)
     add_plain_test(tokio_does_the_same_jobs);
     add_plain_test(a_peer_that_is_asked_for_says_what_it_needs);
     add_plain_test(a_case_in_its_own_process_gives_a_figure_or_its_failure);
+    add_plain_test(channels_permits_and_scopes_are_measured);
     add_plain_test(a_million_functions_are_suspended_only_on_request);
     add_plain_test(every_result_in_an_earlier_releases_file_is_compared);
     add_plain_test(an_earlier_releases_scenarios_are_still_the_same_ones);
