@@ -1,14 +1,16 @@
 #include "async/fibre.h"
 
+#include "async/stack_pool.h"
 #include "core/handle.h"
-#include "os/stack.h"
+
+/* Freeing a million stacks takes about a second. A trim works for this long at a time, and then
+ * leaves the loop alone for as long. */
+#define TRIM_SLICE MILLISECOND
 
 enum {
     DEFAULT_STACK = 256 << 10,
     SMALLEST_STACK = 16 << 10,
     LARGEST_STACK = 1 << 30,
-    /* It costs only address space. A frame with a large array could jump over a single page. */
-    GUARD_SIZE = 64 << 10,
     /* Stacks start at different offsets in their top page, or they would all share a few cache
        sets. */
     CACHE_LINE = 64,
@@ -21,16 +23,22 @@ struct fibres {
     size_t count;
     size_t idle_count;
     size_t least_idle; /* the lowest `idle_count` since the last trim */
-    size_t stack_size;
+    struct stack_pool stacks;
     unsigned made;
 };
 
-static void destroy_fibre(struct fibre *fibre)
+/* `fibres` is NULL once the part has closed. */
+static void destroy_fibre(struct fibres *fibres, struct fibre *fibre)
 {
     ASSERT(!fibre->promise);
     context_enter(&fibre->context);
     rota__context_destroy(&fibre->context);
-    rota__stack_unmap(fibre->mapping, fibre->mapped);
+    if (fibres) {
+        fibres->count--;
+        rota__stack_give_back(&fibres->stacks, fibre->arena, fibre);
+    } else {
+        rota__stack_abandon(&fibre->loop->memory, fibre->arena, fibre);
+    }
 }
 
 static struct fibre *take_idle(struct fibres *fibres)
@@ -39,29 +47,54 @@ static struct fibre *take_idle(struct fibres *fibres)
     struct fibre *fibre = CONTAINER_OF(lifo_pop(&fibres->idle), struct fibre, idle_node);
     ASSERT(!fibre->promise && !fibre->returned);
     fibres->idle_count--;
+    fibres->least_idle = SMALLER(fibres->least_idle, fibres->idle_count);
     return fibre;
 }
 
-static void destroy_idle(struct fibres *fibres, size_t count)
+static void destroy_idle(struct fibres *fibres)
 {
-    for (; count; count--) {
-        destroy_fibre(take_idle(fibres));
-        fibres->count--;
-    }
-    fibres->least_idle = fibres->idle_count;
+    while (fibres->idle.first)
+        destroy_fibre(fibres, take_idle(fibres));
+}
+
+/* The size of stack that leaves a function `usable` bytes. */
+static size_t with_overhead(size_t usable)
+{
+    return usable + (size_t)OFFSETS * CACHE_LINE + sizeof(struct fibre);
 }
 
 static int open_fibres(rota_loop *loop, void *state)
 {
-    (void)loop;
-    ((struct fibres *)state)->stack_size = DEFAULT_STACK;
+    struct fibres *fibres = state;
+    rota__stack_pool_init(&fibres->stacks, &loop->memory, with_overhead(DEFAULT_STACK));
     return 0;
+}
+
+/* Returns false if nothing was left to do. The fibres go first, so that most arenas are unmapped
+ * whole instead of being cleared slot by slot. */
+static bool trim_one(struct fibres *fibres)
+{
+    if (!fibres->least_idle)
+        return rota__stack_pool_trim(&fibres->stacks);
+    fibres->least_idle--;
+    destroy_fibre(fibres, take_idle(fibres));
+    return true;
 }
 
 static void trim_fibres(rota_loop *loop, void *state)
 {
     struct fibres *fibres = state;
-    destroy_idle(fibres, fibres->least_idle);
+    int64_t end = clock_now() + TRIM_SLICE;
+    while (trim_one(fibres)) {
+        int64_t now = clock_now();
+        if (now >= end) {
+            loop->memory.surplus = true;
+            if (!loop->next_trim || now + TRIM_SLICE < loop->next_trim)
+                loop->next_trim = now + TRIM_SLICE;
+            return;
+        }
+    }
+    fibres->least_idle = fibres->idle_count;
     if (fibres->idle.first)
         loop->memory.surplus = true;
 }
@@ -69,8 +102,7 @@ static void trim_fibres(rota_loop *loop, void *state)
 static void close_fibres(rota_loop *loop, void *state)
 {
     (void)loop;
-    struct fibres *fibres = state;
-    destroy_idle(fibres, fibres->idle_count);
+    destroy_idle(state);
 }
 
 static void tally_fibres(rota_loop *loop, void *state, rota_stats *stats)
@@ -98,33 +130,24 @@ static int find_fibres(rota_loop *loop, struct fibres **fibres)
     return error;
 }
 
-static size_t mapped_size(const struct fibres *fibres)
-{
-    return GUARD_SIZE + fibres->stack_size + (size_t)OFFSETS * CACHE_LINE + sizeof(struct fibre);
-}
-
 static int make_fibre(rota_loop *loop, struct fibres *fibres, void (*main)(struct context *context),
                       struct fibre **result)
 {
-    size_t mapped = mapped_size(fibres);
-    char *mapping = rota__stack_map(mapped, GUARD_SIZE);
-    if (!mapping)
+    struct arena *arena;
+    char *bottom = rota__stack_take(&fibres->stacks, &arena);
+    if (!bottom)
         return -ENOMEM;
-    /* The mapping runs to the end of a page, which is at least this well aligned. */
-    size_t end = (mapped + 4095) & ~(size_t)4095;
-    size_t top = (end - sizeof(struct fibre)) / CACHE_LINE * CACHE_LINE -
+    size_t size = fibres->stacks.stack_size;
+    size_t top = (size - sizeof(struct fibre)) / CACHE_LINE * CACHE_LINE -
                  (size_t)(fibres->made++ % OFFSETS) * CACHE_LINE;
-    ASSERT(top >= GUARD_SIZE + fibres->stack_size && top + sizeof(struct fibre) <= end);
-    struct fibre *fibre = (void *)(mapping + top);
-    int error = rota__context_init(&fibre->context, mapping + GUARD_SIZE, top - GUARD_SIZE, main);
+    struct fibre *fibre = (void *)(bottom + top);
+    *fibre = (struct fibre){.loop = loop, .arena = arena, .stack_size = size};
+    int error = rota__context_init(&fibre->context, bottom, top, main);
     if (error) {
-        rota__stack_unmap(mapping, mapped);
+        rota__stack_give_back(&fibres->stacks, arena, fibre);
         return error;
     }
     fibres->count++;
-    fibre->loop = loop;
-    fibre->mapping = mapping;
-    fibre->mapped = mapped;
     *result = fibre;
     return 0;
 }
@@ -138,7 +161,6 @@ int rota__fibre_take(rota_loop *loop, void (*main)(struct context *context), str
     if (!fibres->idle.first)
         return make_fibre(loop, fibres, main, fibre);
     *fibre = take_idle(fibres);
-    fibres->least_idle = SMALLER(fibres->least_idle, fibres->idle_count);
     return 0;
 }
 
@@ -147,16 +169,15 @@ void rota__fibre_give_back(struct fibre *fibre)
     ASSERT(!fibre->promise && !fibre->returned);
     rota_loop *loop = fibre->loop;
     /* The part may have closed before the last functions of a loop that is being freed return. */
-    if (UNLIKELY(loop->freeing)) {
-        destroy_fibre(fibre);
+    struct part *part = part_find(loop, &fibre_kind);
+    struct fibres *fibres = part ? (void *)part->state : NULL;
+    if (UNLIKELY(!fibres || fibre->stack_size != fibres->stacks.stack_size)) {
+        destroy_fibre(fibres, fibre);
+        loop->memory.surplus = true;
         return;
     }
-    struct fibres *fibres = part_state(loop, &fibre_kind);
     lifo_push(&fibres->idle, &fibre->idle_node);
-    fibres->idle_count++;
-    if (fibre->mapped != mapped_size(fibres))
-        destroy_idle(fibres, 1); /* the stack size has been changed since it was made */
-    else if (fibres->idle_count > 1)
+    if (++fibres->idle_count > 1)
         loop->memory.surplus = true;
 }
 
@@ -168,7 +189,9 @@ int rota_async_set_stack_size(rota_loop *loop, size_t size)
     int error = find_fibres(loop, &fibres);
     if (error)
         return error;
-    fibres->stack_size = size ? size : DEFAULT_STACK;
-    destroy_idle(fibres, fibres->idle_count);
+    rota__stack_pool_set_size(&fibres->stacks, with_overhead(size ? size : DEFAULT_STACK));
+    destroy_idle(fibres);
+    if (fibres->count)
+        loop->memory.surplus = true; /* the stacks just given back may share arenas with others */
     return 0;
 }

@@ -14,8 +14,8 @@ struct fibre {
     bool returned;
     bool in_drain; /* it was entered by a microtask */
     struct lifo_node idle_node;
-    void *mapping;
-    size_t mapped;
+    struct arena *arena;
+    size_t stack_size; /* the pool's, when the fibre was made */
     struct context context;
 };
 

@@ -1,28 +1,129 @@
 #include "os/stack.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-/* On Linux this keeps huge pages out. FreeBSD's flag asks for a region that grows, with a gap of
- * its own where the guard would go. */
-#if defined(__linux__) || defined(__OpenBSD__)
+#if defined(__linux__)
+/* MAP_STACK keeps huge pages out. Neighbouring mappings merge, and without MAP_NORESERVE fork(2)
+ * would fail once the result was larger than the machine's memory. */
+#define STACK_FLAGS (MAP_STACK | MAP_NORESERVE)
+#elif defined(__OpenBSD__)
 #define STACK_FLAGS MAP_STACK
 #else
+/* FreeBSD's MAP_STACK asks for a region that grows, with a gap where the guard would go. */
 #define STACK_FLAGS 0
 #endif
 
-void *rota__stack_map(size_t size, size_t guard)
+void *rota__stack_map(size_t size)
 {
-    void *mapping =
+    void *start =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | STACK_FLAGS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return NULL;
-    if (mprotect(mapping, guard, PROT_NONE) == 0)
-        return mapping;
-    munmap(mapping, size);
-    return NULL;
+    return start == MAP_FAILED ? NULL : start;
 }
 
-void rota__stack_unmap(void *mapping, size_t size)
+void rota__stack_unmap(void *start, size_t size)
 {
-    munmap(mapping, size);
+    munmap(start, size);
 }
+
+bool rota__stack_protect(void *start, size_t size)
+{
+    return mprotect(start, size, PROT_NONE) == 0;
+}
+
+#ifdef __linux__
+
+/* The headers may be older than the kernel. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24
+#endif
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#define MADV_GUARD_REMOVE 103
+#endif
+
+enum { DEFAULT_MAPPING_LIMIT = 65530 };
+
+bool rota__stack_mark(void *start, size_t size)
+{
+    return madvise(start, size, MADV_GUARD_INSTALL) == 0;
+}
+
+/* This advice fails with EFAULT where a read would raise a signal. */
+bool rota__stack_is_marked(void *start)
+{
+    return madvise(start, 1, MADV_POPULATE_READ) < 0 && errno == EFAULT;
+}
+
+void rota__stack_clear(void *start, size_t size)
+{
+    madvise(start, size, MADV_GUARD_REMOVE);
+    /* The program may have called mlockall(2) since the range was marked. */
+    madvise(start, size, MADV_DONTNEED_LOCKED);
+}
+
+size_t rota__mapping_limit(void)
+{
+    char text[16] = "";
+    int fd = open("/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return DEFAULT_MAPPING_LIMIT;
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    return size > 0 ? strtoul(text, NULL, 10) : DEFAULT_MAPPING_LIMIT;
+}
+
+size_t rota__mapping_count(void)
+{
+    int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    char text[2048]; /* the caller may be on a small stack */
+    size_t lines = 0;
+    ssize_t size;
+    while ((size = read(fd, text, sizeof text)) > 0) {
+        for (const char *at = text; (at = memchr(at, '\n', text + size - at)) != NULL; at++)
+            lines++;
+    }
+    close(fd);
+    return size < 0 ? 0 : lines;
+}
+
+#else
+
+bool rota__stack_mark(void *start, size_t size)
+{
+    (void)start, (void)size;
+    return false;
+}
+
+bool rota__stack_is_marked(void *start)
+{
+    (void)start;
+    return false;
+}
+
+void rota__stack_clear(void *start, size_t size)
+{
+    (void)start, (void)size;
+}
+
+size_t rota__mapping_limit(void)
+{
+    return SIZE_MAX;
+}
+
+size_t rota__mapping_count(void)
+{
+    return 0;
+}
+
+#endif

@@ -1,11 +1,29 @@
-/* Memory for stacks. */
+/* Memory for stacks. Addresses and sizes are whole numbers of pages. */
 #ifndef ROTA_OS_STACK_H
 #define ROTA_OS_STACK_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
-/* Zeroed, with its lowest `guard` bytes, a whole number of pages, inaccessible. NULL on failure. */
-void *rota__stack_map(size_t size, size_t guard);
-void rota__stack_unmap(void *mapping, size_t size);
+/* NULL on failure. */
+void *rota__stack_map(size_t size);
+void rota__stack_unmap(void *start, size_t size);
+
+/* Makes a guard that works everywhere, and costs a mapping of its own. */
+bool rota__stack_protect(void *start, size_t size);
+
+/* Makes a guard of markers in the page tables, which costs no mapping. Linux 6.13 and later can,
+ * unless the memory is locked. An emulator or a system call filter may report success and do
+ * nothing, so markers count only once rota__stack_is_marked() has confirmed the last of them. */
+bool rota__stack_mark(void *start, size_t size);
+bool rota__stack_is_marked(void *start);
+/* Removes a range's markers and frees its pages. Linux 6.14 and later also free its page tables, if
+ * they have CONFIG_PT_RECLAIM. */
+void rota__stack_clear(void *start, size_t size);
+
+/* How many mappings the process may have; SIZE_MAX where no limit is known. */
+size_t rota__mapping_limit(void);
+/* How many it has; 0 if that is unknown. This takes time in proportion to the result. */
+size_t rota__mapping_count(void);
 
 #endif
