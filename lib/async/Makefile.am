@@ -17,6 +17,8 @@ LIBRARY_FILES += \
 	lib/async/loan.c \
 	lib/async/loan.h \
 	lib/async/main.c \
+	lib/async/mapping_budget.c \
+	lib/async/mapping_budget.h \
 	lib/async/messages.c \
 	lib/async/messages.h \
 	lib/async/portable.c \
@@ -35,6 +37,8 @@ LIBRARY_FILES += \
 	lib/async/shared_channel.c \
 	lib/async/sleep.c \
 	lib/async/spares.c \
+	lib/async/stack_pool.c \
+	lib/async/stack_pool.h \
 	lib/async/streak.c \
 	lib/async/streak.h \
 	lib/async/unhandled.c \
