@@ -71,16 +71,13 @@ static bool map_arena(struct arena *arena, unsigned slots, unsigned mappings)
     return true;
 }
 
-/* Marks them all at once, so that one confirmation serves. */
 static bool mark_free_slots(struct arena *arena)
 {
-    char *guard = NULL;
-    for (uint64_t left = free_slots(arena); left; left &= left - 1) {
-        guard = slot_start(arena, __builtin_ctzll(left));
-        if (!rota__stack_mark(guard, GUARD_SIZE))
-            return false;
-    }
-    if (!rota__stack_is_marked(guard))
+    struct iovec guards[MOST_SLOTS];
+    size_t count = 0;
+    for (uint64_t left = free_slots(arena); left; left &= left - 1)
+        guards[count++] = (struct iovec){slot_start(arena, __builtin_ctzll(left)), GUARD_SIZE};
+    if (!rota__stack_mark(guards, count))
         return false;
     arena->guarded |= free_slots(arena);
     return true;

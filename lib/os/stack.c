@@ -38,6 +38,8 @@ bool rota__stack_protect(void *start, size_t size)
 
 #ifdef __linux__
 
+#include <sys/syscall.h>
+
 /* The headers may be older than the kernel. */
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
@@ -49,18 +51,40 @@ bool rota__stack_protect(void *start, size_t size)
 #define MADV_GUARD_INSTALL 102
 #define MADV_GUARD_REMOVE 103
 #endif
+#ifndef PIDFD_SELF_THREAD
+#define PIDFD_SELF_THREAD (-10000)
+#endif
 
 enum { DEFAULT_MAPPING_LIMIT = 65530 };
 
-bool rota__stack_mark(void *start, size_t size)
+/* Linux 6.15 and later take them in one call. */
+static bool mark_together(const struct iovec *guards, size_t count)
 {
-    return madvise(start, size, MADV_GUARD_INSTALL) == 0;
+    long left = 0;
+    for (size_t i = 0; i < count; i++)
+        left += (long)guards[i].iov_len;
+#ifdef SYS_process_madvise
+    left -= syscall(SYS_process_madvise, PIDFD_SELF_THREAD, guards, count, MADV_GUARD_INSTALL, 0);
+#endif
+    return left == 0;
 }
 
-/* This advice fails with EFAULT where a read would raise a signal. */
-bool rota__stack_is_marked(void *start)
+static bool mark_in_turn(const struct iovec *guards, size_t count)
 {
-    return madvise(start, 1, MADV_POPULATE_READ) < 0 && errno == EFAULT;
+    for (size_t i = 0; i < count; i++) {
+        if (madvise(guards[i].iov_base, guards[i].iov_len, MADV_GUARD_INSTALL) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool rota__stack_mark(const struct iovec *guards, size_t count)
+{
+    if (!mark_together(guards, count) && !mark_in_turn(guards, count))
+        return false;
+    /* An emulator or a system call filter may report success and do nothing. A filter is never
+       lifted, so the last guard speaks for all. EFAULT means that a read would raise a signal. */
+    return madvise(guards[count - 1].iov_base, 1, MADV_POPULATE_READ) != 0 && errno == EFAULT;
 }
 
 void rota__stack_clear(void *start, size_t size)
@@ -99,15 +123,9 @@ size_t rota__mapping_count(void)
 
 #else
 
-bool rota__stack_mark(void *start, size_t size)
+bool rota__stack_mark(const struct iovec *guards, size_t count)
 {
-    (void)start, (void)size;
-    return false;
-}
-
-bool rota__stack_is_marked(void *start)
-{
-    (void)start;
+    (void)guards, (void)count;
     return false;
 }
 

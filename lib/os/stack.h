@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/uio.h>
 
 /* NULL on failure. */
 void *rota__stack_map(size_t size);
@@ -12,11 +13,9 @@ void rota__stack_unmap(void *start, size_t size);
 /* Makes a guard that works everywhere, and costs a mapping of its own. */
 bool rota__stack_protect(void *start, size_t size);
 
-/* Makes a guard of markers in the page tables, which costs no mapping. Linux 6.13 and later can,
- * unless the memory is locked. An emulator or a system call filter may report success and do
- * nothing, so markers count only once rota__stack_is_marked() has confirmed the last of them. */
-bool rota__stack_mark(void *start, size_t size);
-bool rota__stack_is_marked(void *start);
+/* Makes one or more guards of markers in the page tables, which cost no mapping. Linux 6.13 and
+ * later can, unless the memory is locked. Returns true only if the guards are known to work. */
+bool rota__stack_mark(const struct iovec *guards, size_t count);
 /* Removes a range's markers and frees its pages. Linux 6.14 and later also free its page tables, if
  * they have CONFIG_PT_RECLAIM. */
 void rota__stack_clear(void *start, size_t size);
