@@ -11,7 +11,7 @@ AM_SILENT_RULES([yes])
 # Libtool's current:revision:age, which moves independently of the release number.
 AC_SUBST([LIBRARY_VERSION], [1:0:1])
 
-# The toolchain. Only the microbenchmarks need C++.
+# The toolchain. Only the microbenchmarks and one test need C++.
 
 AC_PROG_CC
 AC_PROG_CXX
@@ -44,7 +44,18 @@ AC_CACHE_CHECK([whether the linker takes version scripts], [rota_cv_version_scri
 ])
 AM_CONDITIONAL([HAVE_VERSION_SCRIPT], [test $rota_cv_version_script = yes])
 
+# For programs that use rota: without it, a large frame can jump over the guard of a stack.
+ROTA_FLAG([STACK_PROBE_CFLAGS], [-fstack-clash-protection])
+AS_IF([test -n "$STACK_PROBE_CFLAGS"],
+      [AC_DEFINE([HAVE_STACK_PROBES], [1], [Define if STACK_PROBE_CFLAGS is not empty.])])
+
 AC_SEARCH_LIBS([dladdr], [dl])
+AC_SEARCH_LIBS([fegetenv], [m])
+AC_CACHE_CHECK([for swapcontext], [rota_cv_swapcontext], [
+    ROTA_TRY_LINK([], [], [#include <ucontext.h>], [ucontext_t a, b; return swapcontext(&a, &b);],
+                  [rota_cv_swapcontext=yes], [rota_cv_swapcontext=no])
+])
+AM_CONDITIONAL([HAVE_SWAPCONTEXT], [test $rota_cv_swapcontext = yes])
 
 # Backends.
 
@@ -112,6 +123,11 @@ AC_LANG_PUSH([C++])
 ROTA_OPTIONAL([BENCHMARK], [benchmark], [benchmark], [-lbenchmark -pthread],
     [#include <benchmark/benchmark.h>], [benchmark::RunSpecifiedBenchmarks();],
     [no microbenchmarks, which need Google Benchmark and C++])
+AC_CACHE_CHECK([whether $CXX builds programs that throw], [rota_cv_cxx], [
+    ROTA_TRY_LINK([], [], [#include <stdexcept>], [throw std::runtime_error("");],
+                  [rota_cv_cxx=yes], [rota_cv_cxx=no])
+])
+AM_CONDITIONAL([HAVE_CXX], [test $rota_cv_cxx = yes])
 AC_LANG_POP([C++])
 
 AC_ARG_ENABLE([peers], [AS_HELP_STRING([--enable-peers],

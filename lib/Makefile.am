@@ -66,6 +66,7 @@ cmake_DATA = lib/rota-config.cmake lib/rota-config-version.cmake
 CLEANFILES += $(cmake_DATA)
 FILL_TEMPLATE = $(SED) -e 's|[@]libdir@|$(libdir)|g' -e 's|[@]includedir@|$(includedir)|g' \
 	-e 's|[@]version@|$(VERSION)|g' -e 's|[@]tls_libs@|$(OPENSSL_LIBS)|g' \
+	-e 's|[@]rota_cflags@|$(STACK_PROBE_CFLAGS)|g' \
 	-e 's|[@]rota_libs@|$(LIBURING_LIBS) $(KQUEUE_LIBS) $(CARES_LIBS) $(LIBS)|g' $(srcdir)/$@.in >$@
 
 lib/rota-config.cmake: lib/rota-config.cmake.in Makefile

@@ -39,7 +39,8 @@ target_link_libraries(echo rota::rota)
 add_executable(tls ../tls.c)
 target_link_libraries(tls rota::tls)
 END
-    cmake -S cmake -B cmake/build -DCMAKE_PREFIX_PATH="$prefix"
+    cmake -S cmake -B cmake/build -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+    grep -e '-fstack-clash-protection.*echo\.c' cmake/build/compile_commands.json
     cmake --build cmake/build
     serves cmake/build/echo
     cmake/build/tls
@@ -65,6 +66,7 @@ install_and_use() {
     readelf -d "$prefix/lib/librota.so" | grep 'SONAME.*\[librota\.so\.0\]'
     "$prefix/bin/rota-bench" --help
     man -M "$prefix/share/man" -w rota_loop_free
+    pkg-config --cflags rota | grep -e -fstack-clash-protection
 
     write_tls_user >tls.c
     for linking in '' static; do
