@@ -60,7 +60,7 @@ static void destroy_idle(struct fibres *fibres)
 /* The size of stack that leaves a function `usable` bytes. */
 static size_t with_overhead(size_t usable)
 {
-    return usable + (size_t)OFFSETS * CACHE_LINE + sizeof(struct fibre);
+    return usable + CONTEXT_OVERHEAD + (size_t)OFFSETS * CACHE_LINE + sizeof(struct fibre);
 }
 
 static int open_fibres(rota_loop *loop, void *state)
