@@ -9,6 +9,7 @@ LIBRARY_FILES += \
 	lib/async/combine.c \
 	lib/async/context.c \
 	lib/async/context.h \
+	lib/async/exceptions.h \
 	lib/async/fibre.c \
 	lib/async/fibre.h \
 	lib/async/function.h \
