@@ -1,11 +1,18 @@
 /* Switching stacks, and above all passing control straight from one to another. The sanitizers
- * must follow each switch, so these tests matter most under them. */
+ * must follow each switch, so these tests matter most under them. They are built a second time to
+ * switch by swapcontext(3). */
 #include "async/context.h"
 #undef COUNT_OF /* the tests have their own */
 #include "tests/support/outcome.h"
 
+#include <fenv.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdlib.h>
+#if defined(SWITCH_PORTABLE) && defined(__GLIBC__)
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#endif
 
 enum { PLAYERS = 3, ROUNDS = 100, STACK_SIZE = 256 << 10 };
 
@@ -42,7 +49,8 @@ static void check_sanitizer_follows(const struct context *context)
 #ifdef WITH_ASAN
     const char *outside = context->outside.stack;
     const char *bottom = context->outside_bottom;
-    ck_assert(outside > bottom && outside <= bottom + context->outside_size);
+    if (context_can_pass(context))
+        ck_assert(outside > bottom && outside <= bottom + context->outside_size);
 #endif
     (void)context;
     use_longjmp();
@@ -64,6 +72,22 @@ static void play(struct context *context)
     context_leave(context, true);
 }
 
+#ifdef SWITCH_PORTABLE
+/* Being built for a shadow stack is no reason for swapcontext(3). Only running with one is. */
+static bool must_switch_fast(void)
+{
+#if defined(SWITCH_AARCH64)
+    return !(getauxval(AT_HWCAP) >> 32 & 1); /* HWCAP_GCS */
+#elif defined(SWITCH_X86_64)
+    uint64_t features = 0;
+    syscall(SYS_arch_prctl, 0x5005, &features); /* ARCH_SHSTK_STATUS */
+    return !features;
+#else
+    return false;
+#endif
+}
+#endif
+
 START_TEST(a_context_that_was_passed_to_returns_to_whoever_entered_the_first)
 {
     for (int i = 0; i < PLAYERS; i++) {
@@ -75,7 +99,7 @@ START_TEST(a_context_that_was_passed_to_returns_to_whoever_entered_the_first)
         context_enter(&player->context);
     }
 #ifdef SWITCH_PORTABLE
-    if (players[0].context.portable)
+    if (players[0].context.portable && !must_switch_fast())
         skip_test("stacks are switched by swapcontext here");
 #endif
     ck_assert(context_can_pass(&players[0].context));
@@ -92,6 +116,59 @@ START_TEST(a_context_that_was_passed_to_returns_to_whoever_entered_the_first)
 }
 END_TEST
 
+static bool is_blocked(int number)
+{
+    sigset_t mask;
+    ck_ok(pthread_sigmask(SIG_BLOCK, NULL, &mask));
+    return sigismember(&mask, number);
+}
+
+static void change_thread_state(int rounding, int how)
+{
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGUSR1);
+    ck_ok(pthread_sigmask(how, &mask, NULL));
+    ck_ok(fesetround(rounding));
+}
+
+static void check_thread_state(int rounding, bool blocked)
+{
+    volatile float one = 1, tiny = 1e-20F;
+    ck_assert_int_eq(fegetround(), rounding);
+    ck_assert_int_eq((float)(one + tiny) > one, rounding == FE_UPWARD);
+    ck_assert_int_eq(is_blocked(SIGUSR1), blocked);
+}
+
+static void trade_thread_state(struct context *context)
+{
+    check_thread_state(FE_UPWARD, true);
+    change_thread_state(FE_DOWNWARD, SIG_UNBLOCK);
+    context_leave(context, false);
+    check_thread_state(FE_UPWARD, true);
+    change_thread_state(FE_TONEAREST, SIG_UNBLOCK);
+    context_leave(context, true);
+}
+
+START_TEST(rounding_and_the_signal_mask_belong_to_the_thread)
+{
+    struct context context;
+    void *stack = malloc(STACK_SIZE);
+    ck_assert_ptr_nonnull(stack);
+    ck_ok(rota__context_init(&context, stack, STACK_SIZE, trade_thread_state));
+    change_thread_state(FE_UPWARD, SIG_BLOCK);
+    context_enter(&context);
+    check_thread_state(FE_DOWNWARD, false);
+    change_thread_state(FE_UPWARD, SIG_BLOCK);
+    context_enter(&context);
+    check_thread_state(FE_TONEAREST, false);
+    rota__context_destroy(&context);
+    free(stack);
+}
+END_TEST
+
+/* The library is not built a second time, and would disagree about struct context. */
+#ifndef ROTA_PORTABLE_SWITCH
 static rota_value take_turns(rota_loop *unused, void *arg)
 {
     (void)unused;
@@ -115,9 +192,13 @@ START_TEST(functions_that_resume_each_other_keep_their_order_and_results)
     ck_assert_int_eq(turns, ROUNDS * PLAYERS);
 }
 END_TEST
+#endif
 
 void add_tests(void)
 {
     add_plain_test(a_context_that_was_passed_to_returns_to_whoever_entered_the_first);
+    add_plain_test(rounding_and_the_signal_mask_belong_to_the_thread);
+#ifndef ROTA_PORTABLE_SWITCH
     add_plain_test(functions_that_resume_each_other_keep_their_order_and_results);
+#endif
 }
