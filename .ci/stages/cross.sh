@@ -30,6 +30,10 @@ cross_build x86_64-freebsd x86_64-unknown-freebsd14
 cross_build x86_64-netbsd x86_64-unknown-netbsd10
 cross_build aarch64-macos aarch64-apple-darwin
 
+# This compiler knows register files that Debian's do not.
+srcdir=$top CC="$zig cc -target x86_64-linux" "$top/.ci/suite" "$top/tests/async/registers.sh" ||
+    status=1
+
 cd "$top"
 headers=$("$zig" env | sed -n 's/.*lib_dir = "\(.*\)",/\1/p')/libc/include
 for file in $(git grep -l '<sys/event.h>' '*.c'); do
