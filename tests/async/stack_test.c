@@ -432,11 +432,11 @@ START_TEST(freeing_the_loop_unmaps_the_stacks_of_suspended_functions)
 {
     char *frames[100];
     start(COUNT_OF(frames));
-    for (int i = 0; i < started; i++)
+    for (int i = 0; i < COUNT_OF(frames); i++)
         frames[i] = functions[i].frame;
     finish_all_but_one_in(3);
     free_loop();
-    ck_assert_int_eq(count_resident(frames, started), 0);
+    ck_assert_int_eq(count_resident(frames, COUNT_OF(frames)), 0);
 }
 END_TEST
 

@@ -55,7 +55,7 @@ rota_value await_while_unwinding(rota_loop *loop, void *arg)
 {
     int uncaught = -1;
     try {
-        awaits_when_destroyed local{loop, &uncaught};
+        [[maybe_unused]] awaits_when_destroyed local{loop, &uncaught};
         throw *static_cast<int *>(arg);
     } catch (int) {
         return rota_result(uncaught);
