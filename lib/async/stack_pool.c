@@ -87,9 +87,7 @@ static bool map_with_markers(struct stack_pool *pool, struct arena *arena)
 {
     size_t most = LARGER(LARGEST_ARENA / size_of_slots(pool->stack_size, 1), 1);
     unsigned slots = (unsigned)SMALLER(pool->next_slots, most);
-    while (slots && !map_arena(arena, slots, 1))
-        slots /= 2;
-    if (!slots)
+    if (!slots || !map_arena(arena, slots, 1))
         return false;
     if (!mark_free_slots(arena)) {
         unmap_arena(arena);

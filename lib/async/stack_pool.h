@@ -2,7 +2,8 @@
  *
  * Stacks are carved from arenas. An arena is one mapping of up to 64 slots, and a slot is a guard
  * and a stack. The guards are markers (os/stack.h), so the system merges neighbouring arenas into a
- * few large mappings. Where markers do not work, an arena has one slot and costs two mappings.
+ * few large mappings. Where markers do not work, or address space is too short for a whole arena,
+ * an arena has one slot and costs two mappings.
  */
 #ifndef ROTA_ASYNC_STACK_POOL_H
 #define ROTA_ASYNC_STACK_POOL_H

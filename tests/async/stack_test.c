@@ -288,6 +288,12 @@ END_TEST
 
 /* Numbers. */
 
+static void need_overcommit(void)
+{
+    if (sizeof(void *) < 8 || read_number("/proc/sys/vm/overcommit_memory", "") == 2)
+        skip_test("address space is limited here");
+}
+
 static void check_some_guards(void)
 {
     for (int i = 0; i < started; i += 997)
@@ -301,14 +307,25 @@ START_TEST(functions_outnumber_mappings_at_five_kilobytes_each)
 #if !defined(SWITCH_X86_64) && !defined(SWITCH_AARCH64)
     skip_test("swapcontext needs more memory");
 #endif
-    if (page != 4096 || read_number("/proc/sys/vm/overcommit_memory", "") == 2)
-        skip_test("this needs pages of 4 KiB, and overcommit");
+    if (page != 4096)
+        skip_test("pages are larger than 4 KiB here");
+    need_overcommit();
     memset(functions, 0, sizeof functions);
     long before = status_bytes("VmRSS:") + status_bytes("VmPTE:");
     start(MOST_FUNCTIONS);
     long after = status_bytes("VmRSS:") + status_bytes("VmPTE:");
     ck_assert_int_le((after - before) / MOST_FUNCTIONS, 5 << 10);
-    /* Their address space is more than most machines could commit to a child. */
+    check_some_guards();
+}
+END_TEST
+
+START_TEST(a_process_whose_stacks_exceed_the_memory_can_fork)
+{
+    need_markers();
+    need_plain_memory();
+    need_overcommit();
+    set_stack_size(1 << 30);
+    start(1000);
     run_in_child(check_some_guards);
 }
 END_TEST
@@ -449,6 +466,7 @@ void add_tests(void)
     add_plain_test(stacks_are_guarded_when_markers_do_nothing);
     add_plain_test(stacks_are_guarded_in_locked_memory);
     add_plain_test(functions_outnumber_mappings_at_five_kilobytes_each);
+    add_plain_test(a_process_whose_stacks_exceed_the_memory_can_fork);
     add_plain_test(three_functions_take_little_address_space);
     add_plain_test(stacks_fill_what_address_space_is_left);
     add_plain_test(without_markers_the_limit_leaves_mappings_to_the_program);
