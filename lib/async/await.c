@@ -238,6 +238,8 @@ static void tell_of_cancellation(struct promise *promise)
     }
 }
 
+enum { NEEDS_PREPARING = FUNCTION_HELD_BACK | PROMISE_INTERRUPTED | PROMISE_CANCELLING };
+
 static NEVER_INLINE void prepare_outcome(rota_loop *loop, struct fibre *fibre)
 {
     struct promise *promise = fibre->promise;
@@ -249,7 +251,7 @@ static NEVER_INLINE void prepare_outcome(rota_loop *loop, struct fibre *fibre)
         rota__value_hear(loop, &promise->value);
 }
 
-int64_t rota_await(rota_promise handle, rota_value *value)
+static NEVER_INLINE int64_t await_by_step(rota_promise handle, rota_value *value)
 {
     rota_loop *loop = handle.loop;
     const struct promises *promises = usable_promises(loop);
@@ -262,9 +264,7 @@ int64_t rota_await(rota_promise handle, rota_value *value)
     suspend(loop, fibre);
     ASSERT(promises->running == fibre && fibre->promise == promise);
     ASSERT(!promise->source && !(promise->flags & (PROMISE_QUEUED | PROMISE_SETTLED)));
-    if (UNLIKELY(promise->flags &
-                 (FUNCTION_HELD_BACK | PROMISE_INTERRUPTED | PROMISE_CANCELLING)) ||
-        value_is_lent(&promise->value))
+    if (UNLIKELY(promise->flags & NEEDS_PREPARING) || value_is_lent(&promise->value))
         prepare_outcome(loop, fibre);
 
     int64_t result = promise->value.result;
@@ -272,5 +272,36 @@ int64_t rota_await(rota_promise handle, rota_value *value)
         *value = promise->value;
     else
         value_destroy(&promise->value);
+    return result;
+}
+
+/* Whether the step that awaiting `source` would take can be left out: because it takes none, or
+ * because it would be the very next microtask. */
+static ALWAYS_INLINE bool needs_no_step(const rota_loop *loop, const struct fibre *fibre,
+                                        const struct promise *source)
+{
+    const uint32_t ready = PROMISE_OWNED | PROMISE_SETTLED;
+    if ((source->flags & (ready | PROMISE_CANCELLING)) != ready || source->holds != 1 ||
+        UNLIKELY(fibre->promise->flags & NEEDS_PREPARING))
+        return false;
+    return source->flags & PROMISE_AT_ONCE ||
+           (fibre->in_drain && queue_is_empty(&loop->microtasks) && LIKELY(!loop->monitored));
+}
+
+/* An outcome that is there already is taken without a call, and so without saving registers. */
+int64_t rota_await(rota_promise handle, rota_value *value)
+{
+    struct promises *promises = usable_promises(handle.loop);
+    struct promise *source =
+        promises && promises->running ? promise_newest(promises, handle.id) : NULL;
+    if (!source || !needs_no_step(handle.loop, promises->running, source) ||
+        UNLIKELY(promises->spare_count == MOST_SPARES))
+        return await_by_step(handle, value);
+    if (source->value.destroy && (!value || value_is_lent(&source->value)))
+        return await_by_step(handle, value);
+    int64_t result = source->value.result;
+    if (value)
+        *value = source->value;
+    spare_add(handle.loop, promises, source);
     return result;
 }

@@ -37,83 +37,82 @@ int rota_channel_attach(rota_loop *loop, rota_shared_channel *shared, rota_chann
 }
 
 /* Whatever has been returned goes back first. */
-static ALWAYS_INLINE struct channel_end *use_end(rota_channel handle)
+static ALWAYS_INLINE struct channel_end *use_end(rota_channel handle,
+                                                 const struct promises *promises)
 {
-    const struct promises *promises = usable_promises(handle.loop);
     if (UNLIKELY(!promises))
         return NULL;
     put_loans_back(handle.loop, promises);
     return find_end(handle);
 }
 
-static void start_waiting(struct channel_end *end, struct list *line, struct promise *promise)
+static ALWAYS_INLINE void start_waiting(struct channel_end *end, struct list *line,
+                                        const struct promised_calls *calls, struct promise *promise)
 {
+    promise->operation.calls = calls;
     promise->operation.id = (uintptr_t)end;
     line_join(line, promise);
     if (end->shared && end->waiting++ == 0)
         rota__handle_set_ref(end->loop, &rota__channel_kind, handle_id(&end->handle), true);
 }
 
-/* For an operation that has not had to wait, and so has no reactions. */
-static ALWAYS_INLINE void settle_at_once(struct promise *promise, uint32_t flags)
-{
-    promise->flags ^= PROMISE_OPERATION | PROMISE_SETTLED | flags;
-}
-
 static ALWAYS_INLINE int prepare_message(const struct channel_end *end, rota_value *message)
 {
-    return end->shared ? rota__value_make_portable(end->loop, message) : 0;
+    return UNLIKELY(end->shared) ? rota__value_make_portable(end->loop, message) : 0;
 }
 
-static COLD rota_promise refuse_message(rota_promise refusal, rota_value message)
+static COLD rota_promise refuse_message(rota_promise refusal, rota_value *message)
 {
-    value_destroy(&message);
+    value_destroy(message);
     return refusal;
 }
 
 rota_promise rota_channel_send(rota_channel handle, rota_value message)
 {
     rota_loop *loop = handle.loop;
-    struct channel_end *end = use_end(handle);
-    int error = LIKELY(end) ? prepare_message(end, &message) : stale_error(loop);
-    if (UNLIKELY(error))
-        return refuse_message(rota__rejected(loop, error), message);
-    rota_promise refusal;
-    struct promise *promise = streak_begin_operation(loop, &rota__send_calls, &refusal);
+    struct promises *promises = usable_promises(loop);
+    struct channel_end *end = use_end(handle, promises);
+    if (UNLIKELY(!end))
+        return refuse_message(rota__rejected(loop, stale_error(loop)), &message);
+    struct promise *promise = streak_begin_operation(loop, promises);
     if (UNLIKELY(!promise))
-        return refuse_message(refusal, message);
-    struct channel_queue *queue = channel_lock(end);
-    error = channel_give(end, &message);
-    if (error == -EAGAIN) {
-        value_move(&promise->value, &message);
-        start_waiting(end, &queue->senders, promise);
-    } else if (LIKELY(!error)) {
-        promise->value = plain_value(0);
-        settle_at_once(promise, 0);
+        return refuse_message(rota__streak_refusal(loop), &message);
+    int error = prepare_message(end, &message);
+    if (LIKELY(!error)) {
+        struct channel_queue *queue = channel_lock(end);
+        error = channel_give(end, &message);
+        if (error == -EAGAIN) {
+            value_move(&promise->value, &message);
+            start_waiting(end, &queue->senders, &rota__send_calls, promise);
+        }
+        channel_unlock(end);
     }
-    channel_unlock(end);
-    if (UNLIKELY(error && error != -EAGAIN))
-        return refuse_message(rota__promised_start(loop, promise, error, 0), message);
+    if (LIKELY(!error)) {
+        value_set_plain(&promise->value, 0);
+        promise_settle_at_once(promise, PROMISE_AT_ONCE);
+    } else if (UNLIKELY(error != -EAGAIN)) {
+        return refuse_message(rota__promised_start(loop, promise, error, 0), &message);
+    }
     return promise_handle(loop, promise);
 }
 
 rota_promise rota_channel_receive(rota_channel handle)
 {
     rota_loop *loop = handle.loop;
-    struct channel_end *end = use_end(handle);
+    struct promises *promises = usable_promises(loop);
+    struct channel_end *end = use_end(handle, promises);
     if (UNLIKELY(!end))
         return rota__rejected(loop, stale_error(loop));
-    rota_promise refusal;
-    struct promise *promise = streak_begin_operation(loop, &rota__receive_calls, &refusal);
+    struct promise *promise = streak_begin_operation(loop, promises);
     if (UNLIKELY(!promise))
-        return refusal;
+        return rota__streak_refusal(loop);
     struct channel_queue *queue = channel_lock(end);
     int error = channel_take(end, &promise->value);
-    if (error == -EAGAIN) {
-        start_waiting(end, &queue->receivers, promise);
-    } else if (LIKELY(!error)) {
+    if (LIKELY(!error)) {
         promise->lender = lender_of(end);
-        settle_at_once(promise, PROMISE_LENT | PROMISE_HANDLED);
+        promise_settle_at_once(promise, PROMISE_AT_ONCE | PROMISE_LENT | PROMISE_HANDLED);
+    } else if (error == -EAGAIN) {
+        start_waiting(end, &queue->receivers, &rota__receive_calls, promise);
     } else {
         promise->flags |= error == -ROTA_EEOF ? PROMISE_HANDLED : 0;
         rota__promised_status(loop, error, promise);
@@ -124,7 +123,7 @@ rota_promise rota_channel_receive(rota_channel handle)
 
 int rota_channel_try_send(rota_channel handle, rota_value *message)
 {
-    struct channel_end *end = use_end(handle);
+    struct channel_end *end = use_end(handle, usable_promises(handle.loop));
     if (!end)
         return stale_error(handle.loop);
     int error = message ? prepare_message(end, message) : -EINVAL;
@@ -140,7 +139,7 @@ int rota_channel_try_send(rota_channel handle, rota_value *message)
 
 int rota_channel_try_receive(rota_channel handle, rota_value *message)
 {
-    struct channel_end *end = use_end(handle);
+    struct channel_end *end = use_end(handle, usable_promises(handle.loop));
     if (!message)
         return -EINVAL;
     int error = stale_error(handle.loop);
@@ -156,7 +155,7 @@ int rota_channel_try_receive(rota_channel handle, rota_value *message)
 
 int rota_channel_close(rota_channel handle)
 {
-    struct channel_end *end = use_end(handle);
+    struct channel_end *end = use_end(handle, usable_promises(handle.loop));
     if (!end)
         return stale_error(handle.loop);
     rota__channel_stop_sends(end, -ROTA_EEOF);
@@ -165,7 +164,7 @@ int rota_channel_close(rota_channel handle)
 
 int rota_channel_free(rota_channel handle)
 {
-    struct channel_end *end = use_end(handle);
+    struct channel_end *end = use_end(handle, usable_promises(handle.loop));
     if (!end)
         return stale_error(handle.loop);
     rota__channel_end_close(end);

@@ -95,25 +95,38 @@ static inline struct lender lender_of(const struct channel_end *end)
 
 static ALWAYS_INLINE struct channel_queue *channel_lock(struct channel_end *end)
 {
-    if (end->shared)
+    if (UNLIKELY(end->shared))
         pthread_mutex_lock(&end->shared->lock);
     return end->queue;
 }
 
 static ALWAYS_INLINE void channel_unlock(struct channel_end *end)
 {
-    if (end->shared)
+    if (UNLIKELY(end->shared))
         rota__channel_unlock(end);
 }
 
-/* The waiter's message has been taken, or it has been given one. */
-static ALWAYS_INLINE void serve(struct channel_end *own, struct promise *waiter)
+static ALWAYS_INLINE void tell_success(struct channel_end *end, struct promise *waiter,
+                                       bool is_sender)
 {
-    waiter->operation.status = 0;
-    if (own->shared)
+    if (is_sender) {
+        value_set_plain(&waiter->value, 0);
+        operation_settle(end->loop, waiter, 0);
+    } else {
+        waiter->lender = lender_of(end);
+        operation_settle(end->loop, waiter, PROMISE_LENT | PROMISE_HANDLED);
+    }
+}
+
+/* The waiter's message has been taken, or it has been given one. */
+static ALWAYS_INLINE void serve(struct channel_end *own, struct promise *waiter, bool is_sender)
+{
+    if (UNLIKELY(own->shared)) {
+        waiter->operation.status = 0;
         rota__channel_post(own, waiter);
-    else
-        rota__channel_tell(own, waiter);
+    } else {
+        tell_success(own, waiter, is_sender);
+    }
 }
 
 /* These two have the lock, and return 0, -EAGAIN if the caller must wait, or another error. */
@@ -126,7 +139,7 @@ static ALWAYS_INLINE int channel_give(struct channel_end *end, const rota_value 
     if (queue->receivers.first && LIKELY(queue->messages.count == 0)) {
         struct promise *receiver = line_take_first(&queue->receivers);
         value_move(&receiver->value, message);
-        serve(end, receiver);
+        serve(end, receiver, false);
         return 0;
     }
     if (queue->messages.count >= queue->capacity)
@@ -150,7 +163,7 @@ static ALWAYS_INLINE int channel_take(struct channel_end *end, rota_value *messa
     }
     struct promise *sender = line_take_first(&queue->senders);
     *message = sender->value;
-    serve(end, sender);
+    serve(end, sender, true);
     return 0;
 }
 

@@ -21,10 +21,8 @@ void rota__channel_tell(struct channel_end *end, struct promise *waiter)
             waiter->flags |= PROMISE_HANDLED;
         rota__promised_status(loop, status, waiter);
         value_destroy(&unsent);
-    } else if (is_sender) {
-        rota__promised_status(loop, 0, waiter);
     } else {
-        rota__promised_lend(loop, waiter, &waiter->value, lender_of(end));
+        tell_success(end, waiter, is_sender);
     }
 }
 
@@ -85,7 +83,7 @@ static void serve_receivers(struct channel_end *end)
     while (end->queue->receivers.first && end->queue->messages.count > 0) {
         struct promise *receiver = line_take_first(&end->queue->receivers);
         channel_take(end, &receiver->value);
-        serve(end, receiver);
+        serve(end, receiver, false);
     }
 }
 

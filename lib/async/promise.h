@@ -41,8 +41,9 @@ enum {
     FUNCTION_HELD_BACK = 1 << 16, /* it must not go straight on from its next await; see await.c */
     FUNCTION_LEAVING = 1 << 17,   /* it waits for its scopes to end, and the last queues its step */
     FUNCTION_RETURNED = 1 << 18,  /* of `function`, only `name` is left */
+    PROMISE_AT_ONCE = 1 << 19, /* it needed no wait, and awaiting it takes no step; see streak.h */
     /* This times a value of enum unheard marks a promise that has been searched for that reason. */
-    PROMISE_UNHEARD = 1 << 19,
+    PROMISE_UNHEARD = 1 << 20,
 };
 
 /* Up to this many freed promises are kept as spares, each with its slot in the microtask queue.
@@ -269,6 +270,14 @@ static ALWAYS_INLINE struct promise *operation_promise_new(rota_loop *loop,
     return promise;
 }
 
+/* For a promise that has just been made, and so has no reactions. Its `value` is set, and is no
+ * error unless `flags` has PROMISE_HANDLED. */
+static ALWAYS_INLINE void promise_settle_at_once(struct promise *promise, uint32_t flags)
+{
+    promise->flags = PROMISE_OWNED | PROMISE_SETTLED | flags;
+    promise->holds = 1; /* as it was; rota_await() loads the two as one, and would stall */
+}
+
 /* A line is a list of operations that wait their turn. */
 static inline void line_join(struct list *line, struct promise *promise)
 {
@@ -398,7 +407,7 @@ static inline struct promise *promise_begin_step(void *arg)
 /* Queues the step as if the source had been rejected. */
 static inline void promise_deliver_error(rota_loop *loop, struct promise *promise, int error)
 {
-    promise->value = plain_value(error);
+    value_set_plain(&promise->value, error);
     promise_queue(loop, promise);
 }
 
@@ -508,6 +517,21 @@ static inline struct promise *promise_take_source(struct promise *promise)
     promise_unsubscribe(promise);
     source->holds++;
     return source;
+}
+
+/* Settles an operation with its `value`. Usually one function awaits it, which takes no call. */
+static ALWAYS_INLINE void operation_settle(rota_loop *loop, struct promise *promise, uint32_t flags)
+{
+    ASSERT(promise->flags & PROMISE_OPERATION);
+    struct promise *reaction = promise_first_reaction(promise);
+    promise->flags = (promise->flags & ~(uint32_t)PROMISE_OPERATION) | flags;
+    if (UNLIKELY(!reaction || !ring_node_is_alone(&reaction->reaction_node) || promise->holds)) {
+        rota__promise_settle(loop, promise);
+        return;
+    }
+    promise->flags |= PROMISE_SETTLED;
+    promise_remove_reaction(promise, reaction);
+    promise_deliver(loop, promise, reaction, true);
 }
 
 static inline void promise_reject(rota_loop *loop, struct promise *promise, int error)

@@ -60,17 +60,14 @@ void rota__promised_finish(rota_loop *loop, struct promise *promise, rota_value 
 void rota__promised_lend(rota_loop *loop, struct promise *promise, const rota_value *value,
                          struct lender lender)
 {
-    ASSERT(promise->flags & PROMISE_OPERATION);
-    promise->flags &= ~(uint32_t)PROMISE_OPERATION;
-    promise->flags |= PROMISE_LENT | PROMISE_HANDLED;
     promise->lender = lender;
     value_move(&promise->value, value);
-    rota__promise_settle(loop, promise);
+    operation_settle(loop, promise, PROMISE_LENT | PROMISE_HANDLED);
 }
 
 void rota__promised_status(rota_loop *loop, int status, void *promise)
 {
-    rota__promised_finish(loop, promise, plain_value(status));
+    rota__promised_finish(loop, promise, rota_result(status));
 }
 
 void rota__promised_done(rota_loop *loop, void *promise)

@@ -57,7 +57,7 @@ rota_promise rota_promise_of(rota_loop *loop, rota_value value)
     /* With no reaction, settling only sets the flag. This saves 5% of the instructions of
      * await/functions/1 in rota-micro. */
     if (LIKELY(value.result >= 0))
-        promise->flags |= PROMISE_SETTLED;
+        promise_settle_at_once(promise, 0);
     else
         rota__promise_settle(loop, promise);
     return promise_handle(loop, promise);

@@ -92,7 +92,9 @@ int rota_semaphore_new(rota_loop *loop, size_t count, rota_semaphore *result)
     if (count == 0 || count > MOST_PERMITS)
         return -EINVAL;
     struct handle *handle;
-    int error = rota__handle_new(loop, &semaphore_kind, &handle);
+    int error = rota__promises_open(loop);
+    if (!error)
+        error = rota__handle_new(loop, &semaphore_kind, &handle);
     if (error)
         return error;
     rota__handle_unref(loop, handle);
@@ -108,15 +110,18 @@ rota_promise rota_semaphore_acquire(rota_semaphore handle)
     struct semaphore *semaphore = find_semaphore(handle);
     if (!semaphore)
         return rota__rejected(loop, stale_error(loop));
-    rota_promise refusal;
-    struct promise *promise = streak_begin_operation(loop, &calls, &refusal);
+    struct promise *promise = streak_begin_operation(loop, promises_of(loop));
     if (!promise)
-        return refusal;
-    rota_value permit = take_permit(handle, semaphore);
-    if (permit.result == -EAGAIN)
+        return rota__streak_refusal(loop);
+    value_store(&promise->value, value_in_registers(take_permit(handle, semaphore)));
+    if (LIKELY(promise->value.result >= 0)) {
+        promise_settle_at_once(promise, PROMISE_AT_ONCE);
+    } else if (promise->value.result == -EAGAIN) {
+        promise->operation.calls = &calls;
         line_join(&semaphore->waiters.line, promise);
-    else
-        rota__promised_finish(loop, promise, permit);
+    } else {
+        rota__promised_status(loop, -ENOMEM, promise);
+    }
     return promise_handle(loop, promise);
 }
 

@@ -5,18 +5,24 @@
 /* A clock that is not real may stand still, so a streak also ends at this length. */
 enum { LONGEST_STREAK = 1 << 16 };
 
-bool rota__streak_is_over(rota_loop *loop, struct promises *promises)
+void rota__streak_check(rota_loop *loop, struct promises *promises)
 {
     unsigned length = promises->streak - 1;
+    /* Most drains have only a few such operations, and never read the clock. */
     if (length == 0) {
         want_end_of_drain(loop);
-        return false;
-    }
-    /* Most drains have only a few such operations, and never read the clock. */
-    if (length == STREAK_STRIDE)
+    } else if (length == STREAK_STRIDE) {
         promises->streak_began = loop_now(loop);
-    if (length < LONGEST_STREAK && loop_now(loop) - promises->streak_began < SLICE)
-        return false;
-    promises->streak = LONGEST_STREAK; /* so that the next operation asks again */
-    return true;
+    } else if (length >= LONGEST_STREAK || loop_now(loop) - promises->streak_began >= SLICE) {
+        promises->streak = LONGEST_STREAK; /* so that the next operation asks again */
+        promises->running->promise->flags |= FUNCTION_HELD_BACK;
+    }
+}
+
+rota_promise rota__streak_refusal(rota_loop *loop)
+{
+    const struct fibre *running = promises_of(loop)->running;
+    return running && running->promise->flags & PROMISE_CANCELLING
+               ? rota__rejected_quietly(loop, -ECANCELED)
+               : failed_promise(loop, -ENOMEM);
 }

@@ -4,20 +4,26 @@
 
 rota_value rota_result(int64_t result)
 {
-    return plain_value(result);
+    rota_value value;
+    value_set_plain(&value, result);
+    return value;
 }
 
 void rota_value_free(rota_value *value)
 {
     if (!value)
         return;
-    value_destroy(value);
-    *value = plain_value(0);
+    if (value->destroy == rota__value_destroy_bytes)
+        rota__value_destroy_bytes(value);
+    else
+        value_destroy(value);
+    value_set_plain(value, 0);
 }
 
 void rota__value_destroy_bytes(rota_value *value)
 {
-    loop_free(value->owner, value->data);
+    if (LIKELY(value->data))
+        block_free_briefly(&((rota_loop *)value->owner)->blocks, value->data);
 }
 
 rota_value rota__value_block(rota_loop *loop, void *block, size_t size)
@@ -37,13 +43,9 @@ rota_value rota__value_records(rota_loop *loop, void *block, size_t count)
 
 rota_value rota__value_copy(rota_loop *loop, const void *data, size_t size)
 {
-    char *copy = loop_alloc(loop, size + 1);
-    if (!copy)
-        return plain_value(-ENOMEM);
-    if (size)
-        memcpy(copy, data, size);
-    copy[size] = '\0';
-    return rota__value_block(loop, copy, size);
+    rota_value value;
+    value_copy_bytes(loop, &value, size ? data : "", size);
+    return value;
 }
 
 /* Gives up a share. Returns whether it was the last, and then *value is what was shared. */

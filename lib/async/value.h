@@ -4,6 +4,8 @@
 
 #include "core/loop.h"
 
+#include <string.h>
+
 struct value_array {
     struct lifo_node node; /* while it waits to be visited */
     size_t count;
@@ -65,6 +67,13 @@ static ALWAYS_INLINE loaded_value value_load(const rota_value *from)
     return (loaded_value){{words[0], words[1]}, {words[2], words[3]}, from->owner};
 }
 
+static ALWAYS_INLINE loaded_value value_in_registers(rota_value value)
+{
+    return (loaded_value){{(uint64_t)value.result, (uintptr_t)value.data},
+                          {value.size, (uintptr_t)value.destroy},
+                          value.owner};
+}
+
 static ALWAYS_INLINE void value_store(rota_value *to, loaded_value value)
 {
     ((value_pair *)(void *)to)[0] = value.first;
@@ -79,6 +88,11 @@ static inline loaded_value value_load(const rota_value *from)
     return *from;
 }
 
+static inline loaded_value value_in_registers(rota_value value)
+{
+    return value;
+}
+
 static inline void value_store(rota_value *to, loaded_value value)
 {
     *to = value;
@@ -88,6 +102,26 @@ static inline void value_store(rota_value *to, loaded_value value)
 static ALWAYS_INLINE void value_move(rota_value *to, const rota_value *from)
 {
     value_store(to, value_load(from));
+}
+
+static ALWAYS_INLINE void value_set_plain(rota_value *to, int64_t result)
+{
+    value_store(to, value_in_registers(plain_value(result)));
+}
+
+/* As rota__value_copy(). */
+static ALWAYS_INLINE void value_copy_bytes(rota_loop *loop, rota_value *to, const void *data,
+                                           size_t size)
+{
+    char *copy = block_alloc_briefly(&loop->blocks, size + 1);
+    if (UNLIKELY(!copy)) {
+        *to = plain_value(-ENOMEM);
+        return;
+    }
+    rota_value value = {(int64_t)size, {{copy, size}}, rota__value_destroy_bytes, loop};
+    value_store(to, value_in_registers(value));
+    copy[size] = '\0';
+    memcpy(copy, data, size);
 }
 
 static inline void value_destroy(rota_value *value)

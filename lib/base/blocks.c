@@ -7,13 +7,14 @@ static size_t class_capacity(unsigned number)
 
 static unsigned class_of(size_t size)
 {
-    if (size <= class_capacity(0))
+    if (size <= SMALLEST_CAPACITY)
         return 0;
     return (unsigned)(64 - BLOCK_SMALLEST_SHIFT - __builtin_clzll(size - BLOCK_EXTRA - 1));
 }
 
 void rota__blocks_init(struct blocks *blocks, struct memory *memory)
 {
+    blocks->spare = NULL;
     for (unsigned i = 0; i < BLOCK_CLASSES; i++)
         rota__slab_init(&blocks->classes[i], memory,
                         sizeof(struct block_header) + class_capacity(i));
@@ -21,6 +22,7 @@ void rota__blocks_init(struct blocks *blocks, struct memory *memory)
 
 void rota__blocks_destroy(struct blocks *blocks)
 {
+    rota__block_free(blocks, blocks->spare);
     for (unsigned i = BLOCK_CLASSES; i-- > 0;)
         rota__slab_destroy(&blocks->classes[i]);
 }

@@ -10,9 +10,11 @@ enum {
     /* A class holds a power of two plus this many bytes, so that a payload of exactly a power of
      * two still fits together with its owner's header. */
     BLOCK_EXTRA = 48,
+    SMALLEST_CAPACITY = (1 << BLOCK_SMALLEST_SHIFT) + BLOCK_EXTRA,
 };
 
 struct blocks {
+    void *spare; /* NULL, or a block of the smallest class; see block_alloc_briefly() */
     struct slab classes[BLOCK_CLASSES];
 };
 
@@ -34,6 +36,29 @@ void rota__block_free(struct blocks *blocks, void *block);
 static inline size_t block_capacity(const void *block)
 {
     return ((const struct block_header *)block - 1)->capacity;
+}
+
+/* These two are for a block that is likely to be freed before the next is wanted, as a message is.
+ * A small one then never leaves `spare`. Either may be paired with the plain function. */
+
+static inline void *block_alloc_briefly(struct blocks *blocks, size_t size)
+{
+    void *block = blocks->spare;
+    if (UNLIKELY(!block || size > SMALLEST_CAPACITY))
+        return rota__block_alloc(blocks, size);
+    blocks->spare = NULL;
+    UNPOISON(block, SMALLEST_CAPACITY);
+    return block;
+}
+
+static inline void block_free_briefly(struct blocks *blocks, void *block)
+{
+    if (UNLIKELY(blocks->spare || block_capacity(block) != SMALLEST_CAPACITY)) {
+        rota__block_free(blocks, block);
+        return;
+    }
+    POISON(block, SMALLEST_CAPACITY);
+    blocks->spare = block;
 }
 
 #endif

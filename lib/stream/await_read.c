@@ -1,8 +1,7 @@
 /* Awaitable reads. Bytes stay in the stream until a read is complete, so one that fails or is
  * cancelled has consumed nothing, and those of one that nobody hears go back. While no read can
  * take them, the stream's input is held back. */
-#include "async/loan.h"
-#include "async/promised.h"
+#include "async/promise.h"
 #include "async/received_bytes.h"
 #include "stream/deadline.h"
 #include "stream/flow.h"
@@ -62,12 +61,10 @@ static bool put_back_plain(rota_loop *loop, uint64_t id, rota_value *value)
     return put_back(loop, id, value);
 }
 
-static void lend(rota_loop *loop, struct awaited_reader *reader, const rota_value *value)
+static inline struct lender lender_of(const struct stream *stream)
 {
     static const struct lender_calls calls[] = {{put_back_plain}, {put_back}};
-    const struct stream *stream = reader->stream;
-    struct lender lender = {&calls[stream_has_filter(stream)], handle_id(&stream->handle)};
-    rota__promised_lend(loop, take_promise(loop, reader), value, lender);
+    return (struct lender){&calls[stream_has_filter(stream)], handle_id(&stream->handle)};
 }
 
 /* Only a value that has bytes has anything to free. */
@@ -78,7 +75,7 @@ static rota_value no_bytes(void)
 }
 
 /* How many of the bytes complete the read; 0 if it needs more, or -EMSGSIZE. */
-static int64_t measure(const struct read_request *request, struct offer *offer)
+static ALWAYS_INLINE int64_t measure(const struct read_request *request, struct offer *offer)
 {
     size_t size = SMALLER(offer->size, request->most);
     if (size < request->least)
@@ -86,7 +83,10 @@ static int64_t measure(const struct read_request *request, struct offer *offer)
     if (!request->delimiter)
         return (int64_t)size;
     size_t from = SMALLER(offer->searched, size);
-    const char *found = memmem(offer->data + from, size - from, request->delimiter, request->least);
+    const char *found =
+        request->least == 1
+            ? memchr(offer->data + from, *request->delimiter, size - from)
+            : memmem(offer->data + from, size - from, request->delimiter, request->least);
     if (found)
         return found + request->least - offer->data;
     offer->searched = LARGER(offer->searched, size - (request->least - 1));
@@ -112,7 +112,8 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
         reader->stream->extras->read_arrived = offered_since(loop, reader->stream);
         reader->stream->extras->has_been_read = true;
         if (LIKELY(used))
-            lend(loop, reader, &value);
+            rota__promised_lend(loop, take_promise(loop, reader), &value,
+                                lender_of(reader->stream));
         else
             finish(loop, reader, value);
     }
@@ -149,6 +150,7 @@ static const struct stream_hook_calls reader_calls = {
     .data = take_bytes,
     .end = take_end,
     .closed = stream_closed,
+    .pulls = true,
 };
 
 /* NULL unless the stream's input goes to awaited reads. */
@@ -171,11 +173,18 @@ static COLD int attach_reader(rota_loop *loop, struct stream *stream)
     return error;
 }
 
+static inline bool has_delimiter(const struct awaited_reader *reader, const char *delimiter,
+                                 size_t size)
+{
+    return size == reader->delimiter_size && *delimiter == *reader->delimiter &&
+           (size == 1 || memcmp(delimiter, reader->delimiter, size) == 0);
+}
+
 /* A read that is tried again with the same delimiter goes on from where the last one got to. */
 static int set_delimiter(rota_loop *loop, struct awaited_reader *reader, const char *delimiter,
                          size_t size)
 {
-    if (size == reader->delimiter_size && memcmp(delimiter, reader->delimiter, size) == 0)
+    if (has_delimiter(reader, delimiter, size))
         return 0;
     char *copy = loop_alloc(loop, size);
     if (!copy)
@@ -215,7 +224,7 @@ static void cancel_read(rota_loop *loop, struct promise *promise, uint64_t reade
     finish(loop, (struct awaited_reader *)(uintptr_t)reader, rota_result(-ECANCELED));
 }
 
-static inline rota_promise start_read(rota_stream handle, struct read_request request)
+static NEVER_INLINE rota_promise start_read(rota_stream handle, struct read_request request)
 {
     static const struct promised_calls calls = {"input", cancel_read, UNHEARD_ANYHOW};
     rota_loop *loop = handle.loop;
@@ -240,16 +249,57 @@ static inline rota_promise start_read(rota_stream handle, struct read_request re
     return rota__promised_start(loop, promise, error, (uintptr_t)reader);
 }
 
+/* The length of the message, if that and more is waiting and taking it changes nothing else; or 0.
+ */
+static ALWAYS_INLINE size_t find_waiting(const rota_loop *loop, const struct stream *stream,
+                                         const struct read_request *request)
+{
+    const struct awaited_reader *reader = reader_of(stream);
+    if (!reader || reader->promise || !stream_pull_is_plain(loop, stream) ||
+        (request->delimiter && !has_delimiter(reader, request->delimiter, request->least)))
+        return 0;
+    struct span bytes = kept_bytes(stream->kept);
+    struct offer offer = {bytes.data, bytes.size, stream->kept->searched};
+    int64_t length = measure(request, &offer);
+    stream->kept->searched = offer.searched;
+    return length > 0 && (size_t)length <= stream->config->input_limit &&
+                   kept_stays_after(stream->kept, (size_t)length)
+               ? (size_t)length
+               : 0;
+}
+
+/* Takes a pipelined message on the spot. */
+static ALWAYS_INLINE rota_promise read_message(rota_stream handle, struct read_request request)
+{
+    rota_loop *loop = handle.loop;
+    struct promises *promises = usable_promises(loop);
+    struct stream *stream = stream_find(handle);
+    if (UNLIKELY(!stream || !promises || !promises->spares.first || promises->returned.first))
+        return start_read(handle, request);
+    size_t length = find_waiting(loop, stream, &request);
+    if (!length)
+        return start_read(handle, request);
+    struct promise *promise = spare_take(promises, PROMISE_OWNED | PROMISE_OPERATION);
+    value_copy_bytes(loop, &promise->value, kept_bytes(stream->kept).data, length);
+    if (UNLIKELY(promise->value.result < 0))
+        return rota__promised_start(loop, promise, -ENOMEM, 0);
+    promise->lender = lender_of(stream);
+    promise_settle_at_once(promise, PROMISE_LENT | PROMISE_HANDLED);
+    stream->extras->read_arrived = stream->kept->arrived;
+    stream_note_pull(loop, stream, length);
+    return promise_handle(loop, promise);
+}
+
 rota_promise rota_stream_read(rota_stream stream, size_t limit)
 {
     if (limit == 0)
         return rota__rejected(stream.loop, -EINVAL);
-    return start_read(stream, (struct read_request){1, limit});
+    return read_message(stream, (struct read_request){1, limit});
 }
 
 rota_promise rota_stream_read_exactly(rota_stream stream, size_t size)
 {
-    return start_read(stream, (struct read_request){size, size});
+    return read_message(stream, (struct read_request){size, size});
 }
 
 rota_promise rota_stream_read_until(rota_stream stream, const char *delimiter, size_t limit)
@@ -257,7 +307,7 @@ rota_promise rota_stream_read_until(rota_stream stream, const char *delimiter, s
     size_t size = delimiter && *delimiter ? strlen(delimiter) : 1;
     if (!delimiter || limit < size)
         return rota__rejected(stream.loop, -EINVAL);
-    return start_read(stream, (struct read_request){size, limit, delimiter});
+    return read_message(stream, (struct read_request){size, limit, delimiter});
 }
 
 int rota_stream_release_reader(rota_stream handle)

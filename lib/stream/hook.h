@@ -28,6 +28,7 @@ struct stream_hook_calls {
     void (*end)(rota_loop *loop, struct stream_hook *hook);
     /* The reader's input does not become this stream's output, so it need not wait for that. */
     bool ignores_backpressure;
+    bool pulls; /* it asks for each message by rota__stream_pull() */
     /* How many bytes `data` could be offered just now in the loop's kernel pipe (splice.h), or 0.
      * It must not run the program's code for those, and what it leaves of them is lost. */
     size_t (*splice_limit)(rota_loop *loop, struct stream_hook *hook);

@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-/* A block this large is given up once less than an eighth of it is in use. */
-enum { WORTH_SHRINKING = 64 * 1024 };
-
 static size_t capacity_of(const struct kept_input *kept)
 {
     return block_capacity(kept) - sizeof *kept;
@@ -64,12 +61,11 @@ void rota__kept_consume(rota_loop *loop, struct stream *stream, size_t size)
 {
     struct kept_input *kept = stream->kept;
     ASSERT(!stream->offering && size <= kept->end - kept->start);
-    kept->start += size;
-    kept->searched -= SMALLER(size, kept->searched);
-    size_t left = kept->end - kept->start;
-    if (left == 0)
+    bool stays = kept_stays_after(kept, size);
+    kept_skip(kept, size);
+    if (kept->start == kept->end)
         loop_free(loop, rota__kept_take(loop, stream));
-    else if (kept->end >= WORTH_SHRINKING && left < kept->end / 8 && move_bytes(loop, stream, 0, 0))
+    else if (!stays && move_bytes(loop, stream, 0, 0))
         budget_recount(loop, stream);
 }
 

@@ -29,6 +29,22 @@ static inline struct span kept_bytes(const struct kept_input *kept)
                 : (struct span){NULL, "", 0};
 }
 
+/* A block this large is given up once less than an eighth of it is in use. */
+enum { WORTH_SHRINKING = 64 * 1024 };
+
+/* Whether the block stays where it is after that many bytes have been consumed. */
+static inline bool kept_stays_after(const struct kept_input *kept, size_t size)
+{
+    size_t left = kept->end - kept->start - size;
+    return left > 0 && (kept->end < WORTH_SHRINKING || left >= kept->end / 8);
+}
+
+static inline void kept_skip(struct kept_input *kept, size_t size)
+{
+    kept->start += size;
+    kept->searched -= SMALLER(size, kept->searched);
+}
+
 /* By when the input that is being offered had arrived. */
 static inline int64_t offered_since(const rota_loop *loop, const struct stream *stream)
 {

@@ -168,6 +168,29 @@ static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struc
         rota__stream_update_receiving(loop, stream);
 }
 
+/* An async function that reads small messages then finds each waiting, and is not suspended for it.
+ * Copying a larger one would cost more than that saves. */
+static bool is_quicker_to_pull(const struct stream *stream, size_t used)
+{
+    enum { LARGEST_PULLED = 1024 };
+    const struct stream_hook *reader = stream_reader(stream);
+    return reader && reader->calls->pulls && used <= LARGEST_PULLED;
+}
+
+/* The rest is kept before the drain runs, so that the function can pull it from there. */
+static NEVER_INLINE void leave_rest_to_pull(rota_loop *loop, struct stream *stream,
+                                            struct offer rest)
+{
+    int error = rota__kept_append(loop, stream, rest.data, rest.size);
+    if (error)
+        lose_input(loop, stream, error);
+    stream->due |= DUE_OFFER;
+    after_offer(loop, stream);
+    rota__stream_offer(loop, stream);
+    if (!(stream->holds & HOLD_ROTATION))
+        rota__stream_update_receiving(loop, stream);
+}
+
 void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
     struct offer offer = {data, size, 0};
@@ -180,10 +203,14 @@ void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *da
         refused = used == 0;
         if (refused)
             break;
-        after_offer(loop, stream);
-        if (LIKELY(used == offer.size))
-            return;
         offer = (struct offer){offer.data + used, offer.size - used, 0};
+        if (offer.size && is_quicker_to_pull(stream, used)) {
+            leave_rest_to_pull(loop, stream, offer);
+            return;
+        }
+        after_offer(loop, stream);
+        if (LIKELY(offer.size == 0))
+            return;
     }
     keep_rest(loop, stream, offer, refused);
 }
