@@ -190,7 +190,8 @@ typedef struct {
 enum { ROTA_READABLE = 1, ROTA_WRITABLE = 2, ROTA_HANGUP = 4 };
 
 typedef struct {
-    void (*on_ready)(rota_watcher watcher, int events, void *arg); /* required */
+    /* Without this, the watcher is for rota_watcher_ready(), and starts with no events. */
+    void (*on_ready)(rota_watcher watcher, int events, void *arg);
     rota_status_fn *on_close;
     uint64_t reserved[4];
 } rota_watcher_options;
@@ -628,6 +629,16 @@ ROTA_MUST_USE rota_promise rota_stream_write_async(rota_stream stream, const voi
  * unconsumed input. */
 ROTA_MUST_USE rota_promise rota_stream_detach_async(rota_stream stream);
 
+/* Awaiting a peer's going: rota_stream_peer_gone(3) */
+
+/* Fulfilled when the peer has closed, reset or half-closed the connection. It consumes no input. */
+ROTA_MUST_USE rota_promise rota_stream_peer_gone(rota_stream stream);
+
+/* Awaiting a descriptor: rota_watcher_ready(3) */
+
+/* For a watcher without on_ready. Fulfilled with those of `events` that hold. */
+ROTA_MUST_USE rota_promise rota_watcher_ready(rota_watcher watcher, int events);
+
 /* Tasks: rota_task_post(3) */
 
 typedef struct {
@@ -841,6 +852,19 @@ int rota_group_abort(rota_group group);
 int rota_group_size(rota_group group);
 int rota_group_unref(rota_group group);
 int rota_group_ref(rota_group group);
+
+/* Async functions on a group's loops: rota_group_run(3) */
+
+/* `loop_arg` is what on_start left for the loop at `index`. */
+typedef rota_value rota_group_fn(rota_loop *loop, unsigned index, void *loop_arg, void *arg);
+
+/* These settle only once `fn` has returned everywhere, even if cancelled, and borrow `arg` until
+ * then. The second gives `items` by index; its first failure cancels the rest. */
+ROTA_MUST_USE rota_promise rota_group_run(rota_group group, unsigned index, rota_group_fn *fn,
+                                          void *arg);
+ROTA_MUST_USE rota_promise rota_group_run_all(rota_group group, rota_group_fn *fn, void *arg);
+/* The handle with which one of a group's own loops calls those two and rota_group_size(). */
+rota_group rota_group_of(rota_loop *loop);
 
 /* Sockets from a supervisor such as systemd: rota_activation_take(3) */
 
