@@ -15,6 +15,9 @@ int rota__function_start(rota_loop *loop, rota_async_fn *fn, void *arg, any_fn *
 /* The same, with `reaction` to hear of the outcome, or of a failure to start. */
 int rota__function_start_child(rota_loop *loop, rota_async_fn *fn, void *arg,
                                struct promise *reaction);
+/* For the `close` of a part that is newer than that of promises. Ends every wait, except those for
+ * other functions, and drains. */
+void rota__promises_abort(rota_loop *loop);
 /* The promise kind's `list`. */
 void rota__list_functions(rota_loop *loop, void *state, struct listing *listing);
 

@@ -47,14 +47,20 @@ static void abort_unless_waiting(rota_loop *loop, struct promise *promise)
         rota__promise_cancel(loop, promise);
 }
 
+void rota__promises_abort(rota_loop *loop)
+{
+    struct promise *promise;
+    SLAB_FOR_EACH (&promises_of(loop)->slab, index, promise)
+        abort_unless_waiting(loop, promise);
+    drain(loop);
+}
+
 /* Runs after every close callback, and cancels whatever those did not settle. */
 static void close_promises(rota_loop *loop, void *state)
 {
     struct promises *promises = state;
     struct promise *promise;
-    SLAB_FOR_EACH (&promises->slab, index, promise)
-        abort_unless_waiting(loop, promise);
-    drain(loop);
+    rota__promises_abort(loop);
     /* What still waits is waiting for itself. */
     SLAB_FOR_EACH (&promises->slab, index, promise) {
         if (promise_is_pending(promise) && promise->source) {
