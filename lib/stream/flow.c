@@ -39,6 +39,8 @@ void rota__stream_update_receiving(rota_loop *loop, struct stream *stream)
     uint8_t type = way_to_receive(stream);
     if (!wanted || receive->type != type)
         rota__operation_stop(loop, receive, &stream->handle);
+    if (!wanted)
+        hooks_note_input_stopped(loop, stream);
     if (!operation_is_active(receive))
         receive->type = type;
     if (!wanted || receive->type != type || operation_is_wanted(receive))

@@ -40,6 +40,11 @@ struct stream_hook_calls {
     void (*slice_begun)(rota_loop *loop, struct stream_hook *hook); /* see rotation.h */
     /* The stream is about to be freed, and has already let go of the hook. */
     void (*closed)(rota_loop *loop, struct stream_hook *hook, int status);
+
+    /* The stream is not receiving, its input has ended, or it has just closed and still has its
+     * descriptor. Unlike the others, this runs anywhere and no drain follows, so it may only take
+     * note. It may be repeated. */
+    void (*input_stopped)(rota_loop *loop, struct stream_hook *hook);
 };
 
 /* Meters one direction of a stream, at the socket. */
@@ -66,6 +71,16 @@ static inline struct stream_throttle *stream_throttle(const struct stream *strea
                                                       enum direction direction)
 {
     return UNLIKELY(stream->extras) ? stream->extras->throttles[direction] : NULL;
+}
+
+static inline void hooks_note_input_stopped(rota_loop *loop, const struct stream *stream)
+{
+    if (LIKELY(!stream->extras))
+        return;
+    LIST_FOR_EACH (&stream->extras->hooks, struct stream_hook, node, hook) {
+        if (hook->calls->input_stopped)
+            hook->calls->input_stopped(loop, hook);
+    }
 }
 
 #endif

@@ -228,6 +228,7 @@ void rota__stream_end_input(rota_loop *loop, struct stream *stream, int error)
     if (stream->input_state != INPUT_FLOWING || stream->life == LIFE_CLOSED)
         return;
     rota__stream_set_input(stream, INPUT_ENDED);
+    hooks_note_input_stopped(loop, stream);
     /* An error waits its turn behind bytes that the program has yet to be offered. */
     bool can_wait = stream->kept && stream_is_live(stream) && stream_is_established(stream);
     if (error && !can_wait) {

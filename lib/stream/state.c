@@ -1,6 +1,7 @@
 #include "stream/state.h"
 
 #include "stream/budget.h"
+#include "stream/hook.h"
 
 void rota__stream_set_life(rota_loop *loop, struct stream *stream, enum stream_life life)
 {
@@ -57,6 +58,7 @@ void rota__stream_close_now(rota_loop *loop, struct stream *stream, int status)
     if (stream->output)
         rota__operation_stop(loop, &stream->output->writable, &stream->handle);
     rota__stream_set_life(loop, stream, LIFE_CLOSED);
+    hooks_note_input_stopped(loop, stream);
     budget_recount(loop, stream);
 }
 
