@@ -11,7 +11,10 @@ LIBRARY_FILES += \
 	lib/os/descriptor.h \
 	lib/os/file.c \
 	lib/os/file.h \
+	lib/os/hangup.h \
 	lib/os/notify.h \
+	lib/os/poll.c \
+	lib/os/poll.h \
 	lib/os/set_id.h \
 	lib/os/sigpipe.c \
 	lib/os/sigpipe.h \
@@ -27,7 +30,7 @@ LIBRARY_FILES += \
 	lib/os/system.c \
 	lib/os/system.h
 if ON_LINUX
-LIBRARY_FILES += lib/os/cgroup_linux.c lib/os/file_linux.c lib/os/notify_linux.c
+LIBRARY_FILES += lib/os/cgroup_linux.c lib/os/file_linux.c lib/os/hangup_linux.c lib/os/notify_linux.c
 else
-LIBRARY_FILES += lib/os/notify_kqueue.c
+LIBRARY_FILES += lib/os/hangup_kqueue.c lib/os/notify_kqueue.c
 endif
