@@ -1,4 +1,5 @@
 LIBRARY_FILES += \
+	lib/system/await_ready.c \
 	lib/system/file/async.c \
 	lib/system/file/calls.c \
 	lib/system/file/list.c \
@@ -20,4 +21,5 @@ LIBRARY_FILES += \
 	lib/system/signal/handler.h \
 	lib/system/signal/signal.c \
 	lib/system/termination.c \
-	lib/system/watcher.c
+	lib/system/watcher.c \
+	lib/system/watcher.h

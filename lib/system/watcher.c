@@ -1,6 +1,7 @@
 /* Descriptor watchers. Those of one descriptor share one poll, so the backend sees one operation
  * however many there are. */
-#include "base/list.h"
+#include "system/watcher.h"
+
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/culprit.h"
@@ -17,18 +18,6 @@ struct shared_poll {
     struct operation operation;
     struct list watchers[OPERATION_EVENTS + 1]; /* by the events that they want */
     uint64_t reports;                           /* how many times it has completed with events */
-};
-
-struct watcher {
-    struct handle handle;
-    struct shared_poll *poll;
-    struct list_node node;
-    uint64_t last_report; /* the poll's count when this was called back, or changed lists */
-    void (*on_ready)(rota_watcher watcher, int events, void *arg);
-    rota_status_fn *on_close;
-    void *arg;
-    int events;
-    int status;
 };
 
 struct poll_table {
@@ -56,7 +45,7 @@ static struct watcher *first_watcher(const struct shared_poll *poll, int events)
 
 static void enlist(struct watcher *watcher, int events)
 {
-    watcher->events = events;
+    watcher->events = (uint8_t)events;
     watcher->last_report = watcher->poll->reports;
     list_append(&watcher->poll->watchers[events], &watcher->node);
 }
@@ -128,7 +117,7 @@ static void fail_poll(rota_loop *loop, struct shared_poll *poll, int error)
     close_poll_if_unused(loop, poll);
 }
 
-static void close_watcher(rota_loop *loop, struct watcher *watcher, int status)
+void rota__watcher_close(rota_loop *loop, struct watcher *watcher, int status)
 {
     detach(loop, watcher, status);
     int error = submit_if_changed(loop, watcher->poll);
@@ -141,31 +130,59 @@ static void close_watcher(rota_loop *loop, struct watcher *watcher, int status)
 static void abort_watcher(rota_loop *loop, struct handle *handle)
 {
     if (!handle_is_closed(handle))
-        close_watcher(loop, (struct watcher *)handle, -ECANCELED);
+        rota__watcher_close(loop, (struct watcher *)handle, -ECANCELED);
 }
 
 static void finish_watcher(rota_loop *loop, struct handle *handle)
 {
-    const struct watcher *watcher = (struct watcher *)handle;
+    struct watcher *watcher = (struct watcher *)handle;
+    if (watcher->waits.first) {
+        watcher->hook->closed(loop, watcher);
+        after_callback(loop);
+    }
     CALL_BACK(loop, "watcher close", watcher->on_close, loop, watcher->status, watcher->arg);
+}
+
+static void run_pending(rota_loop *loop, struct handle *handle)
+{
+    struct watcher *watcher = (struct watcher *)handle;
+    if (!handle_is_closed(handle) && loop_is_usable(loop))
+        watcher->hook->pending(loop, watcher);
+}
+
+int rota__watcher_fd(const struct watcher *watcher)
+{
+    return watcher->poll->operation.fd;
 }
 
 static void describe_watcher(struct handle *handle, struct listing *listing)
 {
     const struct watcher *watcher = (struct watcher *)handle;
     rota__listing_add(listing, "watcher", (any_fn *)watcher->on_ready, "on fd %d",
-                      watcher->poll->operation.fd);
+                      rota__watcher_fd(watcher));
 }
 
-static struct kind watcher_kind = {
+struct kind rota__watcher_kind = {
     .name = "watcher",
     .handle_size = sizeof(struct watcher),
+    .pending = run_pending,
     .abort = abort_watcher,
     .finish = finish_watcher,
     .describe = describe_watcher,
 };
 
 /* Reporting */
+
+static void tell(rota_loop *loop, struct watcher *watcher, int events)
+{
+    if (watcher->on_ready) {
+        rota_watcher handle = {loop, handle_id(&watcher->handle)};
+        CALL_BACK(loop, "watcher", watcher->on_ready, handle, events, watcher->arg);
+    } else {
+        watcher->hook->ready(loop, watcher, events);
+        after_callback(loop);
+    }
+}
 
 /* A callback may change any list. So each watcher moves to the back before it is called, and the
  * first one that has moved during this report ends the list. */
@@ -182,9 +199,7 @@ static void report(rota_loop *loop, struct shared_poll *poll, int ready)
                 delist(watcher);
                 enlist(watcher, events);
             }
-            rota_watcher handle = {loop, handle_id(&watcher->handle)};
-            CALL_BACK(loop, "watcher", watcher->on_ready, handle, ready & (events | ROTA_HANGUP),
-                      watcher->arg);
+            tell(loop, watcher, ready & (events | ROTA_HANGUP));
         }
     }
 }
@@ -249,23 +264,32 @@ static int attach(rota_loop *loop, struct watcher *watcher, int fd, int events)
     return error;
 }
 
+void rota__watcher_update_ref(rota_loop *loop, struct watcher *watcher)
+{
+    bool ref = !watcher->is_unref && (watcher->on_ready || watcher->waits.first);
+    rota__handle_set_ref(loop, &rota__watcher_kind, handle_id(&watcher->handle), ref);
+}
+
 int rota_watch(rota_loop *loop, int fd, int events, const rota_watcher_options *options, void *arg,
                rota_watcher *result)
 {
-    if (!options || !options->on_ready || events & ~OPERATION_EVENTS)
+    static const rota_watcher_options defaults;
+    options = options ? options : &defaults;
+    if (events & ~OPERATION_EVENTS || (events && !options->on_ready))
         return -EINVAL;
     if (HAS_UNKNOWN_OPTION(options))
         return -ENOTSUP;
     struct handle *handle = NULL;
     int error = checked(fcntl(fd, F_GETFD));
     if (error >= 0)
-        error = rota__handle_new(loop, &watcher_kind, &handle);
+        error = rota__handle_new(loop, &rota__watcher_kind, &handle);
     if (error)
         return error;
     struct watcher *watcher = (struct watcher *)handle;
     watcher->on_ready = options->on_ready;
     watcher->on_close = options->on_close;
     watcher->arg = arg;
+    rota__watcher_update_ref(loop, watcher);
     error = attach(loop, watcher, fd, events);
     if (error)
         rota__handle_discard(loop, handle);
@@ -274,19 +298,14 @@ int rota_watch(rota_loop *loop, int fd, int events, const rota_watcher_options *
     return error;
 }
 
-int rota_watcher_set_events(rota_watcher handle, int events)
+int rota__watcher_change(rota_loop *loop, struct watcher *watcher, int events)
 {
-    struct watcher *watcher = handle_find(handle.loop, &watcher_kind, handle.id);
-    if (!watcher)
-        return stale_error(handle.loop);
-    if (events & ~OPERATION_EVENTS)
-        return -EINVAL;
     int before = watcher->events;
     if (events == before)
         return 0;
     delist(watcher);
     enlist(watcher, events);
-    int error = submit_if_changed(handle.loop, watcher->poll);
+    int error = submit_if_changed(loop, watcher->poll);
     if (error) {
         delist(watcher);
         enlist(watcher, before);
@@ -294,21 +313,41 @@ int rota_watcher_set_events(rota_watcher handle, int events)
     return error;
 }
 
-int rota_watcher_close(rota_watcher handle)
+int rota_watcher_set_events(rota_watcher handle, int events)
 {
-    struct watcher *watcher = handle_find(handle.loop, &watcher_kind, handle.id);
+    struct watcher *watcher = watcher_find(handle);
     if (!watcher)
         return stale_error(handle.loop);
-    close_watcher(handle.loop, watcher, 0);
+    if (!watcher->on_ready || events & ~OPERATION_EVENTS)
+        return -EINVAL;
+    return rota__watcher_change(handle.loop, watcher, events);
+}
+
+int rota_watcher_close(rota_watcher handle)
+{
+    struct watcher *watcher = watcher_find(handle);
+    if (!watcher)
+        return stale_error(handle.loop);
+    rota__watcher_close(handle.loop, watcher, 0);
+    return 0;
+}
+
+static int set_ref(rota_watcher handle, bool ref)
+{
+    struct watcher *watcher = watcher_find(handle);
+    if (!watcher)
+        return stale_error(handle.loop);
+    watcher->is_unref = !ref;
+    rota__watcher_update_ref(handle.loop, watcher);
     return 0;
 }
 
 int rota_watcher_unref(rota_watcher watcher)
 {
-    return rota__handle_set_ref(watcher.loop, &watcher_kind, watcher.id, false);
+    return set_ref(watcher, false);
 }
 
 int rota_watcher_ref(rota_watcher watcher)
 {
-    return rota__handle_set_ref(watcher.loop, &watcher_kind, watcher.id, true);
+    return set_ref(watcher, true);
 }

@@ -8,6 +8,7 @@ SUITES += \
 	tests/system/process_test \
 	tests/system/scale_test \
 	tests/system/signal_test \
+	tests/system/watcher_ready_test \
 	tests/system/watcher_sharing_test
 if ON_LINUX
 SUITES += tests/system/affinity_test tests/system/quota_test
