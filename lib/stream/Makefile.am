@@ -1,6 +1,7 @@
 LIBRARY_FILES += \
 	lib/stream/adopt.c \
 	lib/stream/await_detach.c \
+	lib/stream/await_gone.c \
 	lib/stream/await_read.c \
 	lib/stream/await_value.c \
 	lib/stream/await_value.h \

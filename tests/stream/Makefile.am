@@ -16,6 +16,7 @@ SUITES += \
 	tests/stream/load_test \
 	tests/stream/memory_test \
 	tests/stream/passing_test \
+	tests/stream/peer_gone_test \
 	tests/stream/pipe_test \
 	tests/stream/property_test \
 	tests/stream/rate_test \

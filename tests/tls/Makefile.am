@@ -2,6 +2,7 @@ SUITES += \
 	tests/tls/defaults_test \
 	tests/tls/delivery_test \
 	tests/tls/handshake_test \
+	tests/tls/peer_gone_test \
 	tests/tls/reload_test \
 	tests/tls/resumption_test \
 	tests/tls/shutdown_test \
@@ -14,6 +15,7 @@ TLS_TEST_LIBS = tests/libtlspair.la lib/librota-tls.la $(LDADD) $(OPENSSL_LIBS)
 tests_tls_defaults_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_delivery_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_handshake_test_LDADD = $(TLS_TEST_LIBS)
+tests_tls_peer_gone_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_reload_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_resumption_test_LDADD = $(TLS_TEST_LIBS)
 tests_tls_shutdown_test_LDADD = $(TLS_TEST_LIBS)
