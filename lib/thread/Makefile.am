@@ -11,4 +11,5 @@ LIBRARY_FILES += \
 	lib/thread/post_send.c \
 	lib/thread/thread.c \
 	lib/thread/thread.h \
-	lib/thread/worker.c
+	lib/thread/worker.c \
+	lib/thread/worker.h

@@ -3,6 +3,8 @@
  * The parent builds the worker's loop, so that most failures are known at once. The thread runs and
  * frees it, and last of all ends the queue to the parent, which then joins the thread.
  */
+#include "thread/worker.h"
+
 #include "base/options.h"
 #include "core/callback.h"
 #include "core/handle.h"
@@ -12,6 +14,7 @@
 /* Owned by the handle in the parent's loop, which outlasts the thread. */
 struct worker {
     rota_worker_options options;
+    const struct worker_calls *calls; /* may be NULL */
     void *arg;
     rota_worker outside; /* the handle in the parent's loop */
     rota_worker inside;  /* the one in the worker's; its loop is NULL once that is freed */
@@ -20,7 +23,9 @@ struct worker {
     pthread_t thread;
     bool joinable;
     atomic_bool aborted;
-    int status; /* written by the thread, and read once that is joined */
+    /* These are written by the thread, and read once that is joined. */
+    int status;
+    struct unhandled unhandled;
 };
 
 /* A worker has two handles: one in its parent's loop, and one inside its own. */
@@ -88,6 +93,13 @@ static void thread_ended(rota_loop *loop, void *arg)
 static const struct message_reader inward_reader = {deliver_inside, wind_down, discard};
 static const struct message_reader outward_reader = {deliver_outside, thread_ended, discard};
 
+static bool lingers(const struct worker *worker)
+{
+    rota_loop *loop = worker->inside.loop; /* NULL if a callback has freed it */
+    return worker->calls && loop && !loop->alive && !worker->aborted &&
+           worker->calls->lingers(loop, worker->arg);
+}
+
 static void *run_worker(void *arg)
 {
     struct worker *worker = arg;
@@ -96,6 +108,9 @@ static void *run_worker(void *arg)
         status = worker->options.on_start(worker->inside, worker->arg);
     if (status >= 0)
         status = rota_loop_run(worker->inside.loop);
+    if (status == 0 && lingers(worker))
+        status = rota_loop_run(worker->inside.loop);
+    worker->unhandled = *rota__unhandled(); /* freeing the loop may reject more */
     rota_loop_free(worker->inside.loop);
     worker->status = status;
     rota__post_queue_end(worker->outward);
@@ -124,6 +139,18 @@ static void release_worker(rota_loop *loop, struct worker *worker)
     rota__memory_free(&loop->memory, worker);
 }
 
+void rota__worker_pass_on(rota_loop *loop, int status, const struct unhandled *record,
+                          bool is_heard)
+{
+    /* If the run is ending already, that is the failure to name. */
+    if (!status || (!is_heard && loop->failure))
+        return;
+    if (status == -ROTA_EUNHANDLED)
+        *rota__unhandled() = *record;
+    if (!is_heard)
+        loop->failure = status;
+}
+
 static void finish_end(rota_loop *loop, struct handle *handle)
 {
     const struct worker_end *end = (struct worker_end *)handle;
@@ -135,6 +162,8 @@ static void finish_end(rota_loop *loop, struct handle *handle)
     if (!loop_is_forked(loop))
         join(worker);
     int status = worker->aborted && !worker->status ? -ECANCELED : worker->status;
+    rota__worker_pass_on(loop, worker->status, &worker->unhandled,
+                         worker->options.on_close != NULL);
     CALL_BACK(loop, "worker close", worker->options.on_close, loop, status, worker->arg);
     release_worker(loop, worker);
 }
@@ -171,6 +200,8 @@ static int launch(rota_loop *loop, struct worker *worker)
     int error = rota_loop_new(&worker->options.loop, &inner);
     if (!error)
         error = open_end(inner, worker, true);
+    if (!error && worker->calls)
+        error = worker->calls->prepare(inner, worker->arg);
     if (!error)
         error = open_end(loop, worker, false);
     if (!error)
@@ -185,8 +216,8 @@ static int launch(rota_loop *loop, struct worker *worker)
     return error;
 }
 
-int rota_worker_start(rota_loop *loop, const rota_worker_options *options, void *arg,
-                      rota_worker *result)
+int rota__worker_start(rota_loop *loop, const rota_worker_options *options,
+                       const struct worker_calls *calls, void *arg, rota_worker *result)
 {
     int error = options ? loop_check(loop) : -EINVAL;
     if (error)
@@ -196,13 +227,19 @@ int rota_worker_start(rota_loop *loop, const rota_worker_options *options, void 
     struct worker *worker = memory_alloc(&loop->memory, sizeof *worker);
     if (!worker)
         return -ENOMEM;
-    *worker = (struct worker){.options = *options, .arg = arg, .joinable = true};
+    *worker = (struct worker){.options = *options, .calls = calls, .arg = arg, .joinable = true};
     error = launch(loop, worker);
     if (error)
         release_worker(loop, worker);
     else if (result)
         *result = worker->outside;
     return error;
+}
+
+int rota_worker_start(rota_loop *loop, const rota_worker_options *options, void *arg,
+                      rota_worker *result)
+{
+    return rota__worker_start(loop, options, NULL, arg, result);
 }
 
 int rota_worker_send(rota_worker handle, void *message)
