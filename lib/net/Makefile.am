@@ -5,9 +5,14 @@ LIBRARY_FILES += \
 	lib/net/connect.c \
 	lib/net/dial.c \
 	lib/net/dial.h \
+	lib/net/group/call.c \
+	lib/net/group/call.h \
+	lib/net/group/call_target.c \
+	lib/net/group/gate.h \
 	lib/net/group/group.c \
 	lib/net/group/group.h \
 	lib/net/group/hand_off.c \
+	lib/net/group/member.c \
 	lib/net/group/member_port.c \
 	lib/net/group/port.c \
 	lib/net/group/port.h \

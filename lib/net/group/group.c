@@ -62,6 +62,11 @@ static void member_closed(rota_loop *loop, int status, void *arg)
 {
     const struct member *member = arg;
     struct group *group = member->group;
+    if (status && !group->status) {
+        group->has_failed = true;
+        group->unhandled = *rota__unhandled();
+        group->is_failure_heard = member->started && group->options.on_loop_close;
+    }
     shut_down(loop, group, status);
     if (--group->running == 0) {
         rota_timer_cancel(group->deadline);
@@ -90,8 +95,12 @@ static void finish_group(rota_loop *loop, struct handle *handle)
     for (unsigned i = 0; i < group->size; i++)
         rota__group_forget_ports(&group->members[i]);
     rota__memory_free(&loop->memory, group->members);
-    if (group->launch == LAUNCH_DONE)
-        CALL_BACK(loop, "group close", group->options.on_close, loop, group->status, group->arg);
+    if (group->launch != LAUNCH_DONE)
+        return;
+    if (group->has_failed)
+        rota__worker_pass_on(loop, group->status, &group->unhandled,
+                             group->is_failure_heard || group->options.on_close);
+    CALL_BACK(loop, "group close", group->options.on_close, loop, group->status, group->arg);
 }
 
 struct kind rota__group_kind = {
@@ -114,7 +123,7 @@ static int add_member(rota_loop *loop, struct group *group)
     };
     struct member *member = &group->members[group->size];
     *member = (struct member){.group = group, .index = group->size, .arg = group->arg};
-    int error = rota_worker_start(loop, &options, member, &member->worker);
+    int error = rota__worker_start(loop, &options, &rota__member_calls, member, &member->worker);
     if (error)
         return error;
     rota_worker_unref(member->worker);
@@ -179,7 +188,7 @@ int rota_group_abort(rota_group handle)
 
 int rota_group_size(rota_group handle)
 {
-    const struct group *group = group_find(handle);
+    const struct group *group = rota__group_find_any_side(handle);
     return group ? (int)group->size : stale_error(handle.loop);
 }
 

@@ -4,17 +4,23 @@
 
 #include "base/list.h"
 #include "core/handle.h"
+#include "net/group/gate.h"
+#include "thread/worker.h"
 
 struct member {
     struct group *group;
     unsigned index;
     rota_worker worker;
+    struct gate gate;
+    struct notice dismissal; /* ends its lingering; see member.c */
 
     /* Its thread's, until that has ended. */
     rota_worker self;
     void *arg;
     bool started;
     bool is_shutting_down;
+    bool is_caller;        /* it counts among the group's `callers` */
+    bool is_done;          /* it has had no more work of its own, or is being freed */
     struct fifo listening; /* the ports at which it accepts for itself */
 };
 
@@ -33,9 +39,22 @@ struct group {
     bool shutting;
     bool has_asked_for_room;
     int status;
+    bool has_failed;            /* `status` is that of a loop, not of an abort or the deadline */
+    bool is_failure_heard;      /* by on_loop_close */
+    struct unhandled unhandled; /* the record of that loop's thread */
+    atomic_size_t callers;      /* see member.c */
+    notice_stack lingering;     /* members' dismissals */
 };
 
 extern HIDDEN struct kind rota__group_kind;
+
+/* member.c */
+
+extern HIDDEN const struct worker_calls rota__member_calls;
+/* As group_find(), but it takes a handle from rota_group_of() too. */
+struct group *rota__group_find_any_side(rota_group handle);
+/* Undoes an increment of `callers`, on any thread. */
+void rota__group_drop_caller(struct group *group);
 
 /* See port.h. */
 
