@@ -19,6 +19,7 @@ dist_man_MANS = \
 	man/rota_file_open_async.3 \
 	man/rota_file_watch.3 \
 	man/rota_frame_request.3 \
+	man/rota_group_run.3 \
 	man/rota_group_start.3 \
 	man/rota_idle_request.3 \
 	man/rota_immediate_start.3 \
@@ -49,6 +50,7 @@ dist_man_MANS = \
 	man/rota_stream_detach.3 \
 	man/rota_stream_input_age.3 \
 	man/rota_stream_options.3 \
+	man/rota_stream_peer_gone.3 \
 	man/rota_stream_pipe.3 \
 	man/rota_stream_read.3 \
 	man/rota_stream_write.3 \
@@ -65,6 +67,7 @@ dist_man_MANS = \
 	man/rota_value_free.3 \
 	man/rota_version.3 \
 	man/rota_watch.3 \
+	man/rota_watcher_ready.3 \
 	man/rota_worker_start.3
 if ON_LINUX
 dist_man_MANS += man/rota-bench.1

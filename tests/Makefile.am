@@ -58,6 +58,8 @@ THREADED_TESTS = \
 	tests/system/file_test \
 	tests/system/process_test \
 	tests/system/signal_test \
+	tests/thread/failure_test \
+	tests/thread/group_run_test \
 	tests/thread/group_test \
 	tests/thread/job_test \
 	tests/thread/post_test \
