@@ -3,6 +3,7 @@ noinst_PROGRAMS += examples/chat examples/echo examples/echo-await examples/http
 examples_chat_LDADD = lib/librota.la
 examples_echo_LDADD = lib/librota.la
 examples_echo_await_LDADD = lib/librota.la
+examples_echo_await_CFLAGS = $(AM_CFLAGS) $(STACK_PROBE_CFLAGS)
 examples_order_LDADD = lib/librota.la
 examples_proxy_LDADD = lib/librota.la
 SERVE_FILES = examples/serve.c examples/serve.h

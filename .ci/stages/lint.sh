@@ -1,5 +1,5 @@
 # Formatters and linters, on the tests too.
-# Packages: clang clang-format clang-tidy shellcheck libuv1-dev libev-dev libevent-dev
+# Packages: clang clang-format clang-tidy shellcheck libuv1-dev libev-dev libevent-dev golang-go rustfmt
 
 files() {
     git -C "$top" ls-files --cached --others --exclude-standard "$@"
@@ -7,6 +7,8 @@ files() {
 
 status=0
 files '*.[ch]' '*.cc' | xargs clang-format --dry-run --Werror || status=1
+files '*.go' | xargs gofmt -d | (! grep .) || status=1
+files '*.rs' | xargs rustfmt --check --edition 2021 || status=1
 
 mapfile -t scripts < <(files ':!.ci/stages' | xargs grep -lsIE '^#!.*[/ ](ba)?sh$|^# shellcheck shell=')
 in_background shellcheck --external-sources "${scripts[@]}" || status=1

@@ -3,10 +3,6 @@
 #include "async/stack_pool.h"
 #include "core/handle.h"
 
-/* Freeing a million stacks takes about a second. A trim works for this long at a time, and then
- * leaves the loop alone for as long. */
-#define TRIM_SLICE MILLISECOND
-
 enum {
     DEFAULT_STACK = 256 << 10,
     SMALLEST_STACK = 16 << 10,
@@ -86,11 +82,8 @@ static void trim_fibres(rota_loop *loop, void *state)
     struct fibres *fibres = state;
     int64_t end = clock_now() + TRIM_SLICE;
     while (trim_one(fibres)) {
-        int64_t now = clock_now();
-        if (now >= end) {
-            loop->memory.surplus = true;
-            if (!loop->next_trim || now + TRIM_SLICE < loop->next_trim)
-                loop->next_trim = now + TRIM_SLICE;
+        if (clock_now() >= end) {
+            rota__trim_again_soon(loop);
             return;
         }
     }

@@ -1,6 +1,10 @@
 #include "base/slab.h"
 
-enum { CHUNK_BYTES = 128 * 1024, MAX_CAPACITY = 1 << 30 };
+enum {
+    CHUNK_BYTES = 128 * 1024,
+    MAX_CAPACITY = 1 << 30,
+    MOST_TRIMMED = 4 << 20, /* takes about a millisecond */
+};
 
 static uint32_t chunk_slots(const struct slab *slab)
 {
@@ -101,8 +105,9 @@ bool rota__slab_reserve(struct slab *slab, uint32_t count)
     return true;
 }
 
-/* Returns whether a later trim could give back more. */
-static bool trim(struct slab *slab)
+/* Returns whether a later trim could give back more. Stops giving back once *budget, in bytes, is
+ * spent. */
+static bool trim(struct slab *slab, ptrdiff_t *budget)
 {
     ASSERT(totals_match_chunks(slab));
     uint32_t needed = LARGER(slab->peak, slab->reserved);
@@ -115,7 +120,8 @@ static bool trim(struct slab *slab)
         if (!chunk->slots || chunk->live == chunk_slots(slab))
             continue;
         uint32_t without = slab->capacity - chunk_slots(slab);
-        if (chunk->live == 0 && without >= needed) {
+        if (chunk->live == 0 && without >= needed && *budget > 0) {
+            *budget -= (ptrdiff_t)chunk_bytes(slab);
             rota__memory_discard(slab->memory, chunk->slots, chunk_bytes(slab));
             free_chunk(slab, chunk);
             slab->capacity = without;
@@ -128,10 +134,12 @@ static bool trim(struct slab *slab)
     return spare;
 }
 
-void rota__slab_trim_all(struct memory *memory)
+bool rota__slab_trim_all(struct memory *memory)
 {
+    ptrdiff_t budget = MOST_TRIMMED;
     LIST_FOR_EACH (&memory->slabs, struct slab, node, slab)
-        memory->surplus |= trim(slab);
+        memory->surplus |= trim(slab, &budget);
+    return budget > 0;
 }
 
 uint32_t rota__slab_index_limit(const struct slab *slab)

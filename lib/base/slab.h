@@ -47,8 +47,9 @@ void rota__slab_destroy(struct slab *slab);
 bool rota__slab_grow(struct slab *slab);
 /* Makes allocation infallible while fewer than `count` objects are live. */
 bool rota__slab_reserve(struct slab *slab, uint32_t count);
-/* Gives back, from every slab, the chunks that were not needed since the last call. */
-void rota__slab_trim_all(struct memory *memory);
+/* Gives back, from every slab, the chunks that were not needed since the last call. Returns false
+ * if it stopped early, so as not to stall the loop. */
+bool rota__slab_trim_all(struct memory *memory);
 /* Every live object's index is below this. */
 uint32_t rota__slab_index_limit(const struct slab *slab);
 /* The first live object from *index on, whose index is stored; or NULL. */

@@ -51,8 +51,8 @@ struct kind {
     void (*run_backlog)(rota_loop *loop, void *state);
     /* Runs in the poll phase after any rota__loop_wake(), even one meant for another part. */
     void (*woken)(rota_loop *loop, void *state);
-    /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. A kind
-     * may bring loop->next_trim forward. */
+    /* Runs twice a second while loop->memory.surplus is set, which is cleared beforehand. After
+     * TRIM_SLICE, it should stop and call rota__trim_again_soon(). */
     void (*trim)(rota_loop *loop, void *state);
 
     /* The pending phase has come, after rota__handle_defer(). The handle may be closed by now. */
@@ -98,6 +98,10 @@ void rota__handle_defer(rota_loop *loop, struct handle *handle);
 void rota__handle_unref(rota_loop *loop, struct handle *handle);
 /* Implements a public ref or unref call. */
 int rota__handle_set_ref(rota_loop *loop, struct kind *kind, uint64_t id, bool ref);
+
+/* A trim works for about this long at a time, and then leaves the loop alone for as long. */
+#define TRIM_SLICE MILLISECOND
+void rota__trim_again_soon(rota_loop *loop);
 
 /* For `tally`: adds a kind to the statistics. */
 void rota__stats_count(rota_stats *stats, const char *kind, size_t count);

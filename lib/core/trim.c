@@ -6,6 +6,12 @@
 
 #define TRIM_PERIOD (500 * MILLISECOND)
 
+void rota__trim_again_soon(rota_loop *loop)
+{
+    loop->memory.surplus = true;
+    loop->next_trim = clock_now() + TRIM_SLICE;
+}
+
 int64_t rota__trim_when_due(rota_loop *loop)
 {
     int64_t now = clock_now();
@@ -13,7 +19,8 @@ int64_t rota__trim_when_due(rota_loop *loop)
         loop->memory.surplus = false;
         loop->next_trim = 0;
         rota__parts_trim(loop);
-        rota__slab_trim_all(&loop->memory);
+        if (!rota__slab_trim_all(&loop->memory))
+            rota__trim_again_soon(loop);
         rota__timers_trim(loop);
         rota__queue_trim(&loop->ticks, &loop->memory);
         rota__queue_trim(&loop->microtasks, &loop->memory);
