@@ -29,21 +29,24 @@ struct pace {
     uint8_t stride;      /* what that began at */
     uint8_t flush_due;   /* an enum flush_due */
     bool has_stepped;    /* the present event has counted steps of its own */
-    uint16_t round;      /* see stream/rotation.h */
+    bool must_give_way;  /* `runner` has to wait for a slice */
     int64_t read_at;     /* the last reading */
     int64_t typical;     /* a moving mean of a step's cost */
     int64_t held;        /* the work that has been done since output began to wait */
     int64_t held_sends;  /* how many sends that output will take */
     int64_t first_sends; /* those of them that no FLUSH_FIRST has dealt with */
     int64_t input_since; /* when the input that is being served had arrived by */
+    int64_t waited;      /* for the slice that is running, if one is */
     int64_t sliced;      /* the time that backlogged work has had since the last poll */
+    int64_t others;      /* the time that all other work took in the turn before */
     int64_t share;       /* how long each sort of backlogged work may run in this turn */
+    int64_t forgiven;    /* the debt that each stream has been let off; see stream/rotation.h */
+    int64_t rest;        /* the latest poll's part of that */
+    size_t arrivals;     /* how often streams have had input since that poll */
     /* These streams are only compared, never followed. */
-    const void *served;      /* the one that is having a slice from its rotation */
-    const void *runner;      /* the one that the latest steps were charged to */
-    const void *overrunning; /* the same, if they took too long to go on without a poll */
-    int64_t run;             /* what they took */
-    size_t step_size;        /* how much input the latest one consumed */
+    const void *served; /* the one that is having a slice from its rotation */
+    const void *runner; /* the one that the latest steps were charged to */
+    size_t step_size;   /* how much input the latest step consumed */
 };
 
 struct rota_loop {

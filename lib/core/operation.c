@@ -45,7 +45,6 @@ void rota__operation_stop(rota_loop *loop, struct operation *operation, struct h
 
 static inline void complete(rota_loop *loop, const struct completion *completion)
 {
-    ASSERT(operation_is_active(completion->operation));
     if (completion->data && completion->result > 0)
         loop->meter.bytes_received += (size_t)completion->result;
     if (completion->last)
@@ -70,6 +69,7 @@ void rota__run_completions(rota_loop *loop)
     struct backend *backend = loop->backend;
     struct completion completion;
     while (!loop_is_forked(loop) && backend->calls->next(backend, &completion)) {
+        ASSERT(operation_is_active(completion.operation));
         complete(loop, &completion);
         pace_end_event(loop);
     }

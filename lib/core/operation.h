@@ -11,8 +11,9 @@
 int rota__operation_start(rota_loop *loop, struct operation *operation, struct handle *owner);
 /* Harmless if it is not running. What the kernel had already taken in may still arrive. */
 void rota__operation_stop(rota_loop *loop, struct operation *operation, struct handle *owner);
-/* For a poll that stands in for a receive: takes up to `limit` bytes, and unless there are none
- * yet, completes the operation with them as a backend would have. The poll goes on. */
+/* For a receive that is not active, or a poll that stands in for one: takes up to `limit` bytes,
+ * and unless there are none yet, completes the operation with them as a backend would have. That
+ * completion is never the last. */
 void rota__operation_receive_now(rota_loop *loop, struct operation *operation, size_t limit);
 /* Delivers the batch that the backend has collected. */
 void rota__run_completions(rota_loop *loop);

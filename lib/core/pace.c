@@ -20,7 +20,8 @@ static uint8_t stride_for(int64_t typical)
 static enum flush_due flush_due(const rota_loop *loop)
 {
     const struct pace *pace = &loop->pace;
-    int64_t patience = LARGER(SHORTEST_HOLD, (pace->read_at - pace->input_since) / 8);
+    int64_t waited = LARGER(pace->read_at - pace->input_since, pace->waited);
+    int64_t patience = LARGER(SHORTEST_HOLD, waited / 8);
     if (pace->held + pace->typical >= patience + 4 * SEND_COST * pace->held_sends) {
         if (!loop->backlogged || pace->served || pace->held + pace->typical >= SLICE)
             return FLUSH_ALL;

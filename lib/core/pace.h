@@ -14,6 +14,8 @@
 #define SLICE (600 * MICROSECOND)
 /* About what a send takes. */
 #define SEND_COST (4 * MICROSECOND)
+/* The debt that a stream is forgiven by a poll that finds it without input. */
+#define REST (32 * MICROSECOND)
 
 /* Reads the clock, and returns the time that the steps since the last reading took. */
 int64_t rota__pace_measure(rota_loop *loop);
@@ -29,7 +31,8 @@ static inline void pace_restart(struct pace *pace, int64_t now)
 {
     pace->read_at = now;
     pace->countdown = pace->stride = 1;
-    pace->runner = pace->overrunning = NULL;
+    pace->runner = NULL;
+    pace->must_give_way = false;
 }
 
 static inline bool pace_steps_are_dear(const struct pace *pace)

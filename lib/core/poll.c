@@ -55,9 +55,13 @@ static void begin_batch(rota_loop *loop, int64_t now)
 {
     struct pace *pace = &loop->pace;
     bool is_real = loop->clock == ROTA_CLOCK_REAL;
-    int64_t others = is_real ? loop->meter.last_lag - pace->sliced : 0;
-    pace->share = LARGER(SLICE, SMALLER(others / 2, LARGEST_SHARE));
+    pace->others = is_real ? loop->meter.last_lag - pace->sliced : 0;
+    pace->share = LARGER(SLICE, SMALLER(pace->others / 2, LARGEST_SHARE));
     pace->sliced = 0;
+    pace->arrivals = 0;
+    /* A poll that left events behind does not show that any stream is without input. */
+    pace->rest = loop->backend->left_some ? 0 : REST;
+    pace->forgiven += pace->rest;
     pace->input_since = now;
     pace_restart(pace, now);
 }
@@ -65,9 +69,14 @@ static void begin_batch(rota_loop *loop, int64_t now)
 static int sleep_until(rota_loop *loop, int64_t deadline)
 {
     begin_sleep(loop, deadline);
+    int64_t began = loop->meter.since;
     int found = spin_then_sleep(loop, deadline);
     meter_wake(&loop->meter);
-    begin_batch(loop, loop->clock == ROTA_CLOCK_REAL ? loop->meter.since : loop->virtual_now);
+    bool is_real = loop->clock == ROTA_CLOCK_REAL;
+    /* A shorter wait may have been all the kernel's work. */
+    if (is_real && loop->meter.since - began >= SLICE)
+        loop->pace.forgiven += SLICE;
+    begin_batch(loop, is_real ? loop->meter.since : loop->virtual_now);
     return found;
 }
 

@@ -45,6 +45,9 @@ void rota__stream_update_receiving(rota_loop *loop, struct stream *stream)
         receive->type = type;
     if (!wanted || receive->type != type || operation_is_wanted(receive))
         return;
+    /* In its slice it receives for itself, and it may be about to wait for another. */
+    if (loop->pace.served == stream)
+        return;
     /* The peer could not be heard while the stream was not receiving. */
     deadline_restart(loop, stream, WAIT_TRAFFIC);
     deadline_restart(loop, stream, WAIT_INPUT);

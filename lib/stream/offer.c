@@ -12,9 +12,6 @@
 #include "stream/send.h"
 #include "stream/splice.h"
 
-/* Keeping more than this would cost about as much as it takes to offer it once. */
-enum { MOST_KEPT_UNOFFERED = 32 * 1024 };
-
 /* Closes the stream. A detach from the callback that had the input may have done so already, and
  * must not now give the descriptor back as if nothing were missing. */
 static COLD void lose_input(rota_loop *loop, struct stream *stream, int error)

@@ -107,7 +107,6 @@ static void take_end(rota_loop *loop, struct stream *stream, int error)
     }
 }
 
-/* With no `data`, the bytes are in the loop's kernel pipe. */
 static void take_bytes_with_extras(rota_loop *loop, struct stream *stream, const char *data,
                                    size_t size)
 {
@@ -129,22 +128,46 @@ static void take_bytes_with_extras(rota_loop *loop, struct stream *stream, const
     bulk_note_input(loop, stream, size);
 }
 
-static void take_bytes(rota_loop *loop, struct stream *stream, const char *data, size_t size)
+/* Only a socket may be read without a poll: a terminal with nothing to say can return 0. */
+static bool may_receive_in_slice(const struct stream *stream)
 {
+    return stream_is_socket(stream) && !stream->socket_ended && stream_may_offer(stream);
+}
+
+/* Large input is offered rather than kept, so a busy stream waits afterwards instead, and leaves
+ * its next input with the kernel until its slice. That takes system calls, which only a very long
+ * batch or rotation repays. */
+static NEVER_INLINE void wait_after_large_input(rota_loop *loop, struct stream *stream)
+{
+    const struct pace *pace = &loop->pace;
+    enum { LONG_ROTATION = 16 };
+    bool is_crowded =
+        stream_part_of(loop)->waiting >= LONG_ROTATION || batch_length(pace) >= 4 * SLICE;
+    bool is_busy = stream_must_give_way(loop, stream) || pace->served == stream;
+    if (is_crowded && is_busy && may_receive_in_slice(stream) &&
+        rota__stream_join_rotation(loop, stream))
+        rota__stream_update_receiving(loop, stream);
+}
+
+/* With no `data`, the bytes are in the loop's kernel pipe. */
+static ALWAYS_INLINE void take_bytes(rota_loop *loop, struct stream *stream, const char *data,
+                                     size_t size)
+{
+    stream_note_arrival(loop, stream);
     if (UNLIKELY(stream->extras))
         take_bytes_with_extras(loop, stream, data, size);
     else
         rota__stream_deliver(loop, stream, data, size);
+    if (UNLIKELY(size > MOST_KEPT_UNOFFERED))
+        wait_after_large_input(loop, stream);
 }
 
-/* For a stream that polls in place of receiving. */
-static void receive_polled(rota_loop *loop, struct stream *stream)
+/* The backend must not be receiving for it. */
+static void receive_directly(rota_loop *loop, struct stream *stream)
 {
-    if (stream->receive.type != OPERATION_POLL || !operation_is_wanted(&stream->receive))
-        return;
-    size_t spliced = rota__bulk_splice_input(loop, stream);
+    size_t spliced = stream->extras ? rota__bulk_splice_input(loop, stream) : 0;
     if (spliced) {
-        take_bytes_with_extras(loop, stream, NULL, spliced);
+        take_bytes(loop, stream, NULL, spliced);
         return;
     }
     struct stream_throttle *throttle = stream_throttle(stream, READING);
@@ -153,6 +176,20 @@ static void receive_polled(rota_loop *loop, struct stream *stream)
         rota__operation_receive_now(loop, &stream->receive, allowance);
     else
         rota__stream_hold_input(loop, stream, HOLD_THROTTLED, true);
+}
+
+/* For a stream that polls in place of receiving. */
+static void receive_polled(rota_loop *loop, struct stream *stream)
+{
+    if (stream->receive.type == OPERATION_POLL && operation_is_wanted(&stream->receive))
+        receive_directly(loop, stream);
+}
+
+void rota__stream_receive_in_slice(rota_loop *loop, struct stream *stream)
+{
+    if (!operation_is_active(&stream->receive) && !stream->holds && !stream->due &&
+        may_receive_in_slice(stream))
+        receive_directly(loop, stream);
 }
 
 void rota__stream_receive_now(rota_loop *loop, struct stream *stream)

@@ -2,11 +2,11 @@
 
 #include "stream/kept.h"
 
-/* Whether a slice has left it with input, or would if its messages are like the last. */
+/* Whether it has used up a slice, or would if its messages are like the last. */
 static bool is_deep(const struct pace *pace, const struct stream *stream)
 {
     if (pace->served == stream)
-        return true;
+        return pace->must_give_way;
     if (pace->runner != stream || pace->step_size == 0)
         return false;
     return (int64_t)(kept_bytes(stream->kept).size / pace->step_size) * pace->typical > SLICE;
@@ -22,6 +22,23 @@ static enum rotation rotation_for(const rota_loop *loop, struct stream *stream)
     return is_answering ? ROTATION_ANSWERS : ROTATION_HANDSHAKES;
 }
 
+void rota__stream_note_debt(rota_loop *loop, struct stream *stream, int debt)
+{
+    struct pace *pace = &loop->pace;
+    if (pace->served)
+        return;
+    bool is_late = batch_length(pace) >= SLICE;
+    /* Everyone waits for every long batch, so it must not take many to learn who is busy. */
+    if (is_late && pace_steps_are_dear(pace))
+        debt = LARGER(debt, SMALLER(2 * debt, ticks_in(SHORT_RUN)));
+    stream_set_debt(pace, stream, debt);
+    if (debt >= ticks_in(SHORT_RUN) && (is_late || loop->backlogged)) {
+        pace->runner = stream;
+        pace->must_give_way = true;
+        pace->step_size = 0;
+    }
+}
+
 bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream)
 {
     if (stream->holds & HOLD_ROTATION)
@@ -31,8 +48,11 @@ bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream)
         return false;
     entry->id = handle_id(&stream->handle);
     entry->since = loop->pace.read_at;
-    entry->round = loop->pace.round;
-    fifo_append(&stream_part_of(loop)->rotations[rotation_for(loop, stream)], &entry->node);
+    entry->first_turn = loop->meter.turns + !stream->kept;
+    struct stream_part *part = stream_part_of(loop);
+    entry->fair_share = part->fair_share;
+    part->waiting++;
+    fifo_append(&part->rotations[rotation_for(loop, stream)], &entry->node);
     stream->holds |= HOLD_ROTATION;
     loop->backlogged = part_find(loop, &rota__stream_kind);
     return true;

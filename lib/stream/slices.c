@@ -2,13 +2,17 @@
 
 #include "stream/check.h"
 #include "stream/deadline.h"
+#include "stream/flow.h"
 #include "stream/kept.h"
 #include "stream/notify.h"
 #include "stream/receive.h"
 #include "stream/rotation.h"
 
-static void serve(rota_loop *loop, struct stream *stream, int64_t waited)
+static void serve(rota_loop *loop, struct stream *stream, int64_t joined)
 {
+    struct pace *pace = &loop->pace;
+    int64_t waited = pace->waited = pace->read_at - joined;
+    pace->input_since = stream->kept ? stream->kept->arrived : joined;
     stream->holds &= (uint8_t)~HOLD_ROTATION;
     if (stream->transport == TRANSPORT_HANDSHAKING) {
         rota__deadlines_excuse_wait(loop, stream, waited);
@@ -19,8 +23,11 @@ static void serve(rota_loop *loop, struct stream *stream, int64_t waited)
         deadline_restart(loop, stream, WAIT_TRAFFIC);
         deadline_restart(loop, stream, WAIT_INPUT);
     }
+    /* Input comes first, since a writer that gives way again holds it back. */
+    rota__stream_notify(loop, stream);
+    pace->input_since = pace->read_at;
+    rota__stream_receive_in_slice(loop, stream);
     rota__stream_begin_slice(loop, stream);
-    stream_check(stream);
 }
 
 static struct fifo *rotation_of(rota_loop *loop, enum rotation rotation)
@@ -33,26 +40,65 @@ static bool has_waiting(rota_loop *loop, enum rotation rotation)
     return rotation_of(loop, rotation)->first;
 }
 
+/* Divides a slice among the streams that are waiting or have just had input, and forgives every
+ * stream half of one part. */
+static void share_out(rota_loop *loop, int64_t cost)
+{
+    struct stream_part *part = stream_part_of(loop);
+    int64_t each = cost / (int64_t)(part->waiting + loop->pace.arrivals + 1);
+    part->fair_share += each;
+    loop->pace.forgiven += each / 2;
+}
+
+/* What a stream owes after its slice. It stays busy until it has rested for two polls, since its
+ * peer's next request may well miss the first, or for longer if steps are dear. If it took less
+ * than half its share, it is let off the difference. */
+static int64_t debt_after(const struct pace *pace, int64_t cost, int64_t share)
+{
+    int64_t debt = SHORT_RUN + REST + 2 * SEND_COST + 2 * pace->typical;
+    return LARGER(debt - LARGER(share / 2 - cost, 0), 0);
+}
+
+/* Streams that joined with no input in hand sit out a poll. By then the backend has stopped
+ * receiving for them, and their peers have had their replies. */
+static bool shallow_is_ready(rota_loop *loop)
+{
+    const struct rotation_entry *first =
+        LIST_OBJECT(rotation_of(loop, ROTATION_SHALLOW)->first, struct rotation_entry, node);
+    return first && first->first_turn <= loop->meter.turns;
+}
+
 static void run_slice(rota_loop *loop, enum rotation rotation)
 {
     struct pace *pace = &loop->pace;
+    struct stream_part *part = stream_part_of(loop);
     struct rotation_entry *first =
         LIST_OBJECT(fifo_take_first(rotation_of(loop, rotation)), struct rotation_entry, node);
     const struct rotation_entry entry = *first;
     loop_free(loop, first);
-    if (rotation == ROTATION_SHALLOW && entry.round == pace->round)
-        pace->round += NEXT_ROUND;
+    part->waiting--;
     struct stream *stream = stream_find_any((rota_stream){loop, entry.id});
     if (!stream || stream->life == LIFE_CLOSED)
         return;
-    stream->handle.usage = pace->round;
-    int64_t polled_at = pace->input_since;
-    pace->input_since = stream->kept ? stream->kept->arrived : entry.since;
+    int64_t polled_at = pace->input_since, began = pace->read_at;
     pace->served = stream;
-    serve(loop, stream, pace->read_at - entry.since);
+    pace->must_give_way = false;
+    stream_set_debt(pace, stream, 0);
+    bool is_handshake = stream->transport == TRANSPORT_HANDSHAKING;
+    serve(loop, stream, entry.since);
     pace->served = NULL;
+    if (!operation_is_wanted(&stream->receive))
+        rota__stream_update_receiving(loop, stream);
+    stream_check(stream);
     pace_end_step_now(loop);
     pace->input_since = polled_at;
+    pace->waited = 0;
+    if (is_handshake)
+        return;
+    int64_t cost = pace->read_at - began;
+    share_out(loop, cost);
+    int64_t debt = debt_after(pace, cost, part->fair_share - entry.fair_share);
+    stream_set_debt(pace, stream, ticks_in(debt));
 }
 
 /* The poll that follows sends all the output, so when that is dear, the slices go on for longer.
@@ -64,11 +110,24 @@ static bool has_time(const rota_loop *loop, int64_t began)
     return pace->read_at - began < limit && loop_is_usable(loop);
 }
 
+/* Shallow streams are cheap to interrupt. So while they have the loop to themselves, it polls after
+ * each short run, which is then all that another client waits for. */
+static bool should_poll_early(rota_loop *loop, int64_t began)
+{
+    const struct pace *pace = &loop->pace;
+    for (enum rotation rotation = ROTATION_DEEP; rotation < ROTATIONS; rotation++) {
+        if (has_waiting(loop, rotation))
+            return false;
+    }
+    return !pace->sliced && pace->read_at - began >= LARGER(SHORT_RUN, pace->others / 2);
+}
+
 static void serve_streams(rota_loop *loop)
 {
     int64_t *lead = &stream_part_of(loop)->deep_lead;
-    for (int64_t began = loop->pace.read_at; has_time(loop, began);) {
-        bool has_shallow = has_waiting(loop, ROTATION_SHALLOW);
+    for (int64_t began = loop->pace.read_at;
+         has_time(loop, began) && !should_poll_early(loop, began);) {
+        bool has_shallow = shallow_is_ready(loop);
         bool has_deep = has_waiting(loop, ROTATION_DEEP);
         if (!has_shallow && !has_deep)
             return;
@@ -94,18 +153,16 @@ static void serve_handshakes(rota_loop *loop)
 
 void rota__streams_run_slices(rota_loop *loop, void *state)
 {
-    (void)state;
+    const struct stream_part *part = state;
     struct pace *pace = &loop->pace;
     rota__loop_flush(loop);
     pace_restart(pace, loop_now(loop));
+    pace->rest = 0;
     int64_t start = pace->read_at;
     serve_streams(loop);
     serve_handshakes(loop);
     pace->sliced += pace->read_at - start;
     pace->has_stepped = false;
-    for (enum rotation rotation = 0; rotation < ROTATIONS; rotation++) {
-        if (has_waiting(loop, rotation))
-            return;
-    }
-    loop->backlogged = NULL;
+    if (part->waiting == 0)
+        loop->backlogged = NULL;
 }

@@ -343,17 +343,153 @@ START_TEST(so_does_one_that_asks_for_more_than_its_share_in_small_pieces)
 }
 END_TEST
 
-static void ask_again(void)
+static int asked[MOST_CLIENTS];
+
+/* Each but the quiet client asks again as soon as it has had all its replies. */
+static void keep_asking(int depth)
 {
     replies_held();
-    for (struct client *client = clients + 1; client < clients + opened; client++) {
-        static int asked[MOST_CLIENTS];
-        if (asked[client - clients] == client->served) {
-            asked[client - clients]++;
-            ask(client, 1);
+    for (int i = 1; i < opened; i++) {
+        if (asked[i] == clients[i].served) {
+            asked[i] += depth;
+            ask(&clients[i], depth);
         }
     }
 }
+
+static void ask_again(void)
+{
+    keep_asking(1);
+}
+
+/* Returns how much of the others' work, in microseconds, one request has waited for. */
+static int quiet_wait(int depth)
+{
+    int before = served, wanted = clients[QUIET].served + 1;
+    keep_asking(depth);
+    ask(&clients[QUIET], 1);
+    for (step(); clients[QUIET].served < wanted; step())
+        keep_asking(depth);
+    return (served - before - 1) * work_us;
+}
+
+static void let_them_ask(int depth, int turns)
+{
+    for (; turns > 0; turns--) {
+        keep_asking(depth);
+        step();
+    }
+}
+
+enum { SHALLOW_WORK_US = 12, SHALLOW_DEPTHS = 4 };
+
+/* A visit to each of them takes more than a slice, though none asks for a slice at once. */
+START_TEST(and_ahead_of_shallow_clients_that_never_pause)
+{
+    static const struct {
+        int clients, depth;
+    } cases[SHALLOW_DEPTHS] = {{MOST_CLIENTS, 1}, {MOST_CLIENTS, 2}, {25, 8}, {25, 32}};
+    int depth = cases[_i / STYLES].depth;
+    work_us = SHALLOW_WORK_US;
+    open_clients(cases[_i / STYLES].clients, in_style(_i % STYLES));
+    let_them_ask(depth, 20);
+    for (int request = 0; request < 100; request++) {
+        ck_assert_int_le(quiet_wait(depth), SHORT_RUN_US + depth * work_us);
+        let_them_ask(depth, 2);
+    }
+    for (int i = 2; i < opened; i++)
+        ck_assert_int_ge(2 * clients[i].served, clients[1].served);
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_client_that_was_busy_goes_ahead_again_once_it_has_paused)
+{
+    work_us = SHALLOW_WORK_US;
+    open_clients(MOST_CLIENTS, in_style(_i));
+    let_them_ask(1, 20);
+    int wait = 0;
+    for (int request = 0; request < 30; request++)
+        wait = quiet_wait(1);
+    ck_assert_int_gt(wait, SLICE_US);
+    let_them_ask(1, 3);
+    ck_assert_int_le(quiet_wait(1), SHORT_RUN_US + work_us);
+    close_clients();
+}
+END_TEST
+
+/* The loop polls only between the others' requests, so no poll finds this client without one. */
+static size_t answer_quiet_client_cheaply(rota_stream stream, const char *data, size_t size,
+                                          void *arg)
+{
+    work_us = client_of(stream) == &clients[QUIET] ? 20 : 2000;
+    return on_data(stream, data, size, arg);
+}
+
+START_TEST(one_that_asks_for_far_less_than_the_others_need_not_pause)
+{
+    open_clients(11, (rota_stream_options){on_open, answer_quiet_client_cheaply});
+    let_them_ask(1, 20);
+    for (int request = 1; request <= 100; request++) {
+        ask(&clients[QUIET], 1);
+        let_them_ask(1, 1);
+        ck_assert_int_eq(clients[QUIET].served, request);
+    }
+    close_clients();
+}
+END_TEST
+
+enum { LARGE = 40000, LARGE_WORK_US = 150 };
+
+static size_t answer_large_request(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)arg;
+    struct client *client = client_of(stream);
+    size_t wanted = client == &clients[QUIET] ? 1 : LARGE;
+    if (size < wanted)
+        return 0;
+    check_pattern(data, (uint64_t)client->served, wanted);
+    answer(stream, data[0]);
+    return wanted;
+}
+
+static void keep_asking_at_length(void)
+{
+    replies_held();
+    for (int i = 1; i < opened; i++) {
+        if (asked[i] == clients[i].served) {
+            asked[i]++;
+            ask(&clients[i], LARGE);
+        }
+    }
+}
+
+START_TEST(large_requests_wait_with_the_kernel)
+{
+    work_us = LARGE_WORK_US;
+    open_clients(41, (rota_stream_options){on_open, answer_large_request, .on_close = on_close});
+    for (; served < 400; step())
+        keep_asking_at_length();
+    for (int request = 1; request <= 20; request++) {
+        for (int until = served + 20; served < until; step())
+            keep_asking_at_length();
+        keep_asking_at_length();
+        int before = served;
+        ask(&clients[QUIET], 1);
+        RUN_UNTIL(clients[QUIET].served == request);
+        ck_assert_int_le(served - before, 1 + SLICE_US / LARGE_WORK_US);
+        rota_stats stats;
+        ck_ok(rota_loop_stats(loop, &stats));
+        ck_assert_uint_le(stats.bytes_received, (uint64_t)(served + 2) * LARGE);
+    }
+    for (int i = 1; i < opened; i++) {
+        ck_ok(shutdown(clients[i].fd, SHUT_WR));
+        RUN_UNTIL(clients[i].closes);
+        ck_assert_int_eq(clients[i].served, asked[i]);
+    }
+    close_clients();
+}
+END_TEST
 
 START_TEST(and_ahead_of_clients_whose_single_requests_are_dear)
 {
@@ -655,6 +791,10 @@ void add_tests(void)
     add_loop_test(a_flood_is_served_in_slices_in_rotation_and_in_order, STYLES);
     add_loop_test(a_quiet_client_goes_ahead_of_a_flood, STYLES);
     add_loop_test(so_does_one_that_asks_for_more_than_its_share_in_small_pieces, STYLES);
+    add_loop_test(and_ahead_of_shallow_clients_that_never_pause, SHALLOW_DEPTHS * STYLES);
+    add_loop_test(a_client_that_was_busy_goes_ahead_again_once_it_has_paused, STYLES);
+    add_test(one_that_asks_for_far_less_than_the_others_need_not_pause);
+    add_test(large_requests_wait_with_the_kernel);
     add_loop_test(and_ahead_of_clients_whose_single_requests_are_dear, STYLES);
     add_loop_test(one_busy_client_keeps_up_beside_many_that_each_ask_less, STYLES);
     add_loop_test(an_end_of_input_waits_behind_the_backlog, STYLES);
