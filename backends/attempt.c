@@ -3,6 +3,7 @@
 #include "base/compiler.h"
 #include "os/descriptor.h"
 #include "os/sigpipe.h"
+#include "os/splice.h"
 #include "os/system.h"
 
 #include <fcntl.h>
@@ -209,15 +210,7 @@ int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
     off_t position = (off_t)offset;
     rota__sigpipe_hold(&guard);
     int result = io_result(sendfile(socket, file, &position, SMALLER(size, MAX_BYTES_PER_SEND)));
-    bool was_raised = rota__sigpipe_release(&guard, result != (int)size);
-    if (result <= 0 || (size_t)result == size || was_raised)
-        return result;
-    /* A failure after the first part uses up the socket's error, and only a count is returned. Had
-     * that error been EPIPE, it would have raised the signal. */
-    int error = io_result(send(socket, "", 0, MSG_DONTWAIT | MSG_NOSIGNAL));
-    if (error == -EPIPE)
-        return -ECONNRESET;
-    return error == -ECONNRESET ? error : result;
+    return rota__transfer_finish(&guard, socket, size, result);
 #else
     (void)socket, (void)file, (void)offset, (void)size;
     return -ENOTSUP;

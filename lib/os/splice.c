@@ -1,9 +1,9 @@
 #include "os/splice.h"
 
-#include "os/sigpipe.h"
 #include "os/system.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 void rota__kernel_pipe_close(struct kernel_pipe *pipe)
@@ -59,23 +59,30 @@ int rota__kernel_pipe_receive(struct kernel_pipe *pipe, int socket, size_t limit
     if (result < 0)
         return explain(pipe, result);
     pipe->size = (size_t)result;
-    pipe->may_hide_a_reset = false;
     return result;
 }
 
-/* One splice is several sends. If a later one fails, the socket gives up its error and the splice
- * returns only a count. Every send after that gives EPIPE, which would mean that the peer had ended
+/* One transfer is several sends. If a later one fails, the socket gives up its error and only a
+ * count is returned. Every send after that gives EPIPE, which would mean that the peer had ended
  * its output before it went. Had that been the lost error, it would have raised the signal. */
+int rota__transfer_finish(struct sigpipe_guard *guard, int socket, size_t size, int result)
+{
+    bool was_raised = rota__sigpipe_release(guard, result != (int)size);
+    if (result <= 0 || (size_t)result == size || was_raised)
+        return result;
+    int error = checked(send(socket, "", 0, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return error == -EPIPE || error == -ECONNRESET ? -ECONNRESET : result;
+}
+
 int rota__kernel_pipe_send(struct kernel_pipe *pipe, int socket)
 {
     struct sigpipe_guard guard;
     rota__sigpipe_hold(&guard);
     int result = move(pipe->fds[0], socket, pipe->size);
-    bool was_raised = rota__sigpipe_release(&guard, result != (int)pipe->size);
+    result = rota__transfer_finish(&guard, socket, pipe->size, result);
     if (result < 0)
-        return result == -EPIPE && pipe->may_hide_a_reset ? -ECONNRESET : explain(pipe, result);
+        return explain(pipe, result);
     pipe->size -= (size_t)result;
-    pipe->may_hide_a_reset = !was_raised;
     return result;
 }
 
