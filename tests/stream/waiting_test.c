@@ -1,8 +1,6 @@
 /* How long input has waited, as a handler and the loop's statistics are told. */
 #include "tests/support/recorder.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/resource.h>
 
 static rota_duration last_age;
@@ -94,25 +92,11 @@ START_TEST(an_awaited_read_has_an_age_that_goes_on_growing)
 }
 END_TEST
 
-static bool kernel_times_receipts(int fd)
-{
-#ifdef __linux__
-    struct tcp_info info;
-    socklen_t size = sizeof info;
-    ck_ok(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size));
-    return size > offsetof(struct tcp_info, tcpi_last_data_recv);
-#else
-    (void)fd;
-    return false;
-#endif
-}
-
 START_TEST(time_with_the_kernel_counts)
 {
     near.consume = take_line;
     accept_stream(OVER_IPV4, recording());
-    if (!kernel_times_receipts(far))
-        skip_test("this system does not say when a connection last received anything");
+    (void)tcp_figure(far, TCP_SILENCE_MS); /* or skips */
     sleep_ms(400);
     int64_t sent_at = monotonic_ns();
     peer_send_text(far, "late\n");

@@ -85,19 +85,6 @@ START_TEST(writes_are_sent_before_run_or_step_returns)
 }
 END_TEST
 
-static unsigned segments_received(int fd)
-{
-#ifdef __linux__
-    struct tcp_info info;
-    socklen_t size = sizeof info;
-    ck_ok(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size));
-    if (size > offsetof(struct tcp_info, tcpi_data_segs_in))
-        return info.tcpi_data_segs_in;
-#endif
-    (void)fd;
-    skip_test("this kernel does not count a socket's segments");
-}
-
 static size_t echo_one_request(struct record *record, const char *data, size_t size)
 {
     ck_assert(!peer_can_read(far));
@@ -111,7 +98,7 @@ START_TEST(sixteen_pipelined_replies_cost_one_send)
     accept_stream(_i, recording());
     const size_t batch = (size_t)16 * 64;
     for (unsigned round = 0; round < 20; round++) {
-        ck_assert_uint_eq(segments_received(far), round);
+        ck_assert_uint_eq(tcp_figure(far, TCP_SEGMENTS_RECEIVED), round);
         peer_send_pattern(far, round * batch, batch);
         peer_expect_pattern(far, round * batch, batch);
     }
@@ -128,7 +115,7 @@ START_TEST(copies_and_references_share_one_send)
         ck_ok(write_pattern_ref(&near, 1000));
     }
     peer_expect_pattern(far, 0, near.written);
-    ck_assert_uint_eq(segments_received(far), 1);
+    ck_assert_uint_eq(tcp_figure(far, TCP_SEGMENTS_RECEIVED), 1);
     close(far);
 }
 END_TEST

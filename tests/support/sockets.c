@@ -6,12 +6,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <linux/tcp.h>
+#else
+#include <netinet/tcp.h>
+#endif
 
 enum { CHUNK_SIZE = 64 * 1024, SMALL_BUFFER_SIZE = 32 * 1024 };
 
@@ -242,6 +246,26 @@ int peer_drain(int fd, size_t *discarded)
 bool peer_can_read(int fd)
 {
     return is_ready(fd, POLLIN, 0);
+}
+
+int64_t tcp_figure(int fd, enum tcp_figure figure)
+{
+#ifdef __linux__
+    static const size_t offsets[] = {
+        [TCP_SILENCE_MS] = offsetof(struct tcp_info, tcpi_last_data_recv),
+        [TCP_SEGMENTS_RECEIVED] = offsetof(struct tcp_info, tcpi_data_segs_in),
+    };
+    char info[sizeof(struct tcp_info)];
+    socklen_t size = sizeof info;
+    ck_ok(getsockopt(fd, IPPROTO_TCP, TCP_INFO, info, &size));
+    uint32_t value;
+    if (size >= offsets[figure] + sizeof value) {
+        memcpy(&value, info + offsets[figure], sizeof value);
+        return value;
+    }
+#endif
+    (void)fd, (void)figure;
+    skip_test("this kernel does not keep that figure for a connection");
 }
 
 void peer_reset(int fd)

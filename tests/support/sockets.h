@@ -54,6 +54,11 @@ bool peer_can_read(int fd);
 /* Closes `fd`, resetting the connection if it is TCP. */
 void peer_reset(int fd);
 
+enum tcp_figure { TCP_SILENCE_MS, TCP_SEGMENTS_RECEIVED };
+
+/* Skips the test if the kernel does not keep it. */
+int64_t tcp_figure(int fd, enum tcp_figure figure);
+
 /* The pattern is an endless run of bytes in which any loss, repeat or swap shows. */
 void fill_pattern(void *buffer, uint64_t offset, size_t size);
 void check_pattern(const void *data, uint64_t offset, size_t size);
