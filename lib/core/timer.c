@@ -159,6 +159,7 @@ void rota__run_timers(rota_loop *loop)
 {
     /* Read once, so a timer that falls due during the phase waits for the next turn. */
     int64_t now = loop_now(loop);
+    pace_restart(&loop->pace, now);
     struct wheel_entry due[WHEEL_MOST_TAKEN];
     size_t count;
     do {

@@ -71,7 +71,9 @@ static int enter(rota_loop *loop)
     wake_flag_take(loop, WAKE_ASLEEP);
     if (UNLIKELY(loop->meter.asleep))
         meter_wake(&loop->meter);
-    pace_restart(&loop->pace, loop_now(loop));
+    /* Timers and the poll restart the pace for their own callbacks. */
+    if (drain_is_due(loop) || loop->prepare_hooks.first || rota__loop_is_busy(loop))
+        pace_restart(&loop->pace, loop_now(loop));
     loop->running = true;
     loop->called_back = false;
     drain(loop);
