@@ -83,6 +83,7 @@ void rota__pace_flush(rota_loop *loop)
         return;
     if (all)
         pace->held = pace->held_sends = 0;
+    uint64_t calls_before = loop->backend->system_calls;
     pace->first_sends = 0;
     pace->flush_due = FLUSH_NOTHING;
     for (uint64_t parts = loop->flush_wanted; parts;) {
@@ -97,5 +98,7 @@ void rota__pace_flush(rota_loop *loop)
     }
     if (loop->backend->results_due)
         loop->backend->calls->flush(loop->backend);
-    pace->read_at = loop_now(loop);
+    /* Large replies have usually left already. */
+    if (loop->backend->system_calls != calls_before)
+        pace->read_at = loop_now(loop);
 }
