@@ -34,7 +34,7 @@ static bool kernel_has_more(const struct uring *self)
 }
 
 /* Newer kernels do only some twenty items of deferred work in a call. */
-static void collect_more(struct uring *self)
+static NEVER_INLINE void collect_more(struct uring *self)
 {
     const struct io_uring_cq *cq = &self->ring.cq;
     unsigned seen = *cq->khead;
@@ -50,7 +50,7 @@ static void collect_more(struct uring *self)
     }
 }
 
-static void collect_from_ring(struct uring *self, int64_t deadline)
+static ALWAYS_INLINE void collect_from_ring(struct uring *self, int64_t deadline)
 {
     /* The kernel flags deferred work, so a turn that has none costs no system call. */
     if (deadline || io_uring_sq_ready(&self->ring) || kernel_has_more(self))
@@ -123,8 +123,10 @@ int rota__uring_wait(struct backend *backend, int64_t deadline)
     end_batch(self);
     if (self->buffers.filled >= CACHED_BYTES && holds_every_buffer(self))
         rota__buffer_ring_rewind(&self->buffers);
-    rota__uring_apply(self, &self->changes);
-    rota__uring_apply(self, &self->polls);
+    if (self->changes.first || self->polls.first) {
+        rota__uring_apply(self, &self->changes);
+        rota__uring_apply(self, &self->polls);
+    }
     if (UNLIKELY(!self->wake_armed))
         rota__uring_arm_wake(self);
     if (self->ended.first || self->changes.first || self->polls.first)
