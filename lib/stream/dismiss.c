@@ -44,6 +44,12 @@ static void tell(rota_loop *loop, struct stream *stream)
               stream_handle(loop, stream), stream->arg);
 }
 
+static void begin_stage(struct stream_extras *extras, enum dismissal stage)
+{
+    extras->dismissal = stage;
+    extras->dismissal_polls = 0;
+}
+
 /* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be
  * counted, so it is given some polls to arrive. The socket's is counted from then on. A count that
  * those polls have made too high is put right once the socket is found empty; the backend may have
@@ -51,13 +57,17 @@ static void tell(rota_loop *loop, struct stream *stream)
 static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
 {
     struct stream_extras *extras = stream->extras;
-    uint32_t polls = extras->dismissal_polls++;
-    if (!extras->counts_unread) {
-        if (polls == 1 ||
-            (loop->backend->left_some && polls - 2 < loop->operations / OPERATIONS_PER_POLL))
-            return true;
-        extras->counts_unread = true;
+    if (extras->dismissal == DISMISSAL_AWAITS_POLL) {
+        begin_stage(extras, DISMISSAL_AWAITS_BACKEND);
+        return true;
     }
+    if (extras->dismissal == DISMISSAL_AWAITS_BACKEND) {
+        if (loop->backend->left_some &&
+            extras->dismissal_polls++ < loop->operations / OPERATIONS_PER_POLL)
+            return true;
+        begin_stage(extras, DISMISSAL_COUNTS_UNREAD);
+    }
+    uint32_t polls = extras->dismissal_polls++;
     /* A function that has given way in the middle of a reply has yet to ask for the next request.
      */
     bool gave_way = stream->holds & HOLD_ROTATION;
@@ -71,8 +81,7 @@ static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
     bool is_time_to_look = (polls & (polls - 1)) == 0;
     if (is_time_to_look && rota__unread_size(stream->receive.fd) == 0) {
         extras->unread = 0;
-        extras->counts_unread = false;
-        extras->dismissal_polls = 2;
+        begin_stage(extras, DISMISSAL_AWAITS_BACKEND);
     }
     return true;
 }
@@ -84,8 +93,7 @@ static void tell_after_input(rota_loop *loop, void *arg)
     if (is_untold(stream) && has_input_to_come(loop, stream) &&
         rota_immediate_start(loop, tell_after_input, stream, NULL) == 0)
         return;
-    stream->extras->dismissal_polls = 0;
-    stream->extras->counts_unread = false;
+    begin_stage(stream->extras, DISMISSAL_NONE);
     tell(loop, stream);
     rota__handle_release(loop, &stream->handle);
 }
@@ -102,10 +110,10 @@ void rota__stream_dismiss(rota_loop *loop, struct stream *stream)
     }
     if (extras)
         extras->owes_dismissal = true;
-    if (is_opening || (extras && extras->dismissal_polls > 0))
+    if (is_opening || (extras && extras->dismissal != DISMISSAL_NONE))
         return;
     if (extras && rota_immediate_start(loop, tell_after_input, stream, NULL) == 0) {
-        extras->dismissal_polls = 1;
+        begin_stage(extras, DISMISSAL_AWAITS_POLL);
         extras->unread = (uint32_t)rota__unread_size(stream->receive.fd);
         handle_hold(&stream->handle);
     } else {

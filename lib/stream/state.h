@@ -99,9 +99,9 @@ struct stream_extras {
     uint16_t producing_turn;
     uint16_t producing_since;
     /* While it waits to be told of its server's shutdown; see dismiss.c. */
-    uint32_t dismissal_polls; /* counts from 1 */
+    uint32_t dismissal_polls; /* in the present stage */
     uint32_t unread;          /* what the socket held at first, less what has been counted since */
-    bool counts_unread : 1;
+    unsigned dismissal : 2;   /* an enum dismissal */
     unsigned bulk_credit : 4; /* see bulk.h */
     bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
     bool is_awaited : 1;      /* an async function uses it, and may read at any time */
