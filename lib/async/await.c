@@ -251,18 +251,14 @@ static NEVER_INLINE void prepare_outcome(rota_loop *loop, struct fibre *fibre)
         rota__value_hear(loop, &promise->value);
 }
 
-static NEVER_INLINE int64_t await_by_step(rota_promise handle, rota_value *value)
+static NEVER_INLINE int64_t await_by_step(rota_promise handle, rota_value *value,
+                                          struct fibre *fibre)
 {
     rota_loop *loop = handle.loop;
-    const struct promises *promises = usable_promises(loop);
-    struct fibre *fibre = promises ? promises->running : NULL;
-    if (UNLIKELY(!fibre))
-        return refuse(handle, value);
-
     struct promise *promise = fibre->promise;
     promise_wait_for(loop, promise, handle);
     suspend(loop, fibre);
-    ASSERT(promises->running == fibre && fibre->promise == promise);
+    ASSERT(promises_of(loop)->running == fibre && fibre->promise == promise);
     ASSERT(!promise->source && !(promise->flags & (PROMISE_QUEUED | PROMISE_SETTLED)));
     if (UNLIKELY(promise->flags & NEEDS_PREPARING) || value_is_lent(&promise->value))
         prepare_outcome(loop, fibre);
@@ -281,24 +277,24 @@ static ALWAYS_INLINE bool needs_no_step(const rota_loop *loop, const struct fibr
                                         const struct promise *source)
 {
     const uint32_t ready = PROMISE_OWNED | PROMISE_SETTLED;
-    if ((source->flags & (ready | PROMISE_CANCELLING)) != ready || source->holds != 1 ||
-        UNLIKELY(fibre->promise->flags & NEEDS_PREPARING))
-        return false;
-    return source->flags & PROMISE_AT_ONCE ||
-           (fibre->in_drain && queue_is_empty(&loop->microtasks) && LIKELY(!loop->monitored));
+    bool is_next = queue_is_empty(&loop->microtasks) && fibre->in_drain && LIKELY(!loop->monitored);
+    return (source->flags & PROMISE_AT_ONCE || is_next) &&
+           (source->flags & (ready | PROMISE_CANCELLING)) == ready && source->holds == 1 &&
+           LIKELY(!(fibre->promise->flags & NEEDS_PREPARING));
 }
 
 /* An outcome that is there already is taken without a call, and so without saving registers. */
 int64_t rota_await(rota_promise handle, rota_value *value)
 {
     struct promises *promises = usable_promises(handle.loop);
-    struct promise *source =
-        promises && promises->running ? promise_newest(promises, handle.id) : NULL;
-    if (!source || !needs_no_step(handle.loop, promises->running, source) ||
-        UNLIKELY(promises->spare_count == MOST_SPARES))
-        return await_by_step(handle, value);
-    if (source->value.destroy && (!value || value_is_lent(&source->value)))
-        return await_by_step(handle, value);
+    struct fibre *fibre = promises ? promises->running : NULL;
+    if (UNLIKELY(!fibre))
+        return refuse(handle, value);
+    struct promise *source = promises->newest;
+    if (!source || !needs_no_step(handle.loop, fibre, source) ||
+        !promise_newest(promises, handle.id) || UNLIKELY(promises->spare_count == MOST_SPARES) ||
+        (source->value.destroy && (!value || value_is_lent(&source->value))))
+        return await_by_step(handle, value, fibre);
     int64_t result = source->value.result;
     if (value)
         *value = source->value;

@@ -143,23 +143,13 @@ void rota__promise_cancel_next(rota_loop *loop, struct promise *promise)
         cancel_sources(loop, &(struct search){promise});
 }
 
-/* The value is replaced first, since its destructor may call anything. */
-static void return_loans(rota_value *value)
-{
-    rota_value lent = *value;
-    if (!value_is_lent(&lent))
-        return;
-    *value = plain_value(-ECANCELED);
-    value_destroy(&lent);
-}
-
 static void return_collected(struct promise *combined)
 {
     if (combined->combined.decided)
-        return_loans(&combined->value);
+        value_return_loans(&combined->value);
     else if (value_is_lent(&combined->value))
         for (size_t i = 0; i < combined->value.count; i++)
-            return_loans(&combined->value.items[i]);
+            value_return_loans(&combined->value.items[i]);
 }
 
 static void withdraw_branch(rota_loop *loop, struct promise *promise, enum unheard how,
@@ -184,7 +174,7 @@ static void withdraw_branch(rota_loop *loop, struct promise *promise, enum unhea
     } else if (promise->flags & PROMISE_RELAY && promise->flags & PROMISE_QUEUED &&
                value_is_lent(&promise->value)) {
         search->start->flags |= PROMISE_HANDLED;
-        return_loans(&promise->value);
+        value_return_loans(&promise->value);
     }
 }
 
@@ -195,13 +185,5 @@ void rota__promise_withdraw(rota_loop *loop, struct promise *promise, enum unhea
     /* Freeing the loop ends every wait. */
     for (struct promise *branch = promise; branch && !loop->freeing; branch = next_branch(&search))
         withdraw_branch(loop, branch, how, &search);
-    rota__promise_release(loop, promise);
-}
-
-void rota__promise_let_go(rota_loop *loop, struct promise *promise, enum unheard how)
-{
-    bool may_wait = promise->flags & (PROMISE_OPERATION | PROMISE_COMBINED | PROMISE_RELAY);
-    if (may_wait && promise_is_pending(promise) && promise->holds == 1 && !promise->reactions.first)
-        rota__promise_withdraw(loop, promise, how);
     rota__promise_release(loop, promise);
 }

@@ -5,35 +5,29 @@
 /* Which outcomes of an input settle the combination at once. The others are collected. */
 enum { VALUE_DECIDES = 1, ERROR_DECIDES = 2, RACE = VALUE_DECIDES | ERROR_DECIDES };
 
-/* Leaves the inputs on their own, and returns them. */
-static struct lifo take_inputs(struct promise *combined)
-{
-    LIST_FOR_EACH (&combined->combined.inputs, struct promise, input.node, input)
-        input->input.combined = NULL;
-    combined->flags &= ~(uint32_t)PROMISE_COMBINED;
-    return combined->combined.inputs;
-}
-
-/* The work behind those that are still pending goes on, unless it is only a wait. */
+/* The work behind inputs that are still pending goes on, unless it is only a wait. Their steps
+ * cannot run meanwhile, so they may name the combination until then, even if it has been freed. */
 static void dismiss(rota_loop *loop, struct lifo inputs)
 {
     while (inputs.first) {
         struct promise *input = CONTAINER_OF(lifo_pop(&inputs), struct promise, input.node);
+        input->input.combined = NULL;
         if (input->flags & PROMISE_QUEUED) {
-            rota__promise_withdraw(loop, input, UNHEARD_LOST);
+            value_return_loans(&input->value);
             continue;
         }
         struct promise *source = input->source ? promise_take_source(input) : NULL;
         promise_free(loop, input);
         if (source)
-            rota__promise_let_go(loop, source, UNHEARD_LOST);
+            promise_let_go(loop, source, UNHEARD_LOST);
     }
 }
 
 static void settle(rota_loop *loop, struct promise *combined)
 {
     rota_value *value = &combined->value;
-    struct lifo inputs = take_inputs(combined);
+    struct lifo inputs = combined->combined.inputs;
+    combined->flags &= ~(uint32_t)PROMISE_COMBINED;
     if (!combined->combined.decided && combined->combined.rule == VALUE_DECIDES)
         value->result = value->count ? value->items[0].result : -ENOENT;
     if (combined->combined.stopped)
@@ -42,20 +36,23 @@ static void settle(rota_loop *loop, struct promise *combined)
     dismiss(loop, inputs);
 }
 
-/* Returns the value that is no longer needed. */
-static rota_value record(struct promise *combined, const struct promise *input)
+static inline bool is_over(const struct promise *combined)
 {
-    if (combined->combined.decided)
-        return input->value;
-    if (combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {
-        rota_value collected = combined->value;
-        combined->value = input->value;
-        combined->combined.decided = true;
-        return collected;
-    }
-    combined->value.items[input->input.position] = input->value;
-    array_of(&combined->value)->has_loans |= value_is_lent(&input->value);
-    return plain_value(0);
+    /* Work that is being cancelled may have borrowed from whoever waits for the combination. */
+    bool waits_for_all = combined->flags & PROMISE_INTERRUPTED;
+    return combined->combined.waiting == 0 || (combined->combined.decided && !waits_for_all);
+}
+
+/* What is no longer needed is freed last, since its destructor may call anything. */
+static void take_deciding(rota_loop *loop, struct promise *combined, const rota_value *outcome)
+{
+    rota_value unwanted = combined->combined.decided ? *outcome : combined->value;
+    if (!combined->combined.decided)
+        combined->value = *outcome;
+    combined->combined.decided = true;
+    if (is_over(combined))
+        settle(loop, combined);
+    value_destroy(&unwanted);
 }
 
 static void collect(rota_loop *loop, void *arg)
@@ -68,15 +65,21 @@ static void collect(rota_loop *loop, void *arg)
         return;
     }
     ASSERT(combined->flags & PROMISE_COMBINED && combined->combined.waiting > 0);
-    combined->flags |= input->flags & PROMISE_CANCELLING;
-    if ((input->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)) == PROMISE_INTERRUPTED)
+    combined->combined.waiting--;
+    if (UNLIKELY(input->flags & PROMISE_CANCELLING))
+        combined->flags |= PROMISE_CANCELLING;
+    else if (UNLIKELY(input->flags & PROMISE_INTERRUPTED))
         combined->combined.stopped = true;
-    rota_value unwanted = record(combined, input);
-    /* Work that is being cancelled may have borrowed from whoever waits for the combination. */
-    bool waits_for_all = combined->flags & PROMISE_INTERRUPTED;
-    if (--combined->combined.waiting == 0 || (combined->combined.decided && !waits_for_all))
+    if (combined->combined.decided ||
+        combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {
+        take_deciding(loop, combined, &input->value);
+        return;
+    }
+    combined->value.items[input->input.position] = input->value;
+    if (value_is_lent(&input->value))
+        array_of(&combined->value)->has_loans = true;
+    if (combined->combined.waiting == 0)
         settle(loop, combined);
-    value_destroy(&unwanted);
 }
 
 static bool make_inputs(rota_loop *loop, struct promise *combined, size_t count)
@@ -106,7 +109,7 @@ static struct promise *make_combined(rota_loop *loop, size_t count, uint8_t rule
     combined->value = rule == RACE ? plain_value(0) : rota__value_array(loop, count);
     if (combined->value.result >= 0 && make_inputs(loop, combined, count))
         return combined;
-    dismiss(loop, take_inputs(combined));
+    dismiss(loop, combined->combined.inputs);
     value_destroy(&combined->value);
     promise_free(loop, combined);
     return NULL;

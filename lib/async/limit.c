@@ -11,11 +11,11 @@ static void remove_limit(rota_loop *loop, struct promise *promise)
         return;
     promise->limit.partner = trigger->limit.partner = NULL;
     if (trigger->flags & PROMISE_QUEUED) {
-        rota__promise_withdraw(loop, trigger, UNHEARD_LOST);
+        value_return_loans(&trigger->value);
     } else {
         struct promise *source = promise_take_source(trigger);
         promise_free(loop, trigger);
-        rota__promise_let_go(loop, source, UNHEARD_LOST);
+        promise_let_go(loop, source, UNHEARD_LOST);
     }
 }
 
@@ -51,7 +51,7 @@ static void stop_work(rota_loop *loop, struct promise *promise, int reason)
         promise_subscribe(loop, promise, work);
         return;
     }
-    rota__promise_let_go(loop, work, UNHEARD_LOST);
+    promise_let_go(loop, work, UNHEARD_LOST);
     promise_reject(loop, promise, reason);
 }
 

@@ -178,8 +178,6 @@ void rota__function_cancel_scopes(rota_loop *loop, struct promise *function,
                                   const struct promise *outer);
 /* Withdraws the waits that only `promise`, which nothing wants, would have heard. */
 void rota__promise_withdraw(rota_loop *loop, struct promise *promise, enum unheard how);
-/* Gives up one hold, and withdraws those waits if nothing else wants it. */
-void rota__promise_let_go(rota_loop *loop, struct promise *promise, enum unheard how);
 
 /* reference.c */
 
@@ -376,6 +374,16 @@ static ALWAYS_INLINE bool value_is_lent(const rota_value *value)
                     (value->destroy == rota__value_destroy_array && array_of(value)->has_loans));
 }
 
+/* Replaces a value that is lent with -ECANCELED: first, since its destructor may call anything. */
+static inline void value_return_loans(rota_value *value)
+{
+    if (!value_is_lent(value))
+        return;
+    rota_value lent = *value;
+    *value = plain_value(-ECANCELED);
+    value_destroy(&lent);
+}
+
 static inline void put_loans_back(rota_loop *loop, const struct promises *promises)
 {
     if (UNLIKELY(promises->returned.first))
@@ -508,6 +516,18 @@ static inline void promise_resolve(rota_loop *loop, struct promise *promise)
         rota__promise_adopt_value(loop, promise);
     else
         rota__promise_settle(loop, promise);
+}
+
+/* Gives up one hold, and withdraws the waits behind it if nothing else wants it. */
+static ALWAYS_INLINE void promise_let_go(rota_loop *loop, struct promise *promise, enum unheard how)
+{
+    bool may_wait = promise->flags & (PROMISE_OPERATION | PROMISE_COMBINED | PROMISE_RELAY);
+    if (may_wait && promise_is_pending(promise) && promise->holds == 1 && !promise->reactions.first)
+        rota__promise_withdraw(loop, promise, how);
+    if (promise->flags & PROMISE_SETTLED)
+        rota__promise_release(loop, promise);
+    else
+        promise->holds--;
 }
 
 /* Makes a pending promise wait no longer, and leaves the caller a hold on what it waited for. */

@@ -58,7 +58,7 @@ int rota_promise_drop(rota_promise handle)
         int error = rota__promise_error(handle.loop, handle);
         return is_failed(handle) ? drop_failed(handle.loop, error) : error;
     }
-    rota__promise_let_go(handle.loop, promise, UNHEARD_DROPPED);
+    promise_let_go(handle.loop, promise, UNHEARD_DROPPED);
     return 0;
 }
 
