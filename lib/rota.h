@@ -536,6 +536,8 @@ int rota_async_start(rota_loop *loop, rota_async_fn *fn, void *arg);
 /* Suspends the async function until `promise` settles, and returns its result: negative if it was
  * rejected. The caller owns *value; if `value` is NULL, it is freed. */
 int64_t rota_await(rota_promise promise, rota_value *value);
+/* Whether the calling async function has ever been cancelled, or the loop is being freed. */
+bool rota_async_is_cancelled(const rota_loop *loop);
 /* For async functions that start from now on; default 256 KiB. */
 int rota_async_set_stack_size(rota_loop *loop, size_t size);
 

@@ -10,7 +10,7 @@ static void subscribe_to_target(rota_loop *loop, void *arg)
 {
     struct promise *promise = promise_begin_step(arg);
     promise->step = forward;
-    promise->flags |= PROMISE_RELAY;
+    promise->flags &= ~(uint32_t)PROMISE_ADOPTING;
     promise_subscribe(loop, promise, promise->target);
 }
 
@@ -22,7 +22,7 @@ void rota__promise_adopt(rota_loop *loop, struct promise *promise, struct promis
         promise_reject(loop, promise, -EDEADLK);
         return;
     }
-    promise->flags &= ~(uint32_t)PROMISE_RELAY;
+    promise->flags |= PROMISE_RELAY | PROMISE_ADOPTING;
     promise->target = target;
     promise->step = subscribe_to_target;
     promise_queue(loop, promise);

@@ -30,7 +30,7 @@ static ALWAYS_INLINE void finish(rota_loop *loop, struct promise *promise)
     fibre->promise = NULL;
     fibre->returned = false;
     rota__fibre_give_back(fibre);
-    promise->flags &= ~(uint32_t)(PROMISE_FUNCTION | FUNCTION_CANCELLED);
+    promise->flags &= ~(uint32_t)(PROMISE_FUNCTION | FUNCTION_UNTOLD);
     promise->flags |= FUNCTION_RETURNED;
     promise_resolve(loop, promise);
 }
@@ -201,7 +201,6 @@ static void hold_back(rota_loop *loop, struct fibre *fibre)
 {
     struct promise *promise = fibre->promise;
     rota_value outcome = promise->value;
-    uint32_t interrupted = promise->flags & PROMISE_INTERRUPTED;
     uint32_t cancelling = promise->flags & PROMISE_CANCELLING;
     promise->flags &= ~(uint32_t)(FUNCTION_HELD_BACK | PROMISE_CANCELLING);
     if (!loop->freeing) {
@@ -212,10 +211,9 @@ static void hold_back(rota_loop *loop, struct fibre *fibre)
         leave_scopes(loop, promise);
         context_leave(&fibre->context, false);
     }
-    if (promise->flags & PROMISE_INTERRUPTED && !interrupted)
-        cancelling = PROMISE_CANCELLING;
-    promise->flags &= ~(uint32_t)(PROMISE_INTERRUPTED | FUNCTION_LEAVING);
-    promise->flags |= interrupted | cancelling;
+    if (cancelling || promise->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING))
+        promise->flags |= PROMISE_CANCELLING | FUNCTION_OVERDUE;
+    promise->flags &= ~(uint32_t)(PROMISE_INTERRUPTED | PROMISE_STOPPED | FUNCTION_LEAVING);
     promise->value = outcome;
 }
 
@@ -225,13 +223,13 @@ static void hold_back(rota_loop *loop, struct fibre *fibre)
 static void tell_of_cancellation(struct promise *promise)
 {
     rota_value outcome = promise->value;
-    bool was_stopped =
-        promise->flags & PROMISE_INTERRUPTED && !(promise->flags & PROMISE_CANCELLING);
+    bool was_stopped = promise->flags & PROMISE_INTERRUPTED && !cancelling_was_too_late(promise);
     bool can_undo = outcome.destroy == rota__value_return_loan;
     promise->flags &= ~(uint32_t)PROMISE_INTERRUPTED;
     if (!was_stopped && !can_undo && outcome.result != -ECANCELED)
         return;
-    promise->flags &= ~(uint32_t)(PROMISE_CANCELLING | FUNCTION_CANCELLED);
+    promise->flags &=
+        ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_UNTOLD | FUNCTION_OVERDUE);
     if (outcome.result != -ECANCELED || can_undo) {
         value_destroy(&outcome);
         promise->value = plain_value(-ECANCELED);
@@ -243,10 +241,10 @@ enum { NEEDS_PREPARING = FUNCTION_HELD_BACK | PROMISE_INTERRUPTED | PROMISE_CANC
 static NEVER_INLINE void prepare_outcome(rota_loop *loop, struct fibre *fibre)
 {
     struct promise *promise = fibre->promise;
-    if (promise->flags & FUNCTION_HELD_BACK)
-        hold_back(loop, fibre);
     if (promise->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING))
         tell_of_cancellation(promise);
+    if (promise->flags & FUNCTION_HELD_BACK)
+        hold_back(loop, fibre);
     if (value_is_lent(&promise->value))
         rota__value_hear(loop, &promise->value);
 }
@@ -300,4 +298,12 @@ int64_t rota_await(rota_promise handle, rota_value *value)
         *value = source->value;
     spare_add(handle.loop, promises, source);
     return result;
+}
+
+bool rota_async_is_cancelled(const rota_loop *loop)
+{
+    const struct promises *promises = usable_promises(loop);
+    if (!promises)
+        return loop && loop->freeing;
+    return promises->running && promises->running->promise->flags & FUNCTION_WAS_CANCELLED;
 }

@@ -3,16 +3,21 @@
  *
  * The search stops below a promise that something else wants too, and only this branch is rejected.
  * If it finds a step that is queued or running, it sets PROMISE_CANCELLING there. The flag travels
- * with the outcome, and cancels the next operation that the chain waits for.
+ * with the outcome, as far as the cancellation had come, and cancels the next operation that the
+ * chain waits for.
  *
  * Withdrawal is the same search from a promise that has lost its last listener. It goes only where
- * none of the program's code would notice, and stops only the waits that ask for that. */
+ * none of the program's code would notice, and stops only the waits that ask for that. The
+ * exception is a wait to take something, which is withdrawn from behind a catch or a finally too.
+ */
 #include "async/promise.h"
 
 struct search {
     struct promise *start;
     struct lifo branches; /* inputs of combinations, still to be followed */
-    bool found_function;
+    enum unheard how;     /* of a withdrawal */
+    bool dooms;
+    bool found_function; /* or a step that may start one */
 };
 
 static void cancel_operation(rota_loop *loop, struct promise *promise)
@@ -66,31 +71,46 @@ void rota__function_cancel_scopes(rota_loop *loop, struct promise *function,
     } while (node != first);
 }
 
-static void note_function(rota_loop *loop, struct promise *function, struct search *search)
+/* Returns whether the search goes on into it. */
+static bool note_function(rota_loop *loop, struct promise *function, struct search *search)
 {
     search->found_function = true;
-    function->flags |= FUNCTION_CANCELLED;
+    if (search->dooms && function->flags & FUNCTION_DOOMED)
+        return false;
+    function->flags |=
+        FUNCTION_WAS_CANCELLED | FUNCTION_UNTOLD | (search->dooms ? FUNCTION_DOOMED : 0);
     rota__function_cancel_scopes(loop, function, NULL);
+    return true;
 }
 
-/* Returns the promise at which the branch ends. */
+/* Returns the promise at which the branch ends, or NULL if there is nothing to do there. */
 static struct promise *follow_branch(rota_loop *loop, struct promise *promise,
                                      struct search *search)
 {
-    for (;;) {
-        if (promise->source)
-            promise->flags |= PROMISE_INTERRUPTED;
-        if (!is_only_listener(promise))
-            return promise;
+    while (is_only_listener(promise)) {
+        promise->flags |= PROMISE_INTERRUPTED;
         promise = promise->source;
-        if (promise->flags & PROMISE_FUNCTION)
-            note_function(loop, promise, search);
+        if (promise->flags & PROMISE_FUNCTION && !note_function(loop, promise, search))
+            return NULL;
     }
+    return promise;
+}
+
+/* For a promise whose step is queued or running. */
+static void leave_for_next_wait(struct promise *promise, struct search *search)
+{
+    if (promise->flags & PROMISE_QUEUED) {
+        search->found_function = true;
+        if ((promise->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)) == PROMISE_INTERRUPTED)
+            promise->flags |= PROMISE_STOPPED;
+    }
+    promise->flags |= PROMISE_CANCELLING;
 }
 
 static void cancel_end(rota_loop *loop, struct promise *promise, struct search *search)
 {
     if (promise->source) {
+        promise->flags |= PROMISE_INTERRUPTED;
         promise_unsubscribe(promise);
         promise_deliver_error(loop, promise, -ECANCELED);
     } else if (promise->flags & PROMISE_RESOLVER) {
@@ -99,7 +119,7 @@ static void cancel_end(rota_loop *loop, struct promise *promise, struct search *
         search->found_function |= promise->operation.calls->runs_functions;
         cancel_operation(loop, promise);
     } else if (!(promise->flags & PROMISE_COMBINED)) {
-        promise->flags |= PROMISE_CANCELLING;
+        leave_for_next_wait(promise, search);
     } else if (promise->combined.inputs.first) {
         promise->flags |= PROMISE_INTERRUPTED;
         list_inputs(promise, search);
@@ -113,77 +133,105 @@ static void cancel_sources(rota_loop *loop, struct search *search)
 {
     /* The hold ends the search if promises wait for each other in a circle. */
     search->start->holds++;
-    for (struct promise *branch = search->start; branch; branch = next_branch(search))
-        cancel_end(loop, follow_branch(loop, branch, search), search);
+    for (struct promise *branch = search->start; branch; branch = next_branch(search)) {
+        struct promise *end = follow_branch(loop, branch, search);
+        if (end)
+            cancel_end(loop, end, search);
+    }
     rota__promise_release(loop, search->start);
 }
 
-bool rota__promise_cancel(rota_loop *loop, struct promise *promise)
+static bool cancel(rota_loop *loop, struct promise *promise, bool dooms)
 {
+    struct search search = {promise, .dooms = dooms};
     if (promise->flags & PROMISE_SETTLED)
         return false;
-    struct search search = {promise};
-    if (promise->flags & PROMISE_FUNCTION)
-        note_function(loop, promise, &search);
-    cancel_sources(loop, &search);
+    if (!(promise->flags & PROMISE_FUNCTION) || note_function(loop, promise, &search))
+        cancel_sources(loop, &search);
     return search.found_function;
+}
+
+void rota__promise_cancel(rota_loop *loop, struct promise *promise)
+{
+    cancel(loop, promise, false);
+}
+
+bool rota__promise_doom(rota_loop *loop, struct promise *promise)
+{
+    return cancel(loop, promise, true);
 }
 
 void rota__function_interrupt(rota_loop *loop, struct promise *function)
 {
-    cancel_sources(loop, &(struct search){function});
+    cancel_sources(loop, &(struct search){function, .dooms = true});
 }
 
 void rota__promise_cancel_next(rota_loop *loop, struct promise *promise)
 {
-    promise->flags &= ~(uint32_t)PROMISE_CANCELLING;
-    if (promise->flags & FUNCTION_CANCELLED)
-        rota__promise_cancel(loop, promise);
-    else
-        cancel_sources(loop, &(struct search){promise});
+    promise->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_OVERDUE);
+    if (promise->flags & FUNCTION_UNTOLD)
+        rota__function_cancel_scopes(loop, promise, NULL);
+    cancel_sources(loop, &(struct search){promise, .dooms = promise->flags & FUNCTION_DOOMED});
 }
 
-static void return_collected(struct promise *combined)
+static void return_loans(rota_value *value, const struct search *search)
+{
+    if (value_is_lent(value))
+        search->start->flags |= PROMISE_HANDLED;
+    value_return_loans(value);
+}
+
+static void return_collected(struct promise *combined, const struct search *search)
 {
     if (combined->combined.decided)
-        value_return_loans(&combined->value);
+        return_loans(&combined->value, search);
     else if (value_is_lent(&combined->value))
         for (size_t i = 0; i < combined->value.count; i++)
-            value_return_loans(&combined->value.items[i]);
+            return_loans(&combined->value.items[i], search);
 }
 
-static void withdraw_branch(rota_loop *loop, struct promise *promise, enum unheard how,
-                            struct search *search)
+/* What only this promise will hear of, if it passes that on unseen; or NULL. */
+static struct promise *relayed_by(const struct promise *promise)
 {
-    uint32_t searched = PROMISE_UNHEARD * how;
-    for (;; promise = promise->source) {
-        if (promise->flags & searched)
+    if (promise->flags & PROMISE_ADOPTING)
+        return promise->target->holds == 1 && !promise->target->reactions.first ? promise->target
+                                                                                : NULL;
+    return promise->flags & PROMISE_RELAY && is_only_listener(promise) ? promise->source : NULL;
+}
+
+static void withdraw_branch(rota_loop *loop, struct promise *promise, struct search *search)
+{
+    for (struct promise *next = promise; next; next = relayed_by(promise)) {
+        promise = next;
+        if (promise->flags & PROMISE_UNHEARD * search->how)
             return;
-        promise->flags |= searched;
-        if (!(promise->flags & PROMISE_RELAY) || !is_only_listener(promise))
-            break;
+        promise->flags |= PROMISE_UNHEARD * search->how;
+        if (promise->flags & PROMISE_WATCHFUL)
+            search->how = UNHEARD_DROPPED;
     }
-    if (promise->flags & PROMISE_OPERATION && promise->operation.calls->withdrawn_if & how) {
+    if (promise->flags & PROMISE_OPERATION) {
+        if (!(promise->operation.calls->withdrawn_if & search->how))
+            return;
         search->start->flags |= PROMISE_HANDLED;
         cancel_operation(loop, promise);
     } else if (promise->flags & PROMISE_COMBINED) {
         list_inputs(promise, search);
-        if (value_is_lent(&promise->value))
-            search->start->flags |= PROMISE_HANDLED;
-        return_collected(promise);
-    } else if (promise->flags & PROMISE_RELAY && promise->flags & PROMISE_QUEUED &&
-               value_is_lent(&promise->value)) {
-        search->start->flags |= PROMISE_HANDLED;
-        value_return_loans(&promise->value);
+        return_collected(promise, search);
+    } else if (promise->flags & PROMISE_RESTORING) {
+        return_loans(&promise->saved, search);
+    } else if (promise->flags & PROMISE_SETTLED ||
+               (promise->flags & PROMISE_RELAY && promise->flags & PROMISE_QUEUED &&
+                !(promise->flags & PROMISE_ADOPTING))) {
+        return_loans(&promise->value, search);
     }
 }
 
 void rota__promise_withdraw(rota_loop *loop, struct promise *promise, enum unheard how)
 {
-    struct search search = {promise};
+    struct search search = {promise, .how = how};
     promise->holds++;
     /* Freeing the loop ends every wait. */
     for (struct promise *branch = promise; branch && !loop->freeing; branch = next_branch(&search))
-        withdraw_branch(loop, branch, how, &search);
+        withdraw_branch(loop, branch, &search);
     rota__promise_release(loop, promise);
 }

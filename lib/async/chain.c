@@ -47,10 +47,10 @@ static void run_handler(rota_loop *loop, void *arg)
 {
     struct promises *promises = promises_of(loop);
     struct promise *promise = promise_begin_step(arg);
+    if (value_is_lent(&promise->value) && choose_handler(promise, promise->value.result) != pass_on)
+        rota__value_hear(loop, &promise->value);
     rota_then_fn *fn = choose_handler(promise, promise->value.result);
     callback_begin(loop, "promise handler", (any_fn *)fn);
-    if (value_is_lent(&promise->value) && fn != pass_on)
-        rota__value_hear(loop, &promise->value);
     loaded_value outcome = value_load(&promise->value);
     for (;;) {
         rota_value given;
@@ -80,6 +80,7 @@ static void run_handler(rota_loop *loop, void *arg)
 static void restore_outcome(rota_loop *loop, void *arg)
 {
     struct promise *promise = promise_begin_step(arg);
+    promise->flags &= ~(uint32_t)PROMISE_RESTORING;
     if (promise->value.result < 0) {
         value_destroy(&promise->saved);
     } else {
@@ -98,7 +99,7 @@ static void run_finally(rota_loop *loop, void *arg)
     rota_value result = promise->handler.on_either(loop, promise->handler.arg);
     callback_end(loop);
     release_arg(loop, promise);
-    struct promise *restorer = result.result < 0 ? NULL : promise_new(loop, 0);
+    struct promise *restorer = result.result < 0 ? NULL : promise_new(loop, PROMISE_RESTORING);
     if (!restorer) {
         value_destroy(&promise->value);
         if (result.result >= 0) {
@@ -134,7 +135,9 @@ static COLD rota_promise fail_to_chain(rota_promise source, void *arg, rota_fn *
 static ALWAYS_INLINE rota_promise add_link(rota_promise source, rota_fn *step,
                                            struct handler handler)
 {
-    struct promise *promise = promise_new(source.loop, PROMISE_OWNED);
+    bool relays = step == run_finally || !handler.on_value;
+    struct promise *promise =
+        promise_new(source.loop, PROMISE_OWNED | (relays ? PROMISE_RELAY | PROMISE_WATCHFUL : 0));
     if (UNLIKELY(!promise))
         return fail_to_chain(source, handler.arg, handler.release);
     promise->step = step;
@@ -165,7 +168,8 @@ rota_promise rota_then_catch(rota_promise handle, rota_then_fn *on_value, rota_t
 {
     struct promises *promises = usable_promises(handle.loop);
     struct promise *source = LIKELY(promises) ? promise_newest(promises, handle.id) : NULL;
-    if (UNLIKELY(!source || (source->flags & (PROMISE_OWNED | PROMISE_ALIAS)) != PROMISE_OWNED))
+    if (UNLIKELY(!source || !on_value ||
+                 (source->flags & (PROMISE_OWNED | PROMISE_ALIAS)) != PROMISE_OWNED))
         return add_any_then(handle, on_value, on_error, arg, release);
     struct promise *link;
     if (is_reusable(source)) {

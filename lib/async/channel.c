@@ -46,14 +46,16 @@ static ALWAYS_INLINE struct channel_end *use_end(rota_channel handle,
     return find_end(handle);
 }
 
-static ALWAYS_INLINE void start_waiting(struct channel_end *end, struct list *line,
-                                        const struct promised_calls *calls, struct promise *promise)
+/* Returns -EAGAIN, or -ENOMEM. */
+static ALWAYS_INLINE int start_waiting(struct channel_end *end, struct list *line,
+                                       const struct promised_calls *calls, struct promise *promise)
 {
+    if (UNLIKELY(end->shared) && !rota__channel_note_wait(end, promise))
+        return -ENOMEM;
     promise->operation.calls = calls;
     promise->operation.id = (uintptr_t)end;
     line_join(line, promise);
-    if (end->shared && end->waiting++ == 0)
-        rota__handle_set_ref(end->loop, &rota__channel_kind, handle_id(&end->handle), true);
+    return -EAGAIN;
 }
 
 static ALWAYS_INLINE int prepare_message(const struct channel_end *end, rota_value *message)
@@ -76,14 +78,17 @@ rota_promise rota_channel_send(rota_channel handle, rota_value message)
         return refuse_message(rota__rejected(loop, stale_error(loop)), &message);
     struct promise *promise = streak_begin_operation(loop, promises);
     if (UNLIKELY(!promise))
-        return refuse_message(rota__streak_refusal(loop), &message);
+        return refuse_message(failed_promise(loop, -ENOMEM), &message);
     int error = prepare_message(end, &message);
     if (LIKELY(!error)) {
         struct channel_queue *queue = channel_lock(end);
-        error = channel_give(end, &message);
+        bool is_put_off = streak_demands_wait(promises) && !queue->end_error;
+        if (is_put_off)
+            rota__channel_catch_up_soon(end);
+        error = is_put_off ? -EAGAIN : channel_give(end, &message);
         if (error == -EAGAIN) {
             value_move(&promise->value, &message);
-            start_waiting(end, &queue->senders, &rota__send_calls, promise);
+            error = start_waiting(end, &queue->senders, &rota__send_calls, promise);
         }
         channel_unlock(end);
     }
@@ -103,19 +108,19 @@ rota_promise rota_channel_receive(rota_channel handle)
     struct channel_end *end = use_end(handle, promises);
     if (UNLIKELY(!end))
         return rota__rejected(loop, stale_error(loop));
+    if (streak_demands_wait(promises))
+        return rota__rejected_quietly(loop, -ECANCELED);
     struct promise *promise = streak_begin_operation(loop, promises);
     if (UNLIKELY(!promise))
-        return rota__streak_refusal(loop);
+        return failed_promise(loop, -ENOMEM);
     struct channel_queue *queue = channel_lock(end);
-    int error = channel_take(end, &promise->value);
-    if (LIKELY(!error)) {
+    if (LIKELY(channel_take(end, &promise->value) == 0)) {
         promise->lender = lender_of(end);
         promise_settle_at_once(promise, PROMISE_AT_ONCE | PROMISE_LENT | PROMISE_HANDLED);
-    } else if (error == -EAGAIN) {
-        start_waiting(end, &queue->receivers, &rota__receive_calls, promise);
-    } else {
-        promise->flags |= error == -ROTA_EEOF ? PROMISE_HANDLED : 0;
-        rota__promised_status(loop, error, promise);
+    } else if (start_waiting(end, &queue->receivers, &rota__receive_calls, promise) == -ENOMEM) {
+        rota__promised_status(loop, -ENOMEM, promise);
+    } else if (UNLIKELY(queue->end_error)) {
+        rota__channel_catch_up_soon(end);
     }
     channel_unlock(end);
     return promise_handle(loop, promise);

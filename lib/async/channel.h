@@ -9,6 +9,9 @@
  * then has its outcome in its `value`. One of a shared queue moves to the `served` line of its end,
  * and is settled later on its own thread, without the lock.
  *
+ * Receivers are told of the end a turn late, so that a message which is on its way back from a race
+ * comes first.
+ *
  * Each file calls only those after it: channel.c, channel_end.c, shared_channel.c.
  */
 #ifndef ROTA_ASYNC_CHANNEL_H
@@ -20,8 +23,8 @@
 struct channel_queue {
     struct messages messages; /* more than `capacity` only after loans have gone back */
     size_t capacity;
-    struct list senders;   /* only while it is full */
-    struct list receivers; /* only while it is empty */
+    struct list senders;
+    struct list receivers;
     struct memory *memory;
     int end_error; /* what a receive gives once it is empty; 0 until it is closed */
 };
@@ -41,12 +44,17 @@ struct channel_end {
     union {
         struct channel_queue own;
         struct {
-            size_t waiting;              /* its promises that are pending */
+            struct list waits;           /* its promises that are pending */
             struct list served;          /* under the queue's lock */
             struct list_node ready_node; /* under the lock of `ends` */
             struct channel_ends *ends;
         };
     };
+};
+
+struct own_wait {
+    struct list_node node;
+    struct promise *promise;
 };
 
 /* A loop's state. */
@@ -58,17 +66,21 @@ struct channel_ends {
 extern HIDDEN struct kind rota__channel_kind;
 /* A waiter's `id` is its end. */
 extern HIDDEN const struct promised_calls rota__send_calls, rota__receive_calls;
-extern HIDDEN const struct lender_calls rota__channel_lender;
+extern HIDDEN const struct lender_calls rota__channel_lenders[2]; /* local, and shared */
 
 /* channel_end.c */
 
 /* Checks the loop. The caller gives the end its queue. */
 int rota__channel_end_new(rota_loop *loop, struct channel_end **end);
+/* For a promise that is about to wait at a shared queue. False if there is no memory. */
+bool rota__channel_note_wait(struct channel_end *end, struct promise *waiter);
+/* In the pending phase, serves whoever is waiting needlessly, and tells receivers of the end. */
+void rota__channel_catch_up_soon(struct channel_end *end);
 /* Gives a waiter that is in no line the outcome that it was served. */
 void rota__channel_tell(struct channel_end *end, struct promise *waiter);
 /* Lets go of the lock, and tells the end's own waiters that have been served. */
 void rota__channel_unlock(struct channel_end *end);
-/* Ends every wait. `end_error` is for receivers, once the messages have run out. */
+/* Fails the senders. `end_error` is for receivers, once the messages have run out. */
 void rota__channel_stop_sends(struct channel_end *end, int end_error);
 /* Ends the waits that were made through this end, and closes its handle. */
 void rota__channel_end_close(struct channel_end *end);
@@ -90,7 +102,7 @@ static inline struct channel_end *end_of(const struct promise *waiter)
 
 static inline struct lender lender_of(const struct channel_end *end)
 {
-    return (struct lender){&rota__channel_lender, handle_id(&end->handle)};
+    return (struct lender){&rota__channel_lenders[end->shared != NULL], handle_id(&end->handle)};
 }
 
 static ALWAYS_INLINE struct channel_queue *channel_lock(struct channel_end *end)
@@ -136,6 +148,8 @@ static ALWAYS_INLINE int channel_give(struct channel_end *end, const rota_value 
     struct channel_queue *queue = end->queue;
     if (UNLIKELY(queue->end_error))
         return -EPIPE;
+    if (queue->senders.first)
+        return -EAGAIN;
     if (queue->receivers.first && LIKELY(queue->messages.count == 0)) {
         struct promise *receiver = line_take_first(&queue->receivers);
         value_move(&receiver->value, message);
@@ -155,8 +169,10 @@ static ALWAYS_INLINE int channel_take(struct channel_end *end, rota_value *messa
     struct channel_queue *queue = end->queue;
     if (queue->messages.count > 0) {
         *message = *messages_take_first(&queue->messages);
-        if (!queue->senders.first || queue->messages.count >= queue->capacity)
+        if (!queue->senders.first || queue->messages.count >= queue->capacity) {
+            messages_tidy(&queue->messages, queue->memory);
             return 0;
+        }
         message = messages_add_last(&queue->messages);
     } else if (!queue->senders.first) {
         return queue->end_error ? queue->end_error : -EAGAIN;

@@ -1,11 +1,36 @@
 /* A loop's end of a channel: telling its waiters, taking loans back, and closing. */
 #include "async/channel.h"
 
-/* Another thread may end such a wait, so it keeps the loop alive. */
-static void note_wait_over(struct channel_end *end)
+/* A wait that another thread or the pending phase may end keeps the loop alive. */
+static void update_ref(struct channel_end *end)
 {
-    if (--end->waiting == 0 && !handle_is_closed(&end->handle))
-        rota__handle_unref(end->loop, &end->handle);
+    bool is_waiting = end->handle.flags & HANDLE_PENDING || (end->shared && end->waits.first);
+    if (!handle_is_closed(&end->handle))
+        rota__handle_set_ref(end->loop, &rota__channel_kind, handle_id(&end->handle), is_waiting);
+}
+
+bool rota__channel_note_wait(struct channel_end *end, struct promise *waiter)
+{
+    struct own_wait *wait = waiter->own_wait = loop_alloc(end->loop, sizeof *wait);
+    if (!wait)
+        return false;
+    wait->promise = waiter;
+    list_append(&end->waits, &wait->node);
+    update_ref(end);
+    return true;
+}
+
+static void note_wait_over(struct channel_end *end, const struct promise *waiter)
+{
+    list_remove(&end->waits, &waiter->own_wait->node);
+    loop_free(end->loop, waiter->own_wait);
+    update_ref(end);
+}
+
+void rota__channel_catch_up_soon(struct channel_end *end)
+{
+    rota__handle_defer(end->loop, &end->handle);
+    update_ref(end);
 }
 
 void rota__channel_tell(struct channel_end *end, struct promise *waiter)
@@ -14,7 +39,7 @@ void rota__channel_tell(struct channel_end *end, struct promise *waiter)
     int status = waiter->operation.status;
     bool is_sender = waiter->operation.calls == &rota__send_calls;
     if (end->shared)
-        note_wait_over(end);
+        note_wait_over(end, waiter);
     if (UNLIKELY(status)) {
         rota_value unsent = is_sender ? waiter->value : plain_value(0);
         if (status == -ROTA_EEOF)
@@ -49,13 +74,18 @@ void rota__channel_unlock(struct channel_end *end)
     tell_all(end, &served);
 }
 
+static bool is_unserved(const struct channel_queue *queue, const struct promise *waiter)
+{
+    return waiter->operation.line == &queue->senders || waiter->operation.line == &queue->receivers;
+}
+
 /* It may have been served already, and then it is too late. */
 static void cancel_wait(rota_loop *loop, struct promise *waiter, uint64_t id)
 {
     (void)loop, (void)id;
     struct channel_end *end = end_of(waiter);
     const struct channel_queue *queue = channel_lock(end);
-    if (waiter->operation.line == &queue->senders || waiter->operation.line == &queue->receivers)
+    if (is_unserved(queue, waiter))
         waiter->operation.status = -ECANCELED;
     line_leave(waiter);
     if (end->shared)
@@ -77,33 +107,63 @@ static void end_line(struct channel_end *end, struct list *line, int status, str
     }
 }
 
-/* Returned messages may have left receivers waiting at a queue that is not empty. */
-static void serve_receivers(struct channel_end *end)
+/* Messages that have gone back, or sends that were put off, may leave others waiting needlessly. */
+static void serve_waiters(struct channel_end *end)
 {
-    while (end->queue->receivers.first && end->queue->messages.count > 0) {
-        struct promise *receiver = line_take_first(&end->queue->receivers);
+    struct channel_queue *queue = end->queue;
+    while (queue->receivers.first && (queue->messages.count > 0 || queue->senders.first)) {
+        struct promise *receiver = line_take_first(&queue->receivers);
         channel_take(end, &receiver->value);
         serve(end, receiver, false);
     }
+    while (queue->senders.first && queue->messages.count < queue->capacity &&
+           messages_make_room(&queue->messages, queue->memory)) {
+        struct promise *sender = line_take_first(&queue->senders);
+        *messages_add_last(&queue->messages) = sender->value;
+        serve(end, sender, true);
+    }
+}
+
+static void catch_up(struct channel_end *end)
+{
+    struct list ended = {0};
+    struct channel_queue *queue = channel_lock(end);
+    serve_waiters(end);
+    if (queue->end_error)
+        end_line(end, &queue->receivers, queue->end_error, &ended);
+    channel_unlock(end);
+    tell_all(end, &ended);
+}
+
+static void run_pending(rota_loop *loop, struct handle *handle)
+{
+    if (handle_is_closed(handle))
+        return;
+    rota__loans_put_back(loop);
+    catch_up((struct channel_end *)handle);
+    update_ref((struct channel_end *)handle);
+    after_callback(loop);
 }
 
 void rota__channel_stop_sends(struct channel_end *end, int end_error)
 {
     struct list ended = {0};
     struct channel_queue *queue = channel_lock(end);
-    serve_receivers(end);
+    serve_waiters(end);
     if (queue->end_error != -ENOMEM)
         queue->end_error = end_error;
+    if (queue->receivers.first)
+        rota__channel_catch_up_soon(end);
     end_line(end, &queue->senders, -EPIPE, &ended);
-    end_line(end, &queue->receivers, queue->end_error, &ended);
     channel_unlock(end);
     tell_all(end, &ended);
 }
 
-/* A shared queue takes its messages back through an end that has just been closed, too. */
+/* A shared queue takes its messages back through an end that has just been closed, too, and while
+ * the loop is being freed. */
 static struct channel_end *find_lender(rota_loop *loop, uint64_t id)
 {
-    struct channel_end *end = (struct channel_end *)handle_find_any(loop, &rota__channel_kind, id);
+    struct channel_end *end = slab_find(&part_find(loop, &rota__channel_kind)->handles, id);
     return end && (end->shared || !handle_is_closed(&end->handle)) ? end : NULL;
 }
 
@@ -132,19 +192,24 @@ static void offer_again(rota_loop *loop, uint64_t id)
     if (!end)
         return;
     channel_lock(end);
-    serve_receivers(end);
+    serve_waiters(end);
     channel_unlock(end);
 }
 
-const struct lender_calls rota__channel_lender = {put_back, offer_again};
+const struct lender_calls rota__channel_lenders[] = {{put_back, offer_again},
+                                                     {put_back, offer_again}};
 
-static void cancel_own(const struct channel_end *end, const struct list *line, struct list *ended)
+static void cancel_own(struct channel_end *end, struct list *ended)
 {
-    for (struct list_node *next, *node = line->first; node; node = next) {
-        struct promise *waiter = CONTAINER_OF(node, struct promise, line_node);
-        next = node->next;
-        if (end_of(waiter) == end)
-            move_waiter(waiter, ended, -ECANCELED);
+    const struct channel_queue *queue = end->queue;
+    if (!end->shared) {
+        end_line(end, &end->queue->senders, -ECANCELED, ended);
+        end_line(end, &end->queue->receivers, -ECANCELED, ended);
+        return;
+    }
+    LIST_FOR_EACH (&end->waits, struct own_wait, node, wait) {
+        if (is_unserved(queue, wait->promise))
+            move_waiter(wait->promise, ended, -ECANCELED);
     }
 }
 
@@ -152,11 +217,10 @@ void rota__channel_end_close(struct channel_end *end)
 {
     struct list ended = {0};
     rota__handle_close(end->loop, &end->handle);
+    if (end->handle.flags & HANDLE_PENDING)
+        catch_up(end);
     struct channel_queue *queue = channel_lock(end);
-    if (!end->shared || end->waiting) {
-        cancel_own(end, &queue->senders, &ended);
-        cancel_own(end, &queue->receivers, &ended);
-    }
+    cancel_own(end, &ended);
     channel_unlock(end);
     tell_all(end, &ended);
     if (end->shared) {
@@ -177,11 +241,17 @@ static bool is_out_of_reach(const struct channel_end *end)
     return end->shared && loop_is_forked(end->loop);
 }
 
-static void abort_end(rota_loop *loop, struct handle *handle)
+/* What this loop has taken from shared queues and not heard goes back for the others. */
+static void close_all(rota_loop *loop, void *state)
 {
-    (void)loop;
-    if (!is_out_of_reach((struct channel_end *)handle))
-        rota__channel_end_close((struct channel_end *)handle);
+    (void)state;
+    struct channel_end *end;
+    SLAB_FOR_EACH (&part_find(loop, &rota__channel_kind)->handles, index, end) {
+        if (!is_out_of_reach(end))
+            rota__channel_end_close(end);
+    }
+    if (!loop_is_forked(loop))
+        rota__loans_recall(loop, &rota__channel_lenders[1]);
 }
 
 static void finish_end(rota_loop *loop, struct handle *handle)
@@ -229,7 +299,8 @@ struct kind rota__channel_kind = {
     .open = open_ends,
     .close = close_ends,
     .woken = tell_served,
-    .abort = abort_end,
+    .cancel = close_all,
+    .pending = run_pending,
     .finish = finish_end,
 };
 

@@ -30,8 +30,6 @@ static void settle(rota_loop *loop, struct promise *combined)
     combined->flags &= ~(uint32_t)PROMISE_COMBINED;
     if (!combined->combined.decided && combined->combined.rule == VALUE_DECIDES)
         value->result = value->count ? value->items[0].result : -ENOENT;
-    if (combined->combined.stopped)
-        combined->flags &= ~(uint32_t)PROMISE_CANCELLING;
     rota__promise_settle(loop, combined);
     dismiss(loop, inputs);
 }
@@ -66,10 +64,9 @@ static void collect(rota_loop *loop, void *arg)
     }
     ASSERT(combined->flags & PROMISE_COMBINED && combined->combined.waiting > 0);
     combined->combined.waiting--;
-    if (UNLIKELY(input->flags & PROMISE_CANCELLING))
-        combined->flags |= PROMISE_CANCELLING;
-    else if (UNLIKELY(input->flags & PROMISE_INTERRUPTED))
-        combined->combined.stopped = true;
+    if (UNLIKELY(input->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)))
+        combined->flags |= (input->flags & PROMISE_CANCELLING) |
+                           (cancelling_was_too_late(input) ? 0 : PROMISE_STOPPED);
     if (combined->combined.decided ||
         combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {
         take_deciding(loop, combined, &input->value);
@@ -105,7 +102,7 @@ static struct promise *make_combined(rota_loop *loop, size_t count, uint8_t rule
     combined->combined.inputs = (struct lifo){0};
     combined->combined.waiting = count;
     combined->combined.rule = rule;
-    combined->combined.decided = combined->combined.stopped = false;
+    combined->combined.decided = false;
     combined->value = rule == RACE ? plain_value(0) : rota__value_array(loop, count);
     if (combined->value.result >= 0 && make_inputs(loop, combined, count))
         return combined;

@@ -23,16 +23,11 @@ static void finish(rota_loop *loop, void *arg)
 {
     struct promise *promise = promise_begin_step(arg);
     remove_limit(loop, promise);
-    /* Work that the cancellation came too late to stop has its own outcome. */
-    bool was_stopped = !(promise->flags & PROMISE_CANCELLING) || value_is_lent(&promise->value);
     rota_value unwanted = plain_value(0);
-    if (promise->limit.reason) {
-        if (!(promise->flags & PROMISE_INTERRUPTED))
-            promise->flags &= ~(uint32_t)PROMISE_CANCELLING;
-        if (was_stopped) {
-            unwanted = promise->value;
-            promise->value = plain_value(promise->limit.reason);
-        }
+    if (promise->limit.reason &&
+        (!cancelling_was_too_late(promise) || value_is_lent(&promise->value))) {
+        unwanted = promise->value;
+        promise->value = plain_value(promise->limit.reason);
     }
     rota__promise_settle(loop, promise);
     value_destroy(&unwanted);
@@ -44,10 +39,11 @@ static void stop_work(rota_loop *loop, struct promise *promise, int reason)
 {
     struct promise *work = promise_take_source(promise);
     bool is_shared = work->holds > 1 || work->reactions.first;
-    bool found_function = !is_shared && rota__promise_cancel(loop, work);
+    bool found_function = !is_shared && rota__promise_doom(loop, work);
     bool was_too_late = work->flags & PROMISE_SETTLED && work->value.result != -ECANCELED;
     if (found_function || was_too_late) {
         promise->limit.reason = reason;
+        promise->flags |= PROMISE_INTERRUPTED;
         promise_subscribe(loop, promise, work);
         return;
     }
@@ -102,7 +98,7 @@ static COLD rota_promise refuse(rota_promise work, struct promise *promise, int 
     if (started && !(started->flags & PROMISE_ALIAS) && started->holds == 1 &&
         !started->reactions.first) {
         started->flags |= PROMISE_HANDLED;
-        if (rota__promise_cancel(loop, started))
+        if (rota__promise_doom(loop, started))
             return work;
     }
     rota__promise_abandon(work);

@@ -81,3 +81,21 @@ void rota__value_hear(rota_loop *loop, rota_value *value)
             hear(loop, &array->items[i], &arrays);
     }
 }
+
+void rota__loans_recall(rota_loop *loop, const struct lender_calls *calls)
+{
+    struct promises *promises = promises_of(loop);
+    struct list recalled = {0};
+    struct promise *loan;
+    promises->returned = (struct list){0}; /* the others are freed with the loop's promises */
+    SLAB_FOR_EACH (&promises->slab, index, loan) {
+        if (loan->flags & PROMISE_LENT && loan->lender.calls == calls)
+            list_returned(&recalled, loan);
+    }
+    LIST_FOR_EACH (&recalled, struct promise, line_node, each) {
+        calls->put_back(loop, each->lender.id, &each->value);
+        each->value = plain_value(-ECANCELED);
+    }
+    while ((loan = loan_at(list_take_first(&recalled))) != NULL)
+        calls->offer_again(loop, loan->lender.id);
+}

@@ -26,6 +26,17 @@ static inline rota_value *messages_at(const struct messages *messages, size_t po
     return &messages->slots[(messages->head + position) & (messages->room - 1)];
 }
 
+/* Gives back the memory of a burst once that is over. */
+static inline void messages_tidy(struct messages *messages, struct memory *memory)
+{
+    enum { LARGEST_KEPT = 4096 };
+    if (UNLIKELY(messages->count == 0 && messages->room > LARGEST_KEPT)) {
+        rota__memory_discard(memory, messages->slots, messages->room * sizeof *messages->slots);
+        rota__memory_free(memory, messages->slots);
+        *messages = (struct messages){0};
+    }
+}
+
 /* These two need room, and return the slot to fill. */
 
 static inline rota_value *messages_add_last(struct messages *messages)

@@ -22,28 +22,39 @@
 enum {
     PROMISE_OWNED = 1 << 0, /* the program has a handle to it, not yet consumed */
     PROMISE_SETTLED = 1 << 1,
-    PROMISE_QUEUED = 1 << 2,      /* its step is in the microtask queue */
-    PROMISE_HANDLED = 1 << 3,     /* a rejection will not be reported as unhandled */
-    PROMISE_CANCELLING = 1 << 4,  /* cancelled, but no operation has been stopped yet */
-    PROMISE_LISTED = 1 << 5,      /* in a cancellation's list of branches */
-    PROMISE_INTERRUPTED = 1 << 6, /* a cancellation has gone through it to what it waits for */
-    PROMISE_RELAY = 1 << 7,       /* its step only passes its source's outcome on */
-    /* These say which member of the union is in use. */
-    PROMISE_ALIAS = 1 << 8,
-    PROMISE_RESOLVER = 1 << 9,
-    PROMISE_OPERATION = 1 << 10,
-    PROMISE_COMBINED = 1 << 11,
-    PROMISE_FUNCTION = 1 << 12,
-    PROMISE_LENT = 1 << 13,
-    PROMISE_SPARE = 1 << 14,
-    /* These are for async functions. */
-    FUNCTION_CANCELLED = 1 << 15, /* not by a scope of its own, and no await has said so yet */
-    FUNCTION_HELD_BACK = 1 << 16, /* it must not go straight on from its next await; see await.c */
-    FUNCTION_LEAVING = 1 << 17,   /* it waits for its scopes to end, and the last queues its step */
-    FUNCTION_RETURNED = 1 << 18,  /* of `function`, only `name` is left */
-    PROMISE_AT_ONCE = 1 << 19, /* it needed no wait, and awaiting it takes no step; see streak.h */
+    PROMISE_QUEUED = 1 << 2,  /* its step is in the microtask queue */
+    PROMISE_HANDLED = 1 << 3, /* a rejection will not be reported as unhandled */
+    PROMISE_AT_ONCE = 1 << 4, /* it needed no wait, and awaiting it takes no step; see streak.h */
+
+    /* These are for cancel.c. */
+    PROMISE_INTERRUPTED = 1 << 5, /* a cancellation has come through it */
+    PROMISE_CANCELLING = 1 << 6,  /* that has yet to stop an operation */
+    PROMISE_STOPPED = 1 << 7,     /* but an earlier one, or another branch of it, has */
+    PROMISE_LISTED = 1 << 8,      /* in a search's list of branches */
+    PROMISE_RELAY = 1 << 9,       /* it passes its source's value on, unseen by the program */
+    PROMISE_WATCHFUL = 1 << 10,   /* a relay with a handler, which would see a rejection */
     /* This times a value of enum unheard marks a promise that has been searched for that reason. */
-    PROMISE_UNHEARD = 1 << 20,
+    PROMISE_UNHEARD = 1 << 11,
+
+    /* These say which member of the union is in use. */
+    PROMISE_ALIAS = 1 << 13,
+    PROMISE_RESOLVER = 1 << 14,
+    PROMISE_OPERATION = 1 << 15,
+    PROMISE_COMBINED = 1 << 16,
+    PROMISE_FUNCTION = 1 << 17,
+    PROMISE_LENT = 1 << 18,
+    PROMISE_ADOPTING = 1 << 19,
+    PROMISE_RESTORING = 1 << 20,
+    PROMISE_SPARE = 1 << 21,
+
+    /* These are for async functions. The first three count no cancellation by its own scopes. */
+    FUNCTION_WAS_CANCELLED = 1 << 22,
+    FUNCTION_UNTOLD = 1 << 23,    /* no await has said so yet */
+    FUNCTION_DOOMED = 1 << 24,    /* a limit or a scope did it, and waits for the function to end */
+    FUNCTION_HELD_BACK = 1 << 25, /* it must not go straight on from its next await; see await.c */
+    FUNCTION_OVERDUE = 1 << 26,   /* it was held back with a cancellation waiting; see streak.h */
+    FUNCTION_LEAVING = 1 << 27,   /* it waits for its scopes to end, and the last queues its step */
+    FUNCTION_RETURNED = 1 << 28,  /* of `function`, only `name` is left */
 };
 
 /* Up to this many freed promises are kept as spares, each with its slot in the microtask queue.
@@ -74,7 +85,10 @@ struct promise {
         struct ring_node scope_node; /* among the scopes of its function */
         struct list_node line_node;  /* of a waiter, or of a loan that is going back */
     };
-    rota_fn *step;
+    union {
+        rota_fn *step;
+        struct own_wait *own_wait; /* of a waiter at a shared channel */
+    };
     rota_value value; /* the source's outcome while queued; its own once settled */
     union {
         struct promise *target; /* of an alias, or of an adoption that has yet to subscribe */
@@ -93,7 +107,6 @@ struct promise {
             size_t waiting;
             uint8_t rule;
             bool decided; /* `value` is the outcome, which waits for inputs that were cancelled */
-            bool stopped; /* the cancellation has stopped one of them */
         } combined;
         struct {
             struct promise *combined; /* NULL once that has settled */
@@ -154,6 +167,9 @@ void rota__value_hear(rota_loop *loop, rota_value *value);
 /* Takes over a lent promise that nothing wants. */
 void rota__loan_return(rota_loop *loop, struct promise *loan);
 
+/* For a loop that is being freed: puts back every loan of these lenders, and leaves -ECANCELED. */
+void rota__loans_recall(rota_loop *loop, const struct lender_calls *calls);
+
 /* promise.c */
 
 /* Gives a pending promise the outcome that is in its `value`. It may be freed. */
@@ -167,8 +183,10 @@ void rota__promise_share(rota_loop *loop, struct promise *source, struct promise
 
 /* cancel.c */
 
-/* Returns whether that has reached an async function. */
-bool rota__promise_cancel(rota_loop *loop, struct promise *promise);
+void rota__promise_cancel(rota_loop *loop, struct promise *promise);
+/* The same for a limit or a scope, which then waits. An async function that one of those has
+ * cancelled already is left to clean up. Returns whether any function may still be running. */
+bool rota__promise_doom(rota_loop *loop, struct promise *promise);
 /* Carries out the cancellation that PROMISE_CANCELLING has kept for its next wait. */
 void rota__promise_cancel_next(rota_loop *loop, struct promise *promise);
 /* Cancels what a function awaits, and leaves its scopes alone. */
@@ -361,6 +379,13 @@ static inline bool promise_is_pending(const struct promise *promise)
     return !(promise->flags & (PROMISE_SETTLED | PROMISE_ALIAS | PROMISE_SPARE));
 }
 
+/* For one that was interrupted and has its source's outcome: whether that is the real outcome of
+ * work that the cancellation came too late to stop. */
+static inline bool cancelling_was_too_late(const struct promise *promise)
+{
+    return (promise->flags & (PROMISE_CANCELLING | PROMISE_STOPPED)) == PROMISE_CANCELLING;
+}
+
 static inline bool promise_is_wanted(const struct promise *promise)
 {
     return promise->reactions.first || promise->holds;
@@ -427,8 +452,9 @@ static ALWAYS_INLINE void promise_deliver(rota_loop *loop, struct promise *sourc
     ASSERT(source->flags & PROMISE_SETTLED);
     ASSERT_IF(last, !source->reactions.first);
     if (LIKELY(last)) {
-        if (UNLIKELY(source->flags & PROMISE_CANCELLING) && source->value.result != -ECANCELED)
-            reaction->flags |= PROMISE_CANCELLING;
+        if (UNLIKELY(source->flags & PROMISE_CANCELLING) && source->value.result != -ECANCELED &&
+            reaction->flags & PROMISE_INTERRUPTED)
+            reaction->flags |= source->flags & (PROMISE_CANCELLING | PROMISE_STOPPED);
         /* An async function hears whatever it awaits. */
         if (source->flags & PROMISE_LENT && UNLIKELY(!(reaction->flags & PROMISE_FUNCTION))) {
             reaction->value = (rota_value){source->value.result, .handle = {loop},

@@ -19,7 +19,8 @@ struct scope {
     rota_value outcome; /* 0 while it is running */
     enum scope_stage stage;
     bool is_joined;
-    bool tells_owner; /* it was stopped from within, which its owner's await has to be told */
+    bool was_cancelled; /* from outside */
+    bool tells_owner;   /* it was stopped from within, which its owner's await has to be told */
 };
 
 static struct scope *scope_of(const struct promise *promise)
@@ -53,10 +54,14 @@ static void finish_if_done(rota_loop *loop, struct scope *scope)
         promise->flags & PROMISE_QUEUED)
         return;
     rota_value outcome = scope->outcome;
-    if (!scope->is_joined) {
+    rota_value unwanted = plain_value(0);
+    if (!scope->is_joined)
         promise->flags |= PROMISE_HANDLED;
-        if (owner && !loop->freeing)
-            outcome = pass_failure_to_owner(scope);
+    if (scope->was_cancelled) {
+        unwanted = outcome;
+        outcome = plain_value(-ECANCELED);
+    } else if (!scope->is_joined && owner && !loop->freeing) {
+        outcome = pass_failure_to_owner(scope);
     }
     if (owner) {
         ring_remove(&owner->function.scopes, &promise->scope_node);
@@ -69,6 +74,7 @@ static void finish_if_done(rota_loop *loop, struct scope *scope)
     promise->flags &= ~(uint32_t)(PROMISE_OPERATION | PROMISE_CANCELLING);
     promise->value = outcome;
     rota__promise_settle(loop, promise);
+    value_destroy(&unwanted);
 }
 
 static void cancel_children(rota_loop *loop, struct scope *scope)
@@ -76,7 +82,7 @@ static void cancel_children(rota_loop *loop, struct scope *scope)
     /* Only a step removes a child, and none can be added now. */
     LIST_FOR_EACH (&scope->children, struct promise, child.node, child) {
         if (child->source)
-            rota__promise_cancel(loop, child->source);
+            rota__promise_doom(loop, child->source);
     }
     if (scope->tells_owner && !scope->is_joined && !owner_is_leaving(scope)) {
         rota__function_cancel_scopes(loop, scope->owner, scope->promise);
@@ -108,10 +114,14 @@ static void stop(rota_loop *loop, struct scope *scope, rota_value reason, bool f
     scope->tells_owner = from_within && scope->owner;
 }
 
+/* This outranks an earlier reason. An owner that was told of both by one await would otherwise take
+ * it for the scope's alone, and might try again. */
 static void cancel_scope(rota_loop *loop, struct promise *promise, uint64_t id)
 {
     (void)id;
-    stop(loop, scope_of(promise), plain_value(-ECANCELED), false);
+    struct scope *scope = scope_of(promise);
+    scope->was_cancelled |= !owner_is_leaving(scope);
+    stop(loop, scope, plain_value(-ECANCELED), false);
 }
 
 static const struct promised_calls scope_calls = {"the children of a scope", cancel_scope,
@@ -227,7 +237,7 @@ static void forget_interruption(struct scope *scope)
 {
     struct promise *owner = scope->owner;
     scope->tells_owner = false;
-    if ((owner->flags & (PROMISE_CANCELLING | FUNCTION_CANCELLED)) != PROMISE_CANCELLING)
+    if ((owner->flags & (PROMISE_CANCELLING | FUNCTION_UNTOLD)) != PROMISE_CANCELLING)
         return;
     const struct ring_node *node = owner->function.scopes.first;
     do {
@@ -235,7 +245,7 @@ static void forget_interruption(struct scope *scope)
             return;
         node = node->next;
     } while (node != owner->function.scopes.first);
-    owner->flags &= ~(uint32_t)PROMISE_CANCELLING;
+    owner->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_OVERDUE);
 }
 
 rota_promise rota_scope_join(rota_scope handle)

@@ -110,9 +110,11 @@ rota_promise rota_semaphore_acquire(rota_semaphore handle)
     struct semaphore *semaphore = find_semaphore(handle);
     if (!semaphore)
         return rota__rejected(loop, stale_error(loop));
+    if (streak_demands_wait(promises_of(loop)))
+        return rota__rejected_quietly(loop, -ECANCELED);
     struct promise *promise = streak_begin_operation(loop, promises_of(loop));
     if (!promise)
-        return rota__streak_refusal(loop);
+        return failed_promise(loop, -ENOMEM);
     value_store(&promise->value, value_in_registers(take_permit(handle, semaphore)));
     if (LIKELY(promise->value.result >= 0)) {
         promise_settle_at_once(promise, PROMISE_AT_ONCE);

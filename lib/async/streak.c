@@ -18,11 +18,3 @@ void rota__streak_check(rota_loop *loop, struct promises *promises)
         promises->running->promise->flags |= FUNCTION_HELD_BACK;
     }
 }
-
-rota_promise rota__streak_refusal(rota_loop *loop)
-{
-    const struct fibre *running = promises_of(loop)->running;
-    return running && running->promise->flags & PROMISE_CANCELLING
-               ? rota__rejected_quietly(loop, -ECANCELED)
-               : failed_promise(loop, -ENOMEM);
-}

@@ -15,23 +15,23 @@ enum { STREAK_STRIDE = 64 };
 
 /* Holds the running function back if the streak has lasted too long. */
 void rota__streak_check(rota_loop *loop, struct promises *promises);
-rota_promise rota__streak_refusal(rota_loop *loop);
 
-/* Begins such an operation. NULL if there is no memory, or if the calling function has a
- * cancellation waiting for its next operation; rota__streak_refusal() then has the promise. */
+/* Begins such an operation. NULL if there is no memory. */
 static ALWAYS_INLINE struct promise *streak_begin_operation(rota_loop *loop,
                                                             struct promises *promises)
 {
-    if (LIKELY(promises->running)) {
-        struct promise *function = promises->running->promise;
-        if (UNLIKELY(function->flags & PROMISE_CANCELLING))
-            return NULL;
-        if (UNLIKELY(promises->streak++ % STREAK_STRIDE == 0))
-            rota__streak_check(loop, promises);
-    }
+    if (LIKELY(promises->running) && UNLIKELY(promises->streak++ % STREAK_STRIDE == 0))
+        rota__streak_check(loop, promises);
     const uint32_t flags = PROMISE_OWNED | PROMISE_OPERATION;
     return LIKELY(promises->spares.first) ? spare_take(promises, flags)
                                           : rota__promise_allocate(loop, flags);
+}
+
+/* A cancellation stops only an operation that waits. So that it can stop a function that never has
+ * to, one that has been held back with a cancellation waiting must wait for its next operation. */
+static ALWAYS_INLINE bool streak_demands_wait(const struct promises *promises)
+{
+    return promises->running && UNLIKELY(promises->running->promise->flags & FUNCTION_OVERDUE);
 }
 
 #endif

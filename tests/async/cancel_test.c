@@ -103,6 +103,55 @@ START_TEST(caller_resumes_once_cancelled_functions_have_returned)
 }
 END_TEST
 
+START_TEST(function_under_several_limits_is_cancelled_once)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    int cleaning = 50;
+    rota_promise work =
+        rota_timeout(rota_async(loop, call_another, &cleaning), rota_ms(_i ? 5 : 9));
+    ck_result(rota_cancel_on(work, nap(_i ? 9 : 5)), -ECANCELED);
+    ck_assert_int_eq(rota_now(loop).ns, 55 * MS);
+}
+END_TEST
+
+static rota_value hand_over(rota_loop *own, void *cleaning)
+{
+    return rota_result_of(rota_async(own, clean_up_slowly, cleaning));
+}
+
+START_TEST(trigger_waits_for_a_function_that_is_still_being_adopted)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    int cleaning = 5;
+    rota_resolver resolver;
+    rota_promise work = rota_cancel_on(rota_promise_new(loop, &resolver), settled_with(0));
+    ck_ok(rota_promise_resolve(resolver, hand_over(loop, &cleaning)));
+    ck_result(work, -ECANCELED);
+    ck_assert_int_eq(cleaning, 0);
+}
+END_TEST
+
+static rota_value return_after_a_step(rota_loop *own, void *arg)
+{
+    (void)own, (void)arg;
+    return rota_result(rota_await(settled_with(7), NULL));
+}
+
+static rota_value cancel_too_late(rota_loop *own, void *arg)
+{
+    rota_promise child = rota_async(own, return_after_a_step, arg);
+    ck_ok(rota_promise_cancel(child));
+    ck_assert_int_eq(rota_await(child, NULL), 7);
+    ck_assert(!rota_async_is_cancelled(own));
+    return rota_result(rota_await(nap(1), NULL));
+}
+
+START_TEST(cancelling_a_child_too_late_leaves_its_parent_alone)
+{
+    ck_result(rota_async(loop, cancel_too_late, NULL), 0);
+}
+END_TEST
+
 static int work_until_stopped(void *started)
 {
     *(_Atomic bool *)started = true;
@@ -180,8 +229,26 @@ static rota_promise read_line(int which)
     return rota_stream_read_until(streams[which], "\n", 100);
 }
 
+static rota_value do_nothing(rota_loop *own, void *arg)
+{
+    (void)own, (void)arg;
+    return rota_result(0);
+}
+
+static rota_value fail_again(rota_loop *own, rota_value reason, void *arg)
+{
+    (void)own, (void)arg;
+    return reason;
+}
+
+enum { WRAPPINGS = 6 };
+
 static rota_promise wrapped(rota_promise read, int depth)
 {
+    if (depth == 5)
+        return rota_finally(read, do_nothing, NULL, NULL);
+    if (depth == 4)
+        return rota_catch(read, fail_again, NULL, NULL);
     while (depth--)
         read = depth % 2 ? rota_race(loop, &read, 1) : rota_timeout(read, rota_seconds(100));
     return read;
@@ -189,15 +256,16 @@ static rota_promise wrapped(rota_promise read, int depth)
 
 enum { LINES = 100 };
 
-/* The digits of `depths` are how deeply each stream's read is wrapped. */
+/* The digits of `depths` are how each stream's read is wrapped. */
 static rota_value race_the_streams(rota_loop *own, void *depths)
 {
     (void)own;
     int next[2] = {0}, depth = *(int *)depths;
     while (next[0] + next[1] < 2 * LINES) {
         rota_value line;
-        rota_promise first = wrapped(read_line(0), depth % 4);
-        ck_assert_int_gt(rota_await(race_two(first, wrapped(read_line(1), depth / 4)), &line), 0);
+        rota_promise first = wrapped(read_line(0), depth % WRAPPINGS);
+        ck_assert_int_gt(
+            rota_await(race_two(first, wrapped(read_line(1), depth / WRAPPINGS)), &line), 0);
         const char *text = line.data;
         ck_assert_int_eq(strtol(text + 1, NULL, 10), next[*text - 'a']++);
         rota_value_free(&line);
@@ -417,10 +485,13 @@ void add_tests(void)
 {
     add_loop_test(cancelled_await_says_so_whatever_it_awaited, HIDERS);
     add_loop_test(caller_resumes_once_cancelled_functions_have_returned, 4);
+    add_loop_test(function_under_several_limits_is_cancelled_once, 2);
+    add_test(trigger_waits_for_a_function_that_is_still_being_adopted);
+    add_test(cancelling_a_child_too_late_leaves_its_parent_alone);
     add_test(function_that_could_not_be_stopped_gives_its_own_outcome);
     add_test(duplicated_promise_is_spared_by_a_limit_and_not_by_a_cancel);
     add_test(trigger_gives_its_error_or_is_withdrawn);
-    add_loop_test(racing_reads_of_two_streams_loses_no_line, 16);
+    add_loop_test(racing_reads_of_two_streams_loses_no_line, WRAPPINGS * WRAPPINGS);
     add_loop_test(reads_that_nobody_hears_go_back_in_order, 5);
     add_test(returned_bytes_go_with_a_detached_descriptor);
     add_test(accepted_client_that_nobody_hears_of_goes_to_the_next_accept);

@@ -151,6 +151,71 @@ START_TEST(racing_receives_lose_no_message_and_keep_the_order)
 }
 END_TEST
 
+START_TEST(message_on_its_way_back_from_a_race_comes_before_the_end)
+{
+    rota_channel quit = new_channel(1), channel = new_channel(1);
+    rota_promise first = rota_channel_receive(quit);
+    rota_promise race = rota_race(loop, (rota_promise[]){first, rota_channel_receive(channel)}, 2);
+    rota_promise drain = rota_channel_receive(channel);
+    ck_ok(rota_promise_drop(send_number(quit, 9)));
+    ck_ok(rota_promise_drop(send_number(channel, 1)));
+    ck_ok(rota_channel_close(channel));
+    ck_result(drain, 1);
+    ck_result(race, 9);
+}
+END_TEST
+
+static rota_value send_after_cancellation(rota_loop *own, void *gate)
+{
+    rota_await(*(rota_promise *)gate, NULL);
+    ck_ok(rota_promise_drop(send_number(racers[0], 1)));
+    ck_ok(rota_await(send_number(racers[0], 2), NULL));
+    ck_assert(rota_async_is_cancelled(own));
+    return rota_result(rota_await(rota_sleep(own, rota_seconds(9)), NULL));
+}
+
+START_TEST(cancellation_that_is_waiting_spares_sends_that_need_not)
+{
+    racers[0] = new_channel(2);
+    rota_promise gate = settled_with(0);
+    rota_promise work = rota_async(loop, send_after_cancellation, &gate);
+    ck_ok(rota_promise_cancel(work));
+    ck_result(work, -ECANCELED);
+    ck_result(rota_channel_receive(racers[0]), 1);
+    ck_result(rota_channel_receive(racers[0]), 2);
+}
+END_TEST
+
+/* Only every third send is awaited. Stores how many have been made. */
+static rota_value flood(rota_loop *own, void *count)
+{
+    (void)own;
+    for (int64_t *sent = count;; ++*sent) {
+        rota_promise send = rota_channel_send(racers[0], rota_result(*sent));
+        if (*sent % 3)
+            rota_promise_drop(send);
+        else if (rota_await(send, NULL) < 0)
+            return rota_result(-ECANCELED);
+    }
+}
+
+START_TEST(sender_that_never_has_to_wait_can_be_stopped_and_its_burst_is_freed)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    int64_t sent = 0;
+    racers[0] = new_channel(SIZE_MAX);
+    rota_promise work = rota_async(loop, flood, &sent);
+    ck_ok(rota_promise_cancel(work));
+    ck_result(work, -ECANCELED);
+    step_now();
+    rota_value message;
+    for (int64_t i = 0; i < sent; i++)
+        REQUIRE(rota_channel_try_receive(racers[0], &message) == 0 && message.result == i);
+    ck_assert_int_eq(rota_channel_try_receive(racers[0], &message), -EAGAIN);
+    ck_assert_uint_lt(bytes_allocated(), (size_t)sent * sizeof message);
+}
+END_TEST
+
 static rota_value chatter(rota_loop *own, void *sends)
 {
     (void)own;
@@ -219,6 +284,9 @@ void add_tests(void)
     add_loop_test(freeing_cancels_the_waits_and_frees_the_messages, 2);
     add_test(send_that_is_stopped_sends_nothing_and_a_dropped_one_goes_on);
     add_loop_test(racing_receives_lose_no_message_and_keep_the_order, 3);
+    add_test(message_on_its_way_back_from_a_race_comes_before_the_end);
+    add_test(cancellation_that_is_waiting_spares_sends_that_need_not);
+    add_test(sender_that_never_has_to_wait_can_be_stopped_and_its_burst_is_freed);
     add_loop_test(endless_conversation_lets_timers_fire_and_can_be_stopped, 2);
     add_test(steady_traffic_allocates_nothing);
     add_test(only_a_wait_for_other_loops_keeps_the_loop_alive);

@@ -133,6 +133,28 @@ START_TEST(failure_at_any_step_leaves_no_cancellation_behind_the_join)
 }
 END_TEST
 
+static rota_value supervise(rota_loop *own, void *attempts)
+{
+    int64_t result = 0;
+    while (result != -ECANCELED && ++*(int *)attempts < 9) {
+        rota_scope scope = open_with(rota_ms(10), NULL, 0);
+        struct task slow = {1000, 0, 20};
+        ck_assert_int_eq(rota_await(rota_async(own, run_task, &slow), NULL), -ECANCELED);
+        result = rota_await(rota_scope_join(scope), NULL);
+    }
+    return rota_result(result);
+}
+
+START_TEST(cancellation_from_outside_outranks_the_reason_of_a_stopped_scope)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    int attempts = 0;
+    ck_result(rota_timeout(rota_async(loop, supervise, &attempts), rota_ms(45)), -ETIMEDOUT);
+    ck_assert_int_eq(attempts, 2);
+    ck_assert_int_eq(elapsed_ms(), 60);
+}
+END_TEST
+
 static struct task left_behind[2];
 
 static rota_value return_without_joining(rota_loop *own, void *result)
@@ -271,6 +293,7 @@ void add_tests(void)
     add_loop_test(stopping_cancels_the_rest_and_waits_for_them, STOPS);
     add_loop_test(owner_is_interrupted_once_and_join_gives_the_reason, STOPS);
     add_loop_test(failure_at_any_step_leaves_no_cancellation_behind_the_join, 6);
+    add_test(cancellation_from_outside_outranks_the_reason_of_a_stopped_scope);
     add_loop_test(returning_cancels_the_children_and_waits_for_them, 2);
     add_test(stream_of_on_open_async_outlives_the_children);
     add_loop_test(freeing_the_loop_ends_children_before_their_owner_goes_on, 2);

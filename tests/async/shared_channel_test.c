@@ -86,11 +86,62 @@ START_TEST(waiters_of_all_loops_are_served_in_order_and_leave_with_their_loop)
     ck_result(rota_channel_send(here, rota_result(1)), 0);
     rota_loop_free(other);
     ck_result(rota_channel_send(here, rota_result(2)), 0);
-    ck_result(rota_channel_send(here, rota_result(3)), 0);
-    ck_assert_int_eq(first.value.result, 1);
+    ck_assert_int_eq(first.value.result, -ECANCELED);
     ck_assert_int_eq(third.value.result, -ECANCELED);
-    ck_result(second, 2);
-    ck_result(fourth, 3);
+    ck_result(second, 1);
+    ck_result(fourth, 2);
+}
+END_TEST
+
+START_TEST(messages_that_a_freed_loop_had_not_heard_go_back_in_order)
+{
+    ck_ok(rota_shared_channel_new(9, &shared));
+    rota_channel channel = attach(loop);
+    for (int i = 0; i < 3; i++)
+        ck_result(rota_channel_send(channel, rota_result(i)), 0);
+    rota_promise receives[4];
+    for (int i = 0; i < 4; i++)
+        receives[i] = rota_channel_receive(channel);
+    struct outcome all;
+    watch_outcome(rota_all(loop, receives, 4), &all);
+    if (_i)
+        step_now();
+    remake_loop((rota_loop_options){0});
+    ck_assert_int_eq(all.value.result, -ECANCELED);
+    channel = attach(loop);
+    for (int i = 0; i < 3; i++)
+        ck_result(rota_channel_receive(channel), i);
+    rota_shared_channel_release(shared);
+}
+END_TEST
+
+static rota_channel sender;
+static rota_resolver triggers[2];
+
+static rota_value send_under_a_limit(rota_loop *own, void *result)
+{
+    rota_promise send = rota_channel_send(sender, rota_result(1));
+    *(int64_t *)result = rota_await(rota_cancel_on(send, rota_promise_new(own, triggers)), NULL);
+    return rota_result(0);
+}
+
+START_TEST(send_that_another_loop_has_received_is_not_called_cancelled)
+{
+    rota_loop *other;
+    rota_value message;
+    int64_t result = 1;
+    ck_ok(rota_loop_new(NULL, &other));
+    ck_ok(rota_shared_channel_new(0, &shared));
+    sender = attach(loop);
+    rota_promise work = rota_async(loop, send_under_a_limit, &result);
+    work = rota_cancel_on(work, rota_promise_new(loop, &triggers[1]));
+    ck_ok(rota_channel_try_receive(attach(other), &message));
+    ck_ok(rota_promise_resolve(triggers[_i], rota_result(0)));
+    ck_ok(rota_promise_resolve(triggers[!_i], rota_result(0)));
+    ck_result(work, 0);
+    ck_ok(result);
+    rota_loop_free(other);
+    rota_shared_channel_release(shared);
 }
 END_TEST
 
@@ -126,5 +177,7 @@ void add_tests(void)
 {
     add_loop_test(every_message_is_heard_once_whatever_is_cancelled, 3);
     add_test(waiters_of_all_loops_are_served_in_order_and_leave_with_their_loop);
+    add_loop_test(messages_that_a_freed_loop_had_not_heard_go_back_in_order, 2);
+    add_loop_test(send_that_another_loop_has_received_is_not_called_cancelled, 2);
     add_loop_test(bytes_outlive_their_loop_and_its_other_values_are_refused, 2);
 }

@@ -81,16 +81,24 @@ static void count_running(struct actor *actor, int change)
         actor->running += change;
 }
 
+static rota_value do_nothing(rota_loop *loop, void *arg)
+{
+    (void)loop, (void)arg;
+    return rota_result(0);
+}
+
 /* The work may lose a race or be stopped by a limit, at any depth. */
 static rota_promise limited(struct actor *actor, rota_promise work)
 {
-    switch (pick(actor, 5)) {
+    switch (pick(actor, 7)) {
     case 0:
         return rota_timeout(limited(actor, work), pick_delay(actor));
     case 1:
         return rota_cancel_on(work, rota_yield(run.loop, ROTA_USER_VISIBLE));
     case 2:
         return rota_cancel_on(work, rota_promise_of(run.loop, rota_result(-EINTR)));
+    case 3:
+        return rota_finally(limited(actor, work), do_nothing, NULL, NULL);
     default:
         return work;
     }
@@ -193,9 +201,12 @@ static int64_t call_some(struct actor *actor)
     if (count == 2)
         calls[1] = limited(actor, call(callees[1]));
     rota_promise work = count == 2 ? rota_all_settled(run.loop, calls, 2) : calls[0];
+    bool cancels = pick(actor, 6) == 0;
+    if (cancels)
+        rota_promise_cancel(work);
     int64_t result = rota_await(limited(actor, work), NULL);
     expect_ended(callees, count);
-    return result;
+    return cancels && !rota_async_is_cancelled(run.loop) ? 0 : result;
 }
 
 static int64_t take_step(struct actor *actor, int scopes);
@@ -223,10 +234,18 @@ static int64_t use_scope(struct actor *actor, int scopes)
     return body == -ECANCELED ? body : result;
 }
 
+/* Nothing is cancelled without a cause. */
+static int64_t nap(int scopes)
+{
+    int64_t result = rota_await(rota_yield(run.loop, ROTA_USER_VISIBLE), NULL);
+    EXPECT(result == 0 || scopes > 0 || rota_async_is_cancelled(run.loop) || run.starved);
+    return result;
+}
+
 static int64_t take_step(struct actor *actor, int scopes)
 {
     run.callbacks++;
-    switch (pick(actor, 10)) {
+    switch (pick(actor, 11)) {
     case 0:
     case 1:
     case 2:
@@ -239,6 +258,8 @@ static int64_t take_step(struct actor *actor, int scopes)
     case 6:
     case 7:
         return call_some(actor);
+    case 8:
+        return nap(scopes);
     default:
         return scopes < 2 ? use_scope(actor, scopes) : 0;
     }
