@@ -107,7 +107,7 @@ rota_promise rota_stream_write_async(rota_stream handle, const void *data, size_
     }
     if (UNLIKELY(has_produced_for_a_slice(loop, stream))) {
         struct writers *writers = writers_of(loop, stream);
-        if (writers && rota__stream_join_rotation(loop, stream))
+        if (writers && rota__stream_queue_writer(loop, stream))
             return rota__waiters_join(loop, &writers->giving_way, &room_calls, 0);
     }
     return rota_promise_of(loop, (rota_value){0});

@@ -4,6 +4,7 @@
 #include "core/callback.h"
 #include "os/system.h"
 #include "stream/ending.h"
+#include "stream/kept.h"
 #include "stream/send.h"
 
 /* A poll that leaves events behind has delivered at least the oldest of this many operations. */
@@ -50,6 +51,19 @@ static void begin_stage(struct stream_extras *extras, enum dismissal stage)
     extras->dismissal_polls = 0;
 }
 
+/* A function that has given way in the middle of a reply has yet to ask for the next request. One
+ * that goes on writing for this many polls without reading is taken to be sending an endless feed. */
+static bool is_between_requests(const struct stream *stream)
+{
+    enum { LONGEST_REPLY = 256 };
+    struct stream_extras *extras = stream->extras;
+    uint32_t kept = (uint32_t)kept_bytes(stream->kept).size;
+    if (kept < extras->dismissal_kept)
+        extras->reply_polls = 0;
+    extras->dismissal_kept = kept;
+    return extras->writer_waits && extras->reply_polls++ < LONGEST_REPLY;
+}
+
 /* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be
  * counted, so it is given some polls to arrive. The socket's is counted from then on. A count that
  * those polls have made too high is put right once the socket is found empty; the backend may have
@@ -68,13 +82,11 @@ static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
         begin_stage(extras, DISMISSAL_COUNTS_UNREAD);
     }
     uint32_t polls = extras->dismissal_polls++;
-    /* A function that has given way in the middle of a reply has yet to ask for the next request.
-     */
-    bool gave_way = stream->holds & HOLD_ROTATION;
-    unsigned own_holds = HOLD_ROTATION | HOLD_THROTTLED | (gave_way ? HOLD_READER : 0);
+    bool will_read = stream->holds & HOLD_ROTATION || is_between_requests(stream);
+    unsigned own_holds = HOLD_ROTATION | HOLD_THROTTLED | (will_read ? HOLD_READER : 0);
     if (stream->holds & ~own_holds || !stream_has_consumer(stream))
         return false;
-    if (stream->due & DUE_OFFER || (gave_way && stream->kept))
+    if (stream->due & DUE_OFFER || (stream->holds & HOLD_READER && stream->kept))
         return true;
     if (extras->unread == 0 || stream->socket_ended || stream->holds & HOLD_THROTTLED)
         return false;

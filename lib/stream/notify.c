@@ -121,7 +121,5 @@ void rota__stream_notify(rota_loop *loop, struct stream *stream)
 
 void rota__stream_begin_slice(rota_loop *loop, struct stream *stream)
 {
-    /* In this order, since a writer that gives way again holds input back. */
-    rota__stream_notify(loop, stream);
     tell_hooks(loop, stream, HOOK_SLICE);
 }

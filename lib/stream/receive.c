@@ -135,14 +135,16 @@ static bool may_receive_in_slice(const struct stream *stream)
 }
 
 /* Large input is offered rather than kept, so a busy stream waits afterwards instead, and leaves
- * its next input with the kernel until its slice. That takes system calls, which only a very long
- * batch or rotation repays. */
-static NEVER_INLINE void wait_after_large_input(rota_loop *loop, struct stream *stream)
+ * its next input with the kernel until its slice. That takes system calls and spoils the cache. For
+ * input that takes no longer than copying it would, just a very long wait repays that. */
+static NEVER_INLINE void wait_after_large_input(rota_loop *loop, struct stream *stream, size_t size)
 {
     const struct pace *pace = &loop->pace;
     enum { LONG_ROTATION = 16 };
-    bool is_crowded =
-        stream_part_of(loop)->waiting >= LONG_ROTATION || batch_length(pace) >= 4 * SLICE;
+    size_t waiting = stream_part_of(loop)->waiting;
+    bool is_only_copied = pace->typical < (int64_t)size / 5;
+    bool is_crowded = is_only_copied ? waiting >= LONG_ROTATION || batch_length(pace) >= 4 * SLICE
+                                     : waiting > 0 || batch_length(pace) >= SLICE;
     bool is_busy = stream_must_give_way(loop, stream) || pace->served == stream;
     if (is_crowded && is_busy && may_receive_in_slice(stream) &&
         rota__stream_join_rotation(loop, stream))
@@ -159,7 +161,7 @@ static ALWAYS_INLINE void take_bytes(rota_loop *loop, struct stream *stream, con
     else
         rota__stream_deliver(loop, stream, data, size);
     if (UNLIKELY(size > MOST_KEPT_UNOFFERED))
-        wait_after_large_input(loop, stream);
+        wait_after_large_input(loop, stream, size);
 }
 
 /* The backend must not be receiving for it. */

@@ -13,9 +13,9 @@ static bool is_deep(const struct pace *pace, const struct stream *stream)
 }
 
 /* A handshake that is answering us has had most of its work, and finishes before others begin. */
-static enum rotation rotation_for(const rota_loop *loop, struct stream *stream)
+static enum rotation rotation_for(const rota_loop *loop, struct stream *stream, bool is_writer)
 {
-    if (stream->transport != TRANSPORT_HANDSHAKING)
+    if (stream->transport != TRANSPORT_HANDSHAKING || is_writer)
         return is_deep(&loop->pace, stream) ? ROTATION_DEEP : ROTATION_SHALLOW;
     bool is_answering = stream->extras->awaits_answer;
     stream->extras->awaits_answer = false;
@@ -39,23 +39,35 @@ void rota__stream_note_debt(rota_loop *loop, struct stream *stream, int debt)
     }
 }
 
-bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream)
+static bool add_entry(rota_loop *loop, struct stream *stream, bool is_writer)
 {
-    if (stream->holds & HOLD_ROTATION)
-        return true;
     struct rotation_entry *entry = loop_alloc(loop, sizeof *entry);
     if (!entry)
         return false;
     entry->id = handle_id(&stream->handle);
     entry->since = loop->pace.read_at;
     entry->first_turn = loop->meter.turns + !stream->kept;
+    entry->is_writer = is_writer;
     struct stream_part *part = stream_part_of(loop);
     entry->fair_share = part->fair_share;
     part->waiting++;
-    fifo_append(&part->rotations[rotation_for(loop, stream)], &entry->node);
-    stream->holds |= HOLD_ROTATION;
+    fifo_append(&part->rotations[rotation_for(loop, stream, is_writer)], &entry->node);
     loop->backlogged = part_find(loop, &rota__stream_kind);
     return true;
+}
+
+bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream)
+{
+    if (!(stream->holds & HOLD_ROTATION) && add_entry(loop, stream, false))
+        stream->holds |= HOLD_ROTATION;
+    return stream->holds & HOLD_ROTATION;
+}
+
+bool rota__stream_queue_writer(rota_loop *loop, struct stream *stream)
+{
+    if (!stream->extras->writer_waits)
+        stream->extras->writer_waits = add_entry(loop, stream, true);
+    return stream->extras->writer_waits;
 }
 
 void rota__streams_drop_rotations(rota_loop *loop, void *state)

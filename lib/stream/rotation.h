@@ -39,11 +39,14 @@ struct rotation_entry {
     int64_t since;
     uint64_t first_turn; /* in which it may have its slice */
     int64_t fair_share;  /* the part's, when it joined */
+    bool is_writer;      /* it stands for a function that writes to the stream, not for its input */
 };
 
 /* Sets HOLD_ROTATION, and leaves receiving to stop when more input comes. Returns false if memory
  * has run out; the caller then does its work at once. */
 bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream);
+/* The same for an awaited write, which holds no input back. The slice runs the `slice_begun` hooks. */
+bool rota__stream_queue_writer(rota_loop *loop, struct stream *stream);
 /* The kind's `close`. */
 void rota__streams_drop_rotations(rota_loop *loop, void *part);
 

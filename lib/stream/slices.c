@@ -8,7 +8,7 @@
 #include "stream/receive.h"
 #include "stream/rotation.h"
 
-static void serve(rota_loop *loop, struct stream *stream, int64_t joined)
+static void serve_input(rota_loop *loop, struct stream *stream, int64_t joined)
 {
     struct pace *pace = &loop->pace;
     int64_t waited = pace->waited = pace->read_at - joined;
@@ -23,10 +23,17 @@ static void serve(rota_loop *loop, struct stream *stream, int64_t joined)
         deadline_restart(loop, stream, WAIT_TRAFFIC);
         deadline_restart(loop, stream, WAIT_INPUT);
     }
-    /* Input comes first, since a writer that gives way again holds it back. */
     rota__stream_notify(loop, stream);
     pace->input_since = pace->read_at;
     rota__stream_receive_in_slice(loop, stream);
+    rota__stream_notify(loop, stream);
+}
+
+static void serve_writer(rota_loop *loop, struct stream *stream, int64_t joined)
+{
+    loop->pace.waited = loop->pace.read_at - joined;
+    loop->pace.input_since = loop->pace.read_at;
+    stream->extras->writer_waits = false;
     rota__stream_begin_slice(loop, stream);
 }
 
@@ -84,8 +91,8 @@ static void run_slice(rota_loop *loop, enum rotation rotation)
     pace->served = stream;
     pace->must_give_way = false;
     stream_set_debt(pace, stream, 0);
-    bool is_handshake = stream->transport == TRANSPORT_HANDSHAKING;
-    serve(loop, stream, entry.since);
+    bool is_handshake = stream->transport == TRANSPORT_HANDSHAKING && !entry.is_writer;
+    (entry.is_writer ? serve_writer : serve_input)(loop, stream, entry.since);
     pace->served = NULL;
     if (!operation_is_wanted(&stream->receive))
         rota__stream_update_receiving(loop, stream);

@@ -100,10 +100,13 @@ struct stream_extras {
     uint16_t producing_since;
     /* While it waits to be told of its server's shutdown; see dismiss.c. */
     uint32_t dismissal_polls; /* in the present stage */
+    uint32_t dismissal_kept;  /* how much input it kept at the latest of those */
+    uint32_t reply_polls;     /* since its reader last took any */
     uint32_t unread;          /* what the socket held at first, less what has been counted since */
     unsigned dismissal : 2;   /* an enum dismissal */
     unsigned bulk_credit : 4; /* see bulk.h */
     bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
+    bool writer_waits : 1;    /* an awaited write is in a rotation */
     bool is_awaited : 1;      /* an async function uses it, and may read at any time */
     bool reader_is_idle : 1;  /* no awaited read is waiting, so the read deadline stands still */
     bool has_been_read : 1;   /* by an awaited read */

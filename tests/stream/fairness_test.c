@@ -2,6 +2,7 @@
  * is manual, and a request's work moves it on, so everything here is counted and nothing timed. */
 #include "tests/support/recorder.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 enum { MOST_CLIENTS = 120, QUIET = 0, SLICE_US = 600, SHORT_RUN_US = 100 };
@@ -622,10 +623,103 @@ START_TEST(and_those_behind_a_reply_that_has_given_way)
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     for (int i = 0; i < opened; i++) {
         RUN_UNTIL(is_told[i]);
-        settle();
+        peer_expect(clients[i].fd, "xxxxxxxxxxxxxxxx");
+        peer_expect_end(clients[i].fd);
         ck_assert_int_eq(clients[i].served, 4);
     }
     close_clients();
+}
+END_TEST
+
+static void feed_for_ever(rota_stream stream, void *reads_first)
+{
+    if (reads_first)
+        rota_await(rota_stream_read(stream, 1), NULL);
+    while (rota_await(rota_stream_write_async(stream, "x", 1), NULL) == 0)
+        rota_advance_clock(stream.loop, rota_us(100));
+}
+
+static void read_then_feed(rota_stream stream, void *arg)
+{
+    feed_for_ever(stream, &arg);
+}
+
+static int64_t pair_age;
+
+static size_t take_pairs(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)data, (void)arg;
+    client_of(stream)->served += size >= 2;
+    rota_duration age;
+    ck_ok(rota_stream_input_age(stream, &age));
+    pair_age = age.ns;
+    return size >= 2 ? 2 : 0;
+}
+
+/* The feed has given way several times on return. */
+static rota_listener open_fed_client(rota_stream_options options)
+{
+    options.on_open = on_open;
+    options.on_close = on_close;
+    options.on_open_async = options.on_open_async ? options.on_open_async : feed_for_ever;
+    rota_listener listener = open_clients(1, options);
+    peer_send_text(clients[0].fd, "abc");
+    peer_expect(clients[0].fd, "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx");
+    return listener;
+}
+
+START_TEST(a_feed_does_not_hide_a_silent_peer)
+{
+    open_fed_client((rota_stream_options){.on_data = take_pairs, .read_timeout = rota_ms(200)});
+    int64_t began = rota_now(loop).ns;
+    while (!clients[0].closes && rota_now(loop).ns - began < rota_ms(400).ns)
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
+    ck_assert_int_eq(clients[0].status, -ETIMEDOUT);
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_feed_with_input_left_over_is_told_of_a_shutdown)
+{
+    rota_listener listener =
+        open_fed_client((rota_stream_options){.on_data = take_pairs,
+                                              .on_open_async = _i ? read_then_feed : NULL,
+                                              .on_server_shutdown = close_when_told});
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_ok(peer_drain(clients[0].fd, NULL));
+    close_clients();
+}
+END_TEST
+
+START_TEST(input_that_a_feed_makes_whole_is_fresh)
+{
+    open_fed_client((rota_stream_options){.on_data = take_pairs});
+    RUN_UNTIL(clients[0].served == 1 && rota_now(loop).ns > rota_ms(100).ns);
+    pair_age = -1;
+    peer_send_text(clients[0].fd, "d");
+    RUN_UNTIL(clients[0].served == 2);
+    ck_assert_int_ge(pair_age, 0);
+    ck_assert_int_lt(pair_age, rota_ms(10).ns);
+    close_clients();
+}
+END_TEST
+
+START_TEST(a_fed_terminal_is_still_heard)
+{
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
+    int master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+    if (master < 0 || grantpt(master) != 0 || unlockpt(master) != 0)
+        skip_test("there are no pseudo-terminals here");
+    rota_stream_options options = {on_open, .on_open_async = feed_for_ever, .on_data = take_pairs};
+    ck_ok(rota_stream_adopt(loop, open(ptsname(master), O_RDWR | O_NOCTTY), &options, NULL, NULL));
+    for (int keys = 1; keys <= 5; keys++) {
+        char output[256];
+        peer_send_text(master, "q\n");
+        while (clients[0].served < keys)
+            peer_receive_some(master, output, sizeof output);
+    }
+    free_loop();
+    close(master);
 }
 END_TEST
 
@@ -802,6 +896,10 @@ void add_tests(void)
     add_loop_test(waiting_for_a_slice_is_not_idleness, STYLES);
     add_loop_test(a_shutdown_serves_the_requests_that_wait_for_a_slice, STYLES);
     add_loop_test(and_those_behind_a_reply_that_has_given_way, 6);
+    add_test(a_feed_does_not_hide_a_silent_peer);
+    add_loop_test(a_feed_with_input_left_over_is_told_of_a_shutdown, 2);
+    add_test(input_that_a_feed_makes_whole_is_fresh);
+    add_test(a_fed_terminal_is_still_heard);
     add_loop_test(clients_that_keep_asking_do_not_put_off_being_told, STYLES);
     add_test(a_backlog_does_not_keep_an_unreferenced_stream_alive);
     add_test(a_producer_that_awaits_its_writes_gives_way);
