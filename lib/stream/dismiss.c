@@ -52,7 +52,8 @@ static void begin_stage(struct stream_extras *extras, enum dismissal stage)
 }
 
 /* A function that has given way in the middle of a reply has yet to ask for the next request. One
- * that goes on writing for this many polls without reading is taken to be sending an endless feed. */
+ * that goes on writing for this many polls without reading is taken to be sending an endless feed.
+ */
 static bool is_between_requests(const struct stream *stream)
 {
     enum { LONGEST_REPLY = 256 };

@@ -141,8 +141,10 @@ static NEVER_INLINE void wait_after_large_input(rota_loop *loop, struct stream *
 {
     const struct pace *pace = &loop->pace;
     enum { LONG_ROTATION = 16 };
-    size_t waiting = stream_part_of(loop)->waiting;
-    bool is_only_copied = pace->typical < (int64_t)size / 5;
+    struct stream_part *part = stream_part_of(loop);
+    size_t waiting = part->waiting;
+    part->largest_input = LARGER(size, part->largest_input - part->largest_input / 64);
+    bool is_only_copied = pace->typical < (int64_t)part->largest_input / 4;
     bool is_crowded = is_only_copied ? waiting >= LONG_ROTATION || batch_length(pace) >= 4 * SLICE
                                      : waiting > 0 || batch_length(pace) >= SLICE;
     bool is_busy = stream_must_give_way(loop, stream) || pace->served == stream;

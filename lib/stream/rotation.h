@@ -45,7 +45,8 @@ struct rotation_entry {
 /* Sets HOLD_ROTATION, and leaves receiving to stop when more input comes. Returns false if memory
  * has run out; the caller then does its work at once. */
 bool rota__stream_join_rotation(rota_loop *loop, struct stream *stream);
-/* The same for an awaited write, which holds no input back. The slice runs the `slice_begun` hooks. */
+/* The same for an awaited write, which holds no input back. The slice runs the `slice_begun` hooks.
+ */
 bool rota__stream_queue_writer(rota_loop *loop, struct stream *stream);
 /* The kind's `close`. */
 void rota__streams_drop_rotations(rota_loop *loop, void *part);

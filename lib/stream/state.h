@@ -124,9 +124,10 @@ struct stream_part {
     struct fifo dirty;      /* outputs that are to be sent at the next flush */
     struct fifo sent_early; /* more of those, which have had a send since the last */
     struct fifo rotations[ROTATIONS];
-    int64_t deep_lead;  /* how much more time than the shallow one that rotation has had lately */
-    size_t waiting;     /* in all the rotations */
-    int64_t fair_share; /* the time that a stream would have had by now, had it always waited */
+    int64_t deep_lead;    /* how much more time than the shallow one that rotation has had lately */
+    size_t waiting;       /* in all the rotations */
+    int64_t fair_share;   /* the time that a stream would have had by now, had it always waited */
+    size_t largest_input; /* that any has received lately */
     struct config_cache configs;
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */
