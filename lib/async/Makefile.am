@@ -22,11 +22,13 @@ LIBRARY_FILES += \
 	lib/async/mapping_budget.h \
 	lib/async/messages.c \
 	lib/async/messages.h \
+	lib/async/operation_promise.h \
 	lib/async/portable.c \
 	lib/async/portable.h \
 	lib/async/promise.c \
 	lib/async/promise.h \
 	lib/async/promise_part.c \
+	lib/async/promise_state.h \
 	lib/async/promised.c \
 	lib/async/promised.h \
 	lib/async/received_bytes.c \

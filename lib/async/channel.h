@@ -18,7 +18,7 @@
 #define ROTA_ASYNC_CHANNEL_H
 
 #include "async/messages.h"
-#include "async/promise.h"
+#include "async/operation_promise.h"
 
 struct channel_queue {
     struct messages messages; /* more than `capacity` only after loans have gone back */

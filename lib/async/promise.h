@@ -1,4 +1,4 @@
-/* The inside of a promise.
+/* How promises are made, linked and settled.
  *
  * One object is both a promise and the reaction that feeds it, so a link of a chain is a single
  * allocation. It waits in its source's ring of reactions. When the source settles, the outcome is
@@ -14,139 +14,7 @@
 #ifndef ROTA_ASYNC_PROMISE_H
 #define ROTA_ASYNC_PROMISE_H
 
-#include "async/loan.h"
-#include "async/promised.h"
-#include "core/callback.h"
-#include "core/handle.h"
-
-enum {
-    PROMISE_OWNED = 1 << 0, /* the program has a handle to it, not yet consumed */
-    PROMISE_SETTLED = 1 << 1,
-    PROMISE_QUEUED = 1 << 2,  /* its step is in the microtask queue */
-    PROMISE_HANDLED = 1 << 3, /* a rejection will not be reported as unhandled */
-    PROMISE_AT_ONCE = 1 << 4, /* it needed no wait, and awaiting it takes no step; see streak.h */
-
-    /* These are for cancel.c. */
-    PROMISE_INTERRUPTED = 1 << 5, /* a cancellation has come through it */
-    PROMISE_CANCELLING = 1 << 6,  /* that has yet to stop an operation */
-    PROMISE_STOPPED = 1 << 7,     /* but an earlier one, or another branch of it, has */
-    PROMISE_LISTED = 1 << 8,      /* in a search's list of branches */
-    PROMISE_RELAY = 1 << 9,       /* it passes its source's value on, unseen by the program */
-    PROMISE_WATCHFUL = 1 << 10,   /* a relay with a handler, which would see a rejection */
-    /* This times a value of enum unheard marks a promise that has been searched for that reason. */
-    PROMISE_UNHEARD = 1 << 11,
-
-    /* These say which member of the union is in use. */
-    PROMISE_ALIAS = 1 << 13,
-    PROMISE_RESOLVER = 1 << 14,
-    PROMISE_OPERATION = 1 << 15,
-    PROMISE_COMBINED = 1 << 16,
-    PROMISE_FUNCTION = 1 << 17,
-    PROMISE_LENT = 1 << 18,
-    PROMISE_ADOPTING = 1 << 19,
-    PROMISE_RESTORING = 1 << 20,
-    PROMISE_SPARE = 1 << 21,
-
-    /* These are for async functions. The first three count no cancellation by its own scopes. */
-    FUNCTION_WAS_CANCELLED = 1 << 22,
-    FUNCTION_UNTOLD = 1 << 23,    /* no await has said so yet */
-    FUNCTION_DOOMED = 1 << 24,    /* a limit or a scope did it, and waits for the function to end */
-    FUNCTION_HELD_BACK = 1 << 25, /* it must not go straight on from its next await; see await.c */
-    FUNCTION_OVERDUE = 1 << 26,   /* it was held back with a cancellation waiting; see streak.h */
-    FUNCTION_LEAVING = 1 << 27,   /* it waits for its scopes to end, and the last queues its step */
-    FUNCTION_RETURNED = 1 << 28,  /* of `function`, only `name` is left */
-};
-
-/* Up to this many freed promises are kept as spares, each with its slot in the microtask queue.
- * Without spares, a step of promise/chain/1000 in rota-micro takes 16 ns instead of 8. */
-enum { MOST_SPARES = 2048 };
-
-struct handler {
-    union {
-        rota_then_fn *on_value;
-        rota_async_fn *on_either;
-    };
-    rota_then_fn *on_error;
-    void *arg;
-    rota_fn *release;
-};
-
-struct promise {
-    uint32_t generation;
-    uint32_t index;
-    uint32_t flags;
-    uint32_t holds; /* handles, and whatever else will want the outcome but is not yet a reaction */
-    struct ring reactions;  /* oldest first */
-    struct promise *source; /* NULL unless it is among the reactions of this one */
-    union {
-        struct ring_node reaction_node;
-        struct fifo_node rejection_node;
-        struct lifo_node spare_node;
-        struct ring_node scope_node; /* among the scopes of its function */
-        struct list_node line_node;  /* of a waiter, or of a loan that is going back */
-    };
-    union {
-        rota_fn *step;
-        struct own_wait *own_wait; /* of a waiter at a shared channel */
-    };
-    rota_value value; /* the source's outcome while queued; its own once settled */
-    union {
-        struct promise *target; /* of an alias, or of an adoption that has yet to subscribe */
-        struct call on_cancel;  /* of a resolver */
-        struct {
-            const struct promised_calls *calls;
-            uint64_t id;
-            struct list *line; /* that a waiter is in */
-            int status;        /* of one that has been served, and has yet to be told */
-        } operation;
-        struct lender lender;
-        struct handler handler;
-        rota_value saved; /* the outcome that a finally restores */
-        struct {
-            struct lifo inputs;
-            size_t waiting;
-            uint8_t rule;
-            bool decided; /* `value` is the outcome, which waits for inputs that were cancelled */
-        } combined;
-        struct {
-            struct promise *combined; /* NULL once that has settled */
-            struct lifo_node node;
-            struct lifo_node branch_node; /* while PROMISE_LISTED */
-            size_t position;
-        } input;
-        struct {
-            rota_timer timer;
-            struct promise *partner; /* the work's promise and the trigger's name each other */
-            int reason;              /* why the work was stopped; 0 until it is */
-        } limit;
-        struct {
-            struct scope *scope;
-            struct list_node node;
-        } child;
-        struct {
-            struct fibre *fibre;
-            any_fn *name;       /* the program's function */
-            struct ring scopes; /* that it has opened and that have yet to end, oldest first */
-        } function;
-    };
-};
-
-/* A loop's state. */
-struct promises {
-    struct slab slab;
-    struct lifo spares;
-    size_t spare_count;
-    struct promise *newest; /* or NULL; see promise_newest() */
-    struct fibre *running;  /* the async function that may await */
-    struct fifo rejections; /* to be reported when the drain ends, unless handled by then */
-    struct list returned;   /* loans that have yet to be put back, newest first */
-    loop_hook *end_drain;   /* deals with those two, and ends the streak */
-    /* The operations of this drain that needed no I/O, and when they began; see streak.h. */
-    unsigned streak;
-    int64_t streak_began;
-    rota_unhandled_fn *on_unhandled;
-    void *unhandled_arg;
-};
+#include "async/promise_state.h"
 
 extern HIDDEN struct kind rota__promise_kind;
 
@@ -276,40 +144,12 @@ static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags
                                                       : rota__promise_allocate(loop, flags);
 }
 
-static ALWAYS_INLINE struct promise *operation_promise_new(rota_loop *loop,
-                                                           const struct promised_calls *calls)
-{
-    uint32_t quiet = calls->fails_quietly ? PROMISE_HANDLED : 0;
-    struct promise *promise = promise_new(loop, PROMISE_OWNED | PROMISE_OPERATION | quiet);
-    if (LIKELY(promise))
-        promise->operation.calls = calls;
-    return promise;
-}
-
 /* For a promise that has just been made, and so has no reactions. Its `value` is set, and is no
  * error unless `flags` has PROMISE_HANDLED. */
 static ALWAYS_INLINE void promise_settle_at_once(struct promise *promise, uint32_t flags)
 {
     promise->flags = PROMISE_OWNED | PROMISE_SETTLED | flags;
     promise->holds = 1; /* as it was; rota_await() loads the two as one, and would stall */
-}
-
-/* A line is a list of operations that wait their turn. */
-static inline void line_join(struct list *line, struct promise *promise)
-{
-    promise->operation.line = line;
-    list_append(line, &promise->line_node);
-}
-
-static inline void line_leave(struct promise *promise)
-{
-    list_remove(promise->operation.line, &promise->line_node);
-}
-
-/* NULL if it is empty. */
-static inline struct promise *line_take_first(struct list *line)
-{
-    return LIST_OBJECT(list_take_first(line), struct promise, line_node);
 }
 
 static inline int promise_refusal(const rota_loop *loop)
@@ -563,21 +403,6 @@ static inline struct promise *promise_take_source(struct promise *promise)
     promise_unsubscribe(promise);
     source->holds++;
     return source;
-}
-
-/* Settles an operation with its `value`. Usually one function awaits it, which takes no call. */
-static ALWAYS_INLINE void operation_settle(rota_loop *loop, struct promise *promise, uint32_t flags)
-{
-    ASSERT(promise->flags & PROMISE_OPERATION);
-    struct promise *reaction = promise_first_reaction(promise);
-    promise->flags = (promise->flags & ~(uint32_t)PROMISE_OPERATION) | flags;
-    if (UNLIKELY(!reaction || !ring_node_is_alone(&reaction->reaction_node) || promise->holds)) {
-        rota__promise_settle(loop, promise);
-        return;
-    }
-    promise->flags |= PROMISE_SETTLED;
-    promise_remove_reaction(promise, reaction);
-    promise_deliver(loop, promise, reaction, true);
 }
 
 static inline void promise_reject(rota_loop *loop, struct promise *promise, int error)

@@ -1,7 +1,7 @@
 /* Promises that the library's operations settle. */
 #include "async/promised.h"
 
-#include "async/promise.h"
+#include "async/operation_promise.h"
 
 static rota_promise rejected(rota_loop *loop, int error, uint32_t flags)
 {

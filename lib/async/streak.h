@@ -8,7 +8,7 @@
 #define ROTA_ASYNC_STREAK_H
 
 #include "async/fibre.h"
-#include "async/promise.h"
+#include "async/operation_promise.h"
 
 /* The clock is read once in this many operations. */
 enum { STREAK_STRIDE = 64 };

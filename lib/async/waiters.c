@@ -1,6 +1,6 @@
 #include "async/waiters.h"
 
-#include "async/promise.h"
+#include "async/operation_promise.h"
 
 rota_promise rota__waiters_join(rota_loop *loop, struct waiters *queue,
                                 const struct promised_calls *calls, uint64_t id)
