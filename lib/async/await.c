@@ -85,6 +85,9 @@ static ALWAYS_INLINE int make_function(rota_loop *loop, rota_async_fn *fn, void 
         promise_free(loop, promise);
         return error;
     }
+    const struct fibre *caller = promises_of(loop)->running;
+    if (caller)
+        promise->flags |= caller->promise->flags & FUNCTION_OVERDUE;
     promise->step = resume;
     promise->function.fibre = fibre;
     promise->function.name = (any_fn *)fn;
@@ -151,8 +154,25 @@ int rota__function_start_child(rota_loop *loop, rota_async_fn *fn, void *arg,
     return 0;
 }
 
+/* An await fails while the loop is being freed, but not before the work that it names has ended,
+ * since that may have borrowed from the function's stack. */
+static void outlast(rota_promise handle)
+{
+    rota_loop *loop = handle.loop;
+    const struct part *part = loop && loop->freeing ? part_find(loop, &rota__promise_kind) : NULL;
+    struct fibre *fibre = part ? promises_of(loop)->running : NULL;
+    struct promise *work = fibre ? slab_find(&promises_of(loop)->slab, handle.id) : NULL;
+    if (!work || !(work->flags & PROMISE_OWNED) || !promise_is_pending(work))
+        return;
+    work->flags &= ~(uint32_t)PROMISE_OWNED;
+    promise_add_reaction(work, fibre->promise, !work->reactions.first);
+    context_leave(&fibre->context, false);
+    value_destroy(&fibre->promise->value);
+}
+
 static COLD int64_t refuse(rota_promise handle, rota_value *value)
 {
+    outlast(handle);
     int error = loop_is_usable(handle.loop) ? -EPERM : rota__promise_error(handle.loop, handle);
     if (value)
         *value = plain_value(error);

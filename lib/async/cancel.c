@@ -16,8 +16,8 @@ struct search {
     struct promise *start;
     struct lifo branches; /* inputs of combinations, still to be followed */
     enum unheard how;     /* of a withdrawal */
-    bool dooms;
-    bool found_function; /* or a step that may start one */
+    bool spares_cancelled;
+    bool must_wait; /* it found an async function, a step that may start one, or a real outcome */
 };
 
 static void cancel_operation(rota_loop *loop, struct promise *promise)
@@ -74,11 +74,10 @@ void rota__function_cancel_scopes(rota_loop *loop, struct promise *function,
 /* Returns whether the search goes on into it. */
 static bool note_function(rota_loop *loop, struct promise *function, struct search *search)
 {
-    search->found_function = true;
-    if (search->dooms && function->flags & FUNCTION_DOOMED)
+    search->must_wait = true;
+    if (search->spares_cancelled && function->flags & FUNCTION_WAS_CANCELLED)
         return false;
-    function->flags |=
-        FUNCTION_WAS_CANCELLED | FUNCTION_UNTOLD | (search->dooms ? FUNCTION_DOOMED : 0);
+    function->flags |= FUNCTION_WAS_CANCELLED | FUNCTION_UNTOLD;
     rota__function_cancel_scopes(loop, function, NULL);
     return true;
 }
@@ -100,7 +99,7 @@ static struct promise *follow_branch(rota_loop *loop, struct promise *promise,
 static void leave_for_next_wait(struct promise *promise, struct search *search)
 {
     if (promise->flags & PROMISE_QUEUED) {
-        search->found_function = true;
+        search->must_wait = true;
         if ((promise->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)) == PROMISE_INTERRUPTED)
             promise->flags |= PROMISE_STOPPED;
     }
@@ -116,8 +115,12 @@ static void cancel_end(rota_loop *loop, struct promise *promise, struct search *
     } else if (promise->flags & PROMISE_RESOLVER) {
         rota__promise_abort(loop, promise);
     } else if (promise->flags & PROMISE_OPERATION) {
-        search->found_function |= promise->operation.calls->runs_functions;
+        const struct promise *listener =
+            promise != search->start ? promise_first_reaction(promise) : NULL;
+        search->must_wait |= promise->operation.calls->runs_functions;
         cancel_operation(loop, promise);
+        search->must_wait |=
+            listener && listener->flags & PROMISE_QUEUED && cancelling_was_too_late(listener);
     } else if (!(promise->flags & PROMISE_COMBINED)) {
         leave_for_next_wait(promise, search);
     } else if (promise->combined.inputs.first) {
@@ -141,14 +144,14 @@ static void cancel_sources(rota_loop *loop, struct search *search)
     rota__promise_release(loop, search->start);
 }
 
-static bool cancel(rota_loop *loop, struct promise *promise, bool dooms)
+static bool cancel(rota_loop *loop, struct promise *promise, bool spares_cancelled)
 {
-    struct search search = {promise, .dooms = dooms};
+    struct search search = {promise, .spares_cancelled = spares_cancelled};
     if (promise->flags & PROMISE_SETTLED)
         return false;
     if (!(promise->flags & PROMISE_FUNCTION) || note_function(loop, promise, &search))
         cancel_sources(loop, &search);
-    return search.found_function;
+    return search.must_wait;
 }
 
 void rota__promise_cancel(rota_loop *loop, struct promise *promise)
@@ -156,14 +159,14 @@ void rota__promise_cancel(rota_loop *loop, struct promise *promise)
     cancel(loop, promise, false);
 }
 
-bool rota__promise_doom(rota_loop *loop, struct promise *promise)
+bool rota__promise_stop(rota_loop *loop, struct promise *promise)
 {
     return cancel(loop, promise, true);
 }
 
 void rota__function_interrupt(rota_loop *loop, struct promise *function)
 {
-    cancel_sources(loop, &(struct search){function, .dooms = true});
+    cancel_sources(loop, &(struct search){function, .spares_cancelled = true});
 }
 
 void rota__promise_cancel_next(rota_loop *loop, struct promise *promise)
@@ -171,7 +174,7 @@ void rota__promise_cancel_next(rota_loop *loop, struct promise *promise)
     promise->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_OVERDUE);
     if (promise->flags & FUNCTION_UNTOLD)
         rota__function_cancel_scopes(loop, promise, NULL);
-    cancel_sources(loop, &(struct search){promise, .dooms = promise->flags & FUNCTION_DOOMED});
+    cancel_sources(loop, &(struct search){promise, .spares_cancelled = true});
 }
 
 static void return_loans(rota_value *value, const struct search *search)

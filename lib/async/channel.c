@@ -108,18 +108,17 @@ rota_promise rota_channel_receive(rota_channel handle)
     struct channel_end *end = use_end(handle, promises);
     if (UNLIKELY(!end))
         return rota__rejected(loop, stale_error(loop));
-    if (streak_demands_wait(promises))
-        return rota__rejected_quietly(loop, -ECANCELED);
     struct promise *promise = streak_begin_operation(loop, promises);
     if (UNLIKELY(!promise))
         return failed_promise(loop, -ENOMEM);
     struct channel_queue *queue = channel_lock(end);
-    if (LIKELY(channel_take(end, &promise->value) == 0)) {
+    bool is_put_off = streak_demands_wait(promises);
+    if (LIKELY(!is_put_off && channel_take(end, &promise->value) == 0)) {
         promise->lender = lender_of(end);
         promise_settle_at_once(promise, PROMISE_AT_ONCE | PROMISE_LENT | PROMISE_HANDLED);
     } else if (start_waiting(end, &queue->receivers, &rota__receive_calls, promise) == -ENOMEM) {
         rota__promised_status(loop, -ENOMEM, promise);
-    } else if (UNLIKELY(queue->end_error)) {
+    } else if (UNLIKELY(is_put_off || queue->end_error)) {
         rota__channel_catch_up_soon(end);
     }
     channel_unlock(end);

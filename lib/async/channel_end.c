@@ -107,7 +107,7 @@ static void end_line(struct channel_end *end, struct list *line, int status, str
     }
 }
 
-/* Messages that have gone back, or sends that were put off, may leave others waiting needlessly. */
+/* Messages that have gone back, or calls that were put off, may leave others waiting needlessly. */
 static void serve_waiters(struct channel_end *end)
 {
     struct channel_queue *queue = end->queue;

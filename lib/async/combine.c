@@ -65,7 +65,7 @@ static void collect(rota_loop *loop, void *arg)
     ASSERT(combined->flags & PROMISE_COMBINED && combined->combined.waiting > 0);
     combined->combined.waiting--;
     if (UNLIKELY(input->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)))
-        combined->flags |= (input->flags & PROMISE_CANCELLING) |
+        combined->flags |= (input->flags & (PROMISE_CANCELLING | FUNCTION_OVERDUE)) |
                            (cancelling_was_too_late(input) ? 0 : PROMISE_STOPPED);
     if (combined->combined.decided ||
         combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {

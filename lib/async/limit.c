@@ -1,8 +1,18 @@
 /* Limits on work: a timeout, or another promise as a trigger. */
 #include "async/promise.h"
 
+/* What a trigger has taken goes back, unless it is what stopped the work. */
+static void free_trigger(rota_loop *loop, struct promise *trigger, bool has_stopped_work)
+{
+    rota_value value = trigger->value;
+    promise_free(loop, trigger);
+    if (has_stopped_work)
+        rota__value_hear(loop, &value);
+    value_destroy(&value);
+}
+
 /* The trigger's own step frees it if that is queued. */
-static void remove_limit(rota_loop *loop, struct promise *promise)
+static void remove_limit(rota_loop *loop, struct promise *promise, bool has_stopped_work)
 {
     struct promise *trigger = promise->limit.partner;
     if (promise->limit.timer.loop)
@@ -12,6 +22,8 @@ static void remove_limit(rota_loop *loop, struct promise *promise)
     promise->limit.partner = trigger->limit.partner = NULL;
     if (trigger->flags & PROMISE_QUEUED) {
         value_return_loans(&trigger->value);
+    } else if (!trigger->source) {
+        free_trigger(loop, trigger, has_stopped_work);
     } else {
         struct promise *source = promise_take_source(trigger);
         promise_free(loop, trigger);
@@ -22,10 +34,11 @@ static void remove_limit(rota_loop *loop, struct promise *promise)
 static void finish(rota_loop *loop, void *arg)
 {
     struct promise *promise = promise_begin_step(arg);
-    remove_limit(loop, promise);
+    bool was_stopped = promise->limit.reason &&
+                       (!cancelling_was_too_late(promise) || value_is_lent(&promise->value));
+    remove_limit(loop, promise, was_stopped);
     rota_value unwanted = plain_value(0);
-    if (promise->limit.reason &&
-        (!cancelling_was_too_late(promise) || value_is_lent(&promise->value))) {
+    if (was_stopped) {
         unwanted = promise->value;
         promise->value = plain_value(promise->limit.reason);
     }
@@ -39,15 +52,16 @@ static void stop_work(rota_loop *loop, struct promise *promise, int reason)
 {
     struct promise *work = promise_take_source(promise);
     bool is_shared = work->holds > 1 || work->reactions.first;
-    bool found_function = !is_shared && rota__promise_doom(loop, work);
+    bool must_wait = !is_shared && rota__promise_stop(loop, work);
     bool was_too_late = work->flags & PROMISE_SETTLED && work->value.result != -ECANCELED;
-    if (found_function || was_too_late) {
+    if (must_wait || was_too_late) {
         promise->limit.reason = reason;
         promise->flags |= PROMISE_INTERRUPTED;
         promise_subscribe(loop, promise, work);
         return;
     }
     promise_let_go(loop, work, UNHEARD_LOST);
+    remove_limit(loop, promise, true);
     promise_reject(loop, promise, reason);
 }
 
@@ -62,16 +76,12 @@ static void pull_trigger(rota_loop *loop, void *arg)
 {
     struct promise *trigger = promise_begin_step(arg);
     struct promise *promise = trigger->limit.partner;
-    rota_value value = trigger->value;
-    promise_free(loop, trigger);
-    if (promise)
-        promise->limit.partner = NULL;
+    int64_t result = trigger->value.result;
     /* Freeing the loop cancels the work in its own time. */
-    if (promise && promise->source && !loop->freeing) {
-        rota__value_hear(loop, &value);
-        stop_work(loop, promise, value.result < 0 ? (int)value.result : -ECANCELED);
-    }
-    value_destroy(&value);
+    if (!promise)
+        free_trigger(loop, trigger, false);
+    else if (promise->source && !loop->freeing)
+        stop_work(loop, promise, result < 0 ? (int)result : -ECANCELED);
 }
 
 static struct promise *limit_new(rota_loop *loop, uint32_t flags, rota_fn *step)
@@ -86,10 +96,13 @@ static struct promise *limit_new(rota_loop *loop, uint32_t flags, rota_fn *step)
     return promise;
 }
 
-/* With no memory for a limit, an async function is still waited for, through its own promise. */
+/* With no memory or no loop for a limit, an async function is still waited for, through its own
+ * promise. */
 static COLD rota_promise refuse(rota_promise work, struct promise *promise, int error)
 {
     rota_loop *loop = work.loop;
+    if (loop && loop->freeing)
+        return work;
     if (!loop_is_usable(loop))
         return failed_promise(loop, rota__promise_error(loop, work));
     if (promise)
@@ -98,7 +111,7 @@ static COLD rota_promise refuse(rota_promise work, struct promise *promise, int 
     if (started && !(started->flags & PROMISE_ALIAS) && started->holds == 1 &&
         !started->reactions.first) {
         started->flags |= PROMISE_HANDLED;
-        if (rota__promise_doom(loop, started))
+        if (rota__promise_stop(loop, started))
             return work;
     }
     rota__promise_abandon(work);

@@ -18,9 +18,11 @@ static int copy_bytes(rota_value *value)
         return -ENOMEM;
     memcpy(copy, value->data, value->size);
     copy[value->size] = '\0';
-    rota_value portable = {value->result, {{copy, value->size}}, free_copy};
-    value_destroy(value);
-    *value = portable;
+    rota_value original = *value;
+    value->data = copy;
+    value->destroy = free_copy;
+    value->owner = NULL;
+    value_destroy(&original);
     return 0;
 }
 

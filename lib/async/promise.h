@@ -52,9 +52,9 @@ void rota__promise_share(rota_loop *loop, struct promise *source, struct promise
 /* cancel.c */
 
 void rota__promise_cancel(rota_loop *loop, struct promise *promise);
-/* The same for a limit or a scope, which then waits. An async function that one of those has
- * cancelled already is left to clean up. Returns whether any function may still be running. */
-bool rota__promise_doom(rota_loop *loop, struct promise *promise);
+/* The same for a limit or a scope, which then waits. An async function that has been
+ * cancelled already is left to clean up. Returns whether the caller must wait for the outcome. */
+bool rota__promise_stop(rota_loop *loop, struct promise *promise);
 /* Carries out the cancellation that PROMISE_CANCELLING has kept for its next wait. */
 void rota__promise_cancel_next(rota_loop *loop, struct promise *promise);
 /* Cancels what a function awaits, and leaves its scopes alone. */
@@ -154,7 +154,8 @@ static ALWAYS_INLINE void promise_settle_at_once(struct promise *promise, uint32
 
 static inline int promise_refusal(const rota_loop *loop)
 {
-    return loop_is_usable(loop) ? -ENOMEM : rota__loop_refusal(loop);
+    int error = loop_check(loop);
+    return error ? error : -ENOMEM;
 }
 
 static ALWAYS_INLINE void spare_add(rota_loop *loop, struct promises *promises,
@@ -294,7 +295,8 @@ static ALWAYS_INLINE void promise_deliver(rota_loop *loop, struct promise *sourc
     if (LIKELY(last)) {
         if (UNLIKELY(source->flags & PROMISE_CANCELLING) && source->value.result != -ECANCELED &&
             reaction->flags & PROMISE_INTERRUPTED)
-            reaction->flags |= source->flags & (PROMISE_CANCELLING | PROMISE_STOPPED);
+            reaction->flags |=
+                source->flags & (PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_OVERDUE);
         /* An async function hears whatever it awaits. */
         if (source->flags & PROMISE_LENT && UNLIKELY(!(reaction->flags & PROMISE_FUNCTION))) {
             reaction->value = (rota_value){source->value.result, .handle = {loop},

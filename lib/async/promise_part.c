@@ -55,20 +55,30 @@ void rota__promises_abort(rota_loop *loop)
     drain(loop);
 }
 
+/* What still waits is waiting for itself. Returns whether anything was. */
+static bool break_circles(rota_loop *loop, struct promises *promises)
+{
+    bool found = false;
+    struct promise *promise;
+    SLAB_FOR_EACH (&promises->slab, index, promise) {
+        if (promise_is_pending(promise) && promise->source) {
+            promise_unsubscribe(promise);
+            promise_deliver_error(loop, promise, -ECANCELED);
+            drain(loop);
+            found = true;
+        }
+    }
+    return found;
+}
+
 /* Runs after every close callback, and cancels whatever those did not settle. */
 static void close_promises(rota_loop *loop, void *state)
 {
     struct promises *promises = state;
     struct promise *promise;
     rota__promises_abort(loop);
-    /* What still waits is waiting for itself. */
-    SLAB_FOR_EACH (&promises->slab, index, promise) {
-        if (promise_is_pending(promise) && promise->source) {
-            promise_unsubscribe(promise);
-            promise_deliver_error(loop, promise, -ECANCELED);
-            drain(loop);
-        }
-    }
+    while (break_circles(loop, promises))
+        continue;
     SLAB_FOR_EACH (&promises->slab, index, promise) {
         if (promise->flags & PROMISE_SETTLED)
             rota_value_free(&promise->value);

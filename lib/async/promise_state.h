@@ -35,12 +35,11 @@ enum {
     PROMISE_RESTORING = 1 << 20,
     PROMISE_SPARE = 1 << 21,
 
-    /* These are for async functions. The first three count no cancellation by its own scopes. */
+    /* These are for async functions. The first two count no cancellation by its own scopes. */
     FUNCTION_WAS_CANCELLED = 1 << 22,
     FUNCTION_UNTOLD = 1 << 23,    /* no await has said so yet */
-    FUNCTION_DOOMED = 1 << 24,    /* a limit or a scope did it, and waits for the function to end */
     FUNCTION_HELD_BACK = 1 << 25, /* it must not go straight on from its next await; see await.c */
-    FUNCTION_OVERDUE = 1 << 26,   /* it was held back with a cancellation waiting; see streak.h */
+    FUNCTION_OVERDUE = 1 << 26,   /* its next operation must wait; see streak.h */
     FUNCTION_LEAVING = 1 << 27,   /* it waits for its scopes to end, and the last queues its step */
     FUNCTION_RETURNED = 1 << 28,  /* of `function`, only `name` is left */
 };

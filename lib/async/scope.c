@@ -82,7 +82,7 @@ static void cancel_children(rota_loop *loop, struct scope *scope)
     /* Only a step removes a child, and none can be added now. */
     LIST_FOR_EACH (&scope->children, struct promise, child.node, child) {
         if (child->source)
-            rota__promise_doom(loop, child->source);
+            rota__promise_stop(loop, child->source);
     }
     if (scope->tells_owner && !scope->is_joined && !owner_is_leaving(scope)) {
         rota__function_cancel_scopes(loop, scope->owner, scope->promise);
@@ -120,6 +120,10 @@ static void cancel_scope(rota_loop *loop, struct promise *promise, uint64_t id)
 {
     (void)id;
     struct scope *scope = scope_of(promise);
+    /* An owner that returns the promise of its join is only waiting for the children. */
+    if (scope->is_joined && owner_is_leaving(scope) && !(promise->flags & PROMISE_CANCELLING) &&
+        !(scope->owner->flags & FUNCTION_UNTOLD))
+        return;
     scope->was_cancelled |= !owner_is_leaving(scope);
     stop(loop, scope, plain_value(-ECANCELED), false);
 }

@@ -83,6 +83,20 @@ static ALWAYS_INLINE rota_value take_permit(rota_semaphore handle, struct semaph
     return number < 0 ? plain_value(number) : permit_value(handle, (uint32_t)number);
 }
 
+/* For after a wait that was not for want of a permit. */
+static void serve_waiters(rota_loop *loop, void *arg)
+{
+    struct semaphore *semaphore = arg;
+    rota_semaphore handle = {loop, handle_id(&semaphore->handle)};
+    while (anyone_waits(&semaphore->waiters)) {
+        rota_value permit = take_permit(handle, semaphore);
+        if (permit.result == -EAGAIN)
+            break;
+        rota__promised_finish(loop, rota__waiters_take_first(&semaphore->waiters), permit);
+    }
+    rota__handle_release(loop, &semaphore->handle);
+}
+
 int rota_semaphore_new(rota_loop *loop, size_t count, rota_semaphore *result)
 {
     enum { MOST_PERMITS = 1 << 28 };
@@ -110,12 +124,17 @@ rota_promise rota_semaphore_acquire(rota_semaphore handle)
     struct semaphore *semaphore = find_semaphore(handle);
     if (!semaphore)
         return rota__rejected(loop, stale_error(loop));
-    if (streak_demands_wait(promises_of(loop)))
-        return rota__rejected_quietly(loop, -ECANCELED);
     struct promise *promise = streak_begin_operation(loop, promises_of(loop));
     if (!promise)
         return failed_promise(loop, -ENOMEM);
-    value_store(&promise->value, value_in_registers(take_permit(handle, semaphore)));
+    bool is_put_off = streak_demands_wait(promises_of(loop)) &&
+                      rota_immediate_start(loop, serve_waiters, semaphore, NULL) == 0;
+    if (UNLIKELY(is_put_off))
+        handle_hold(&semaphore->handle);
+    rota_value permit = is_put_off || anyone_waits(&semaphore->waiters)
+                            ? plain_value(-EAGAIN)
+                            : take_permit(handle, semaphore);
+    value_store(&promise->value, value_in_registers(permit));
     if (LIKELY(promise->value.result >= 0)) {
         promise_settle_at_once(promise, PROMISE_AT_ONCE);
     } else if (promise->value.result == -EAGAIN) {
@@ -132,7 +151,11 @@ int rota_semaphore_try_acquire(rota_semaphore handle, rota_value *permit)
     struct semaphore *semaphore = find_semaphore(handle);
     if (!permit)
         return -EINVAL;
-    *permit = semaphore ? take_permit(handle, semaphore) : plain_value(stale_error(handle.loop));
+    if (!semaphore)
+        *permit = plain_value(stale_error(handle.loop));
+    else
+        *permit = anyone_waits(&semaphore->waiters) ? plain_value(-EAGAIN)
+                                                    : take_permit(handle, semaphore);
     return (int)permit->result;
 }
 
@@ -142,7 +165,6 @@ int rota_semaphore_free(rota_semaphore handle)
     if (!semaphore)
         return stale_error(handle.loop);
     abort_semaphore(handle.loop, &semaphore->handle);
-    finish_semaphore(handle.loop, &semaphore->handle);
-    rota__handle_discard(handle.loop, &semaphore->handle);
+    rota__handle_close(handle.loop, &semaphore->handle);
     return 0;
 }

@@ -28,10 +28,16 @@ static ALWAYS_INLINE struct promise *streak_begin_operation(rota_loop *loop,
 }
 
 /* A cancellation stops only an operation that waits. So that it can stop a function that never has
- * to, one that has been held back with a cancellation waiting must wait for its next operation. */
+ * to, one that has been held back with a cancellation waiting must wait for its next operation, and
+ * so must any function that it starts. */
 static ALWAYS_INLINE bool streak_demands_wait(const struct promises *promises)
 {
-    return promises->running && UNLIKELY(promises->running->promise->flags & FUNCTION_OVERDUE);
+    struct promise *function = promises->running ? promises->running->promise : NULL;
+    if (LIKELY(!function || !(function->flags & FUNCTION_OVERDUE)))
+        return false;
+    if (!(function->flags & PROMISE_CANCELLING))
+        function->flags &= ~(uint32_t)FUNCTION_OVERDUE;
+    return true;
 }
 
 #endif

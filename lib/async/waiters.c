@@ -26,6 +26,12 @@ struct promise *rota__waiters_take_first(struct waiters *queue)
     return line_take_first(&queue->line);
 }
 
+void rota__waiters_move_all(struct waiters *from, struct waiters *to)
+{
+    while (anyone_waits(from))
+        line_join(&to->line, line_take_first(&from->line));
+}
+
 void rota__waiters_finish_all(rota_loop *loop, struct waiters *queue, int status)
 {
     while (anyone_waits(queue))

@@ -16,6 +16,7 @@ rota_promise rota__waiters_join(rota_loop *loop, struct waiters *queue,
 void rota__waiters_cancel(rota_loop *loop, struct promise *promise, uint64_t id);
 /* The queue must not be empty. The caller finishes the promise. */
 struct promise *rota__waiters_take_first(struct waiters *queue);
+void rota__waiters_move_all(struct waiters *from, struct waiters *to);
 void rota__waiters_finish_all(rota_loop *loop, struct waiters *queue, int status);
 
 static inline bool anyone_waits(const struct waiters *queue)

@@ -61,7 +61,7 @@ void rota__parts_close(rota_loop *loop)
         if (part->kind->close)
             part->kind->close(loop, part->state);
         lifo_remove(&loop->open_parts, &part->node);
-        loop->parts[part->kind->slot] = NULL;
+        loop->parts[atomic_load(&part->kind->slot)] = NULL;
         rota__slab_destroy(&part->handles);
         rota__memory_free(&loop->memory, part);
     }

@@ -8,14 +8,20 @@
 
 struct writers {
     struct stream_hook hook;
-    const struct stream *stream;
+    struct stream *stream;
     struct waiters line;       /* for the drain */
     struct waiters giving_way; /* for a slice */
 };
 
+/* Many writers may get room at once, so when that has taken a slice, the rest take turns. */
 static void drained(rota_loop *loop, struct stream_hook *hook)
 {
-    rota__waiters_finish_all(loop, &CONTAINER_OF(hook, struct writers, hook)->line, 0);
+    struct writers *writers = CONTAINER_OF(hook, struct writers, hook);
+    if (anyone_waits(&writers->line) && batch_length(&loop->pace) >= SLICE &&
+        rota__stream_queue_writer(loop, writers->stream))
+        rota__waiters_move_all(&writers->line, &writers->giving_way);
+    else
+        rota__waiters_finish_all(loop, &writers->line, 0);
 }
 
 static void output_failed(rota_loop *loop, struct stream_hook *hook)

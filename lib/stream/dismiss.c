@@ -52,7 +52,7 @@ static void begin_stage(struct stream_extras *extras, enum dismissal stage)
 }
 
 /* A function that has given way in the middle of a reply has yet to ask for the next request. One
- * that goes on writing for this many polls without reading is taken to be sending an endless feed.
+ * that goes on writing for this many slices without reading is taken to be sending an endless feed.
  */
 static bool is_between_requests(const struct stream *stream)
 {
@@ -60,9 +60,9 @@ static bool is_between_requests(const struct stream *stream)
     struct stream_extras *extras = stream->extras;
     uint32_t kept = (uint32_t)kept_bytes(stream->kept).size;
     if (kept < extras->dismissal_kept)
-        extras->reply_polls = 0;
+        extras->reply_slices = 0;
     extras->dismissal_kept = kept;
-    return extras->writer_waits && extras->reply_polls++ < LONGEST_REPLY;
+    return extras->writer_waits && extras->reply_slices < LONGEST_REPLY;
 }
 
 /* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be

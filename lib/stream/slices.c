@@ -2,6 +2,7 @@
 
 #include "stream/check.h"
 #include "stream/deadline.h"
+#include "stream/dismiss.h"
 #include "stream/flow.h"
 #include "stream/kept.h"
 #include "stream/notify.h"
@@ -34,6 +35,8 @@ static void serve_writer(rota_loop *loop, struct stream *stream, int64_t joined)
     loop->pace.waited = loop->pace.read_at - joined;
     loop->pace.input_since = loop->pace.read_at;
     stream->extras->writer_waits = false;
+    stream->extras->reply_slices += stream->extras->dismissal != DISMISSAL_NONE;
+    deadline_restart(loop, stream, WAIT_TRAFFIC);
     rota__stream_begin_slice(loop, stream);
 }
 

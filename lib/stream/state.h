@@ -101,7 +101,7 @@ struct stream_extras {
     /* While it waits to be told of its server's shutdown; see dismiss.c. */
     uint32_t dismissal_polls; /* in the present stage */
     uint32_t dismissal_kept;  /* how much input it kept at the latest of those */
-    uint32_t reply_polls;     /* since its reader last took any */
+    uint32_t reply_slices;    /* that its writer has had since its reader last took any */
     uint32_t unread;          /* what the socket held at first, less what has been counted since */
     unsigned dismissal : 2;   /* an enum dismissal */
     unsigned bulk_credit : 4; /* see bulk.h */

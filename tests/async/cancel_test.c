@@ -109,8 +109,11 @@ START_TEST(function_under_several_limits_is_cancelled_once)
     int cleaning = 50;
     rota_promise work =
         rota_timeout(rota_async(loop, call_another, &cleaning), rota_ms(_i ? 5 : 9));
-    ck_result(rota_cancel_on(work, nap(_i ? 9 : 5)), -ECANCELED);
-    ck_assert_int_eq(rota_now(loop).ns, 55 * MS);
+    work = rota_cancel_on(work, nap(_i ? 9 : 5));
+    if (_i == 2)
+        ck_ok(rota_promise_cancel(work));
+    ck_result(work, -ECANCELED);
+    ck_assert_int_eq(rota_now(loop).ns, (_i == 2 ? 50 : 55) * MS);
 }
 END_TEST
 
@@ -171,6 +174,44 @@ START_TEST(function_that_could_not_be_stopped_gives_its_own_outcome)
     rota_promise work = rota_async(loop, await_job, (void *)&started);
     RUN_UNTIL(started);
     ck_result(limit_to_5_ms(work), 7);
+}
+END_TEST
+
+START_TEST(trigger_that_came_too_late_gives_its_message_back)
+{
+    _Atomic bool started = false;
+    rota_channel stop;
+    rota_value message = rota_result(1);
+    ck_ok(rota_channel_new(loop, 2, &stop));
+    rota_promise work = rota_async(loop, await_job, (void *)&started);
+    RUN_UNTIL(started);
+    ck_ok(rota_channel_try_send(stop, &message));
+    ck_result(rota_cancel_on(work, rota_channel_receive(stop)), 7);
+    ck_result(rota_cancel_on(nap(9000), rota_channel_receive(stop)), -ECANCELED);
+    ck_assert_int_eq(rota_channel_try_receive(stop, &message), -EAGAIN);
+}
+END_TEST
+
+static rota_value await_two_in_turn(rota_loop *own, void *limited)
+{
+    int first = 1, second = 1;
+    rota_resolver resolver;
+    rota_promise gate = rota_promise_new(own, &resolver);
+    rota_promise calls[] = {rota_async(own, clean_up_slowly, &first),
+                            rota_async(own, call_another, &second)};
+    rota_await(gate, NULL);
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(rota_await(limited ? limit_to_5_ms(calls[i]) : calls[i], NULL),
+                         -ECANCELED);
+    note(first || second ? "too soon" : "last");
+    return rota_result(0);
+}
+
+START_TEST(await_outlasts_its_function_while_the_loop_is_freed)
+{
+    ck_ok(rota_async_start(loop, await_two_in_turn, _i ? &_i : NULL));
+    free_loop();
+    ck_assert_str_eq(notes(), "last");
 }
 END_TEST
 
@@ -485,10 +526,12 @@ void add_tests(void)
 {
     add_loop_test(cancelled_await_says_so_whatever_it_awaited, HIDERS);
     add_loop_test(caller_resumes_once_cancelled_functions_have_returned, 4);
-    add_loop_test(function_under_several_limits_is_cancelled_once, 2);
+    add_loop_test(function_under_several_limits_is_cancelled_once, 3);
     add_test(trigger_waits_for_a_function_that_is_still_being_adopted);
     add_test(cancelling_a_child_too_late_leaves_its_parent_alone);
     add_test(function_that_could_not_be_stopped_gives_its_own_outcome);
+    add_test(trigger_that_came_too_late_gives_its_message_back);
+    add_loop_test(await_outlasts_its_function_while_the_loop_is_freed, 2);
     add_test(duplicated_promise_is_spared_by_a_limit_and_not_by_a_cancel);
     add_test(trigger_gives_its_error_or_is_withdrawn);
     add_loop_test(racing_reads_of_two_streams_loses_no_line, WRAPPINGS * WRAPPINGS);

@@ -138,7 +138,7 @@ START_TEST(racing_receives_lose_no_message_and_keep_the_order)
 {
     int next[RACERS] = {0};
     for (int j = 0; j < RACERS; j++)
-        racers[j] = new_channel((size_t)(_i * j));
+        racers[j] = new_channel((size_t)_i * (size_t)j);
     ck_ok(rota_async_start(loop, feed_all, NULL));
     for (int i = 0; i < RACERS * EACH; i++) {
         rota_promise receives[RACERS + 1];

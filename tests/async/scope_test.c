@@ -177,6 +177,22 @@ START_TEST(returning_cancels_the_children_and_waits_for_them)
 }
 END_TEST
 
+static rota_value return_the_join(rota_loop *own, void *task)
+{
+    (void)own;
+    return rota_result_of(rota_scope_join(open_with(rota_forever(), task, 1)));
+}
+
+START_TEST(owner_may_return_its_join)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    struct task task = {10, 0, 1};
+    ck_result(rota_timeout(rota_async(loop, return_the_join, &task), rota_ms(_i ? 5 : 50)),
+              _i ? -ETIMEDOUT : 0);
+    ck_assert(task.has_ended && task.was_cancelled == _i);
+}
+END_TEST
+
 static rota_stream served;
 
 static rota_value say_goodbye(rota_loop *own, void *arg)
@@ -295,6 +311,7 @@ void add_tests(void)
     add_loop_test(failure_at_any_step_leaves_no_cancellation_behind_the_join, 6);
     add_test(cancellation_from_outside_outranks_the_reason_of_a_stopped_scope);
     add_loop_test(returning_cancels_the_children_and_waits_for_them, 2);
+    add_loop_test(owner_may_return_its_join, 2);
     add_test(stream_of_on_open_async_outlives_the_children);
     add_loop_test(freeing_the_loop_ends_children_before_their_owner_goes_on, 2);
     add_plain_test(deeply_nested_scopes_are_cancelled_on_a_small_stack);

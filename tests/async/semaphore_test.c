@@ -100,11 +100,34 @@ START_TEST(endless_contention_lets_timers_fire)
 }
 END_TEST
 
+static rota_value take_briefly(rota_loop *own, void *arg)
+{
+    (void)own, (void)arg;
+    return rota_result(rota_await(acquire(), NULL));
+}
+
+static rota_value call_for_ever(rota_loop *own, void *arg)
+{
+    int64_t result = 0;
+    while (result >= 0)
+        result = rota_await(rota_async(own, take_briefly, arg), NULL);
+    return rota_result(result);
+}
+
+START_TEST(caller_of_helpers_that_never_wait_can_be_stopped)
+{
+    ck_ok(rota_semaphore_new(loop, 1, &semaphore));
+    ck_result(rota_timeout(rota_async(loop, call_for_ever, NULL), rota_ms(3)), -ETIMEDOUT);
+    ck_result(acquire(), 0);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_test(permits_are_numbered_and_the_latest_is_used_again);
     add_test(mutex_goes_to_its_waiters_in_order);
     add_test(permit_that_nobody_hears_of_is_returned);
     add_loop_test(freeing_cancels_the_waits_and_spares_the_permits, 2);
+    add_test(caller_of_helpers_that_never_wait_can_be_stopped);
     add_test(endless_contention_lets_timers_fire);
 }

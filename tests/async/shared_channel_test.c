@@ -53,7 +53,7 @@ START_TEST(every_message_is_heard_once_whatever_is_cancelled)
 {
     static rota_main_fn *roles[] = {send_all, receive_all};
     pthread_t threads[SENDERS + RECEIVERS];
-    ck_ok(rota_shared_channel_new((size_t)(_i * _i * _i), &shared));
+    ck_ok(rota_shared_channel_new(_i < 2 ? (size_t)_i : 8, &shared));
     for (int i = 0; i < COUNT_OF(threads); i++)
         ck_ok(pthread_create(&threads[i], NULL, run_thread, &roles[i % 2]));
     for (int i = 0; i < COUNT_OF(threads); i++)
@@ -145,6 +145,28 @@ START_TEST(send_that_another_loop_has_received_is_not_called_cancelled)
 }
 END_TEST
 
+static rota_value pass_along(rota_loop *own, rota_value value, void *arg)
+{
+    (void)own, (void)arg;
+    return value;
+}
+
+START_TEST(wait_that_another_loop_has_served_is_not_called_cancelled_behind_a_handler)
+{
+    rota_loop *other;
+    rota_value message = rota_result(7);
+    ck_ok(rota_loop_new(NULL, &other));
+    ck_ok(rota_shared_channel_new(0, &shared));
+    rota_channel here = attach(loop), there = attach(other);
+    rota_promise wait = _i ? rota_channel_send(here, message) : rota_channel_receive(here);
+    wait = rota_cancel_on(rota_then(wait, pass_along, NULL, NULL), settled_with(0));
+    ck_ok((_i ? rota_channel_try_receive : rota_channel_try_send)(there, &message));
+    ck_result(wait, _i ? 0 : 7);
+    rota_loop_free(other);
+    rota_shared_channel_release(shared);
+}
+END_TEST
+
 START_TEST(bytes_outlive_their_loop_and_its_other_values_are_refused)
 {
     size_t size = _i ? 20000 : 10;
@@ -179,5 +201,6 @@ void add_tests(void)
     add_test(waiters_of_all_loops_are_served_in_order_and_leave_with_their_loop);
     add_loop_test(messages_that_a_freed_loop_had_not_heard_go_back_in_order, 2);
     add_loop_test(send_that_another_loop_has_received_is_not_called_cancelled, 2);
+    add_loop_test(wait_that_another_loop_has_served_is_not_called_cancelled_behind_a_handler, 2);
     add_loop_test(bytes_outlive_their_loop_and_its_other_values_are_refused, 2);
 }

@@ -631,6 +631,68 @@ START_TEST(and_those_behind_a_reply_that_has_given_way)
 }
 END_TEST
 
+enum { ROWS = 200 };
+
+static void reply_in_rows(rota_stream stream, void *arg)
+{
+    (void)arg;
+    struct client *client = client_of(stream);
+    while (!is_told[client - clients] && rota_await(rota_stream_read(stream, 1), NULL) > 0) {
+        for (int row = 0; row < ROWS; row++) {
+            rota_advance_clock(stream.loop, rota_us(100));
+            if (rota_await(rota_stream_write_async(stream, "x", 1), NULL) < 0)
+                return;
+        }
+        client->served++;
+    }
+}
+
+START_TEST(many_long_replies_are_neither_idle_nor_cut_short_by_a_shutdown)
+{
+    rota_listener listener = open_clients(
+        20,
+        (rota_stream_options){on_open, .on_open_async = reply_in_rows, .idle_timeout = rota_ms(5),
+                              .on_server_shutdown = note_telling, .on_close = on_close});
+    ask_all(0, 2);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    for (int i = 0; i < opened; i++) {
+        char replies[2 * ROWS];
+        peer_receive(clients[i].fd, replies, sizeof replies);
+    }
+    close_clients();
+}
+END_TEST
+
+enum { LARGE_ROW = 100000 };
+
+static void write_large_rows(rota_stream stream, void *arg)
+{
+    (void)arg;
+    static const char row[LARGE_ROW];
+    int room = 32 * 1024;
+    ck_ok(setsockopt(rota_stream_fd(stream), SOL_SOCKET, SO_SNDBUF, &room, sizeof room));
+    while (rota_await(rota_stream_write_async(stream, row, sizeof row), NULL) == 0) {
+        rota_advance_clock(stream.loop, rota_us(300));
+        served++;
+    }
+}
+
+START_TEST(writers_that_get_room_together_take_turns)
+{
+    open_clients(40, (rota_stream_options){on_open, .on_open_async = write_large_rows,
+                                           .high_water = 1, .on_close = on_close});
+    while (served < 4 * opened) {
+        static char sink[LARGE_ROW];
+        for (int i = 0; i < opened; i++)
+            (void)!read(clients[i].fd, sink, sizeof sink);
+        int before = served;
+        ck_assert_int_ge(rota_loop_step(loop, rota_ms(1)), 0);
+        ck_assert_int_le(served - before, opened / 2);
+    }
+    close_clients();
+}
+END_TEST
+
 static void feed_for_ever(rota_stream stream, void *reads_first)
 {
     if (reads_first)
@@ -896,6 +958,8 @@ void add_tests(void)
     add_loop_test(waiting_for_a_slice_is_not_idleness, STYLES);
     add_loop_test(a_shutdown_serves_the_requests_that_wait_for_a_slice, STYLES);
     add_loop_test(and_those_behind_a_reply_that_has_given_way, 6);
+    add_test(many_long_replies_are_neither_idle_nor_cut_short_by_a_shutdown);
+    add_test(writers_that_get_room_together_take_turns);
     add_test(a_feed_does_not_hide_a_silent_peer);
     add_loop_test(a_feed_with_input_left_over_is_told_of_a_shutdown, 2);
     add_test(input_that_a_feed_makes_whole_is_fresh);

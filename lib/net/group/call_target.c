@@ -119,7 +119,7 @@ static size_t read_cancel(rota_loop *loop, struct notice *notice)
     const struct call_target *target = CONTAINER_OF(notice, struct call_target, cancel);
     /* A loop that is being freed cancels its functions anyway. */
     if (target->reaction && target->reaction->source && loop_is_usable(loop))
-        rota__promise_doom(loop, target->reaction->source);
+        rota__promise_stop(loop, target->reaction->source);
     release(target->call);
     return rota__call_end_notice(loop);
 }
