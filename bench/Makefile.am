@@ -36,8 +36,11 @@ bench_libtls_la_SOURCES += bench/tls/absent.c
 endif
 
 bench_libbench_la_SOURCES = \
+	bench/measure/channel.c \
+	bench/measure/channel.h \
 	bench/measure/child.c \
 	bench/measure/child.h \
+	bench/measure/host.h \
 	bench/measure/load/datagrams.c \
 	bench/measure/load/dial.c \
 	bench/measure/load/flood.c \
@@ -50,6 +53,7 @@ bench_libbench_la_SOURCES = \
 	bench/measure/load/upstream.c \
 	bench/measure/load/wire.c \
 	bench/measure/load/wire.h \
+	bench/measure/local.c \
 	bench/measure/machine.c \
 	bench/measure/machine.h \
 	bench/measure/process.c \
@@ -58,6 +62,7 @@ bench_libbench_la_SOURCES = \
 	bench/measure/stats.c \
 	bench/measure/stats.h \
 	bench/measure/trial.c \
+	bench/measure/usage.c \
 	bench/options.c \
 	bench/options.h \
 	bench/plan/axes.c \

@@ -7,6 +7,7 @@
 #include "bench/common/clock.h"
 #include "bench/common/endpoint.h"
 #include "bench/measure/load/load.h"
+#include "bench/measure/process.h"
 
 #include <errno.h>
 #include <poll.h>

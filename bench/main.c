@@ -1,5 +1,6 @@
 /* rota-bench(1) */
 #include "bench/measure/child.h"
+#include "bench/measure/host.h"
 #include "bench/measure/machine.h"
 #include "bench/report/report.h"
 #include "bench/serve/serve.h"
@@ -67,6 +68,8 @@ static int run(const struct options *options)
 {
     static struct session session;
     struct line problem;
+    session.host = &local_host;
+    session.address = endpoint_from("0");
     session.machine = machine_describe();
     child_guard_signals();
     bool ready = can_save_all(options, &problem) && contenders_find(&session, options, &problem) &&
@@ -94,7 +97,7 @@ static int obey(const struct options *options)
 
 int main(int argc, char **argv)
 {
-    if (argc > 1 && strcmp(argv[1], "serve") == 0)
+    if (argc > 1 && strcmp(argv[1], "job") == 0)
         return serve_main(argc - 1, argv + 1);
 
     static struct options options;

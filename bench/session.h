@@ -2,6 +2,7 @@
 #ifndef BENCH_SESSION_H
 #define BENCH_SESSION_H
 
+#include "bench/common/endpoint.h"
 #include "bench/options.h"
 
 #include <limits.h>
@@ -22,6 +23,7 @@ struct contender {
     int64_t spin_ns;
     int64_t least_warmup_ns;
     uint64_t largest_batch; /* the most bytes in flight on a connection that it suits; 0 for any */
+    bool present;           /* whether the host has it, or should have */
     struct line version;
     struct line jobs;
     struct line unavailable; /* why, or empty */
@@ -42,6 +44,7 @@ struct scenario {
     struct line title;
     struct line skipped; /* why, or empty */
     uint32_t rate;       /* offered requests a second; 0 for as many as are answered */
+    bool remote;         /* the client and the server are on different hosts */
     struct result *results;
     size_t result_count;
 };
@@ -56,7 +59,9 @@ struct machine {
 };
 
 struct session {
-    struct machine machine;
+    const struct host *host;
+    struct machine machine;  /* the host's */
+    struct endpoint address; /* the host's, where servers listen on ports of their own */
     int64_t duration_ns, warmup_ns;
     size_t rounds;
     uint64_t seed;
@@ -76,14 +81,17 @@ uint32_t scenario_depth(const struct scenario *scenario);
 /* The workload's job, except that requests which take work are answered one by one. */
 const char *scenario_job(const struct scenario *scenario);
 bool scenario_has(const struct scenario *scenario, enum trait trait);
+/* Whether the client and the server run at once, rather than share a core. */
+bool scenario_is_apart(const struct scenario *scenario);
 /* Names the workload and every setting but `omitted`, which may be AXES. */
 struct line scenario_title(const struct scenario *scenario, enum axis omitted);
 bool scenarios_match_but_for(const struct scenario *a, const struct scenario *b, enum axis ignored);
 
-/* plan/contenders.c: finds the programs, and asks each whether it works here. */
+/* plan/contenders.c: finds the programs, and asks each whether it works on the host. */
 bool contenders_find(struct session *session, const struct options *options, struct line *problem);
 /* Whether it is rota on one backend, and not a variant of that. */
 bool contender_is_backend(const struct contender *contender);
+int64_t contender_warmup_ns(const struct session *session, const struct contender *contender);
 bool contender_enters(const struct contender *contender, const struct scenario *scenario);
 
 /* plan/plan.c: makes the scenarios and shares out the time. */

@@ -76,7 +76,7 @@ int job_socket(int type)
     int fd = socket(endpoint.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         job_fail("socket", strerror(errno));
-    if (type == SOCK_STREAM && endpoint.any.sa_family == AF_INET)
+    if (type == SOCK_STREAM && endpoint.any.sa_family != AF_UNIX)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     if (type == SOCK_DGRAM)
         widen_datagram_buffers(fd);

@@ -5,7 +5,8 @@
  *   PROGRAM JOB ENDPOINT SIZE DEPTH COUNT THREADS SPIN WORK EXTRA
  *       prints "ready" and does the job
  *
- * These jobs serve at ENDPOINT until the program is killed:
+ * ENDPOINT is such as 127.0.0.1:80, [::1]:80 or /a/path. These jobs serve there until the program
+ * is killed:
  *   echo      send back what arrives
  *   pipeline  the same, with one write call for each SIZE bytes
  *   batched   the same, but gather those replies by hand and write once

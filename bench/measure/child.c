@@ -1,10 +1,8 @@
 #include "bench/measure/child.h"
 
 #include "bench/common/clock.h"
-#include "bench/common/endpoint.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +58,7 @@ void child_guard_signals(void)
     }
 }
 
-static bool fresh_path(struct line *endpoint, struct line *problem)
+static bool fresh_path(struct endpoint *endpoint, struct line *problem)
 {
     const char *parent = getenv("TMPDIR");
     if (!parent || parent[0] != '/' || strlen(parent) > 64)
@@ -69,26 +67,25 @@ static bool fresh_path(struct line *endpoint, struct line *problem)
     if (!mkdtemp(socket_directory))
         return FAIL(problem, "%s: %s", parent, strerror(errno));
     snprintf(socket_path, sizeof socket_path, "%s/socket", socket_directory);
-    memcpy(endpoint->text, socket_path, sizeof socket_path);
+    *endpoint = endpoint_from(socket_path);
     return true;
 }
 
-static bool free_port(int type, struct line *endpoint, struct line *problem)
+static bool free_port(int type, struct endpoint *endpoint, struct line *problem)
 {
-    struct endpoint address = endpoint_from("0");
-    int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
-    bool found = fd >= 0 && bind(fd, &address.any, address.length) == 0 &&
-                 getsockname(fd, &address.any, &address.length) == 0;
-    if (found)
-        *endpoint = line_of("%u", ntohs(address.ip.sin_port));
-    else
-        *problem = line_of("no free port on 127.0.0.1: %s", strerror(errno));
+    *endpoint = endpoint_with_port(*endpoint, 0);
+    int fd = socket(endpoint->any.sa_family, type | SOCK_CLOEXEC, 0);
+    bool found = fd >= 0 && bind(fd, &endpoint->any, endpoint->length) == 0 &&
+                 getsockname(fd, &endpoint->any, &endpoint->length) == 0;
+    if (!found)
+        *problem = line_of("no free port: %s", strerror(errno));
     if (fd >= 0)
         close(fd);
     return found;
 }
 
-bool child_endpoint(const struct scenario *scenario, struct line *endpoint, struct line *problem)
+bool child_endpoint(const struct scenario *scenario, struct endpoint *endpoint,
+                    struct line *problem)
 {
     if (scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) == TRANSPORT_UNIX)
         return fresh_path(endpoint, problem);
@@ -101,7 +98,7 @@ static _Noreturn void become(const struct contender *contender, const char *cons
     const char *argv[MAX_ARGUMENTS] = {contender->program};
     size_t count = 1;
     if (contender->kind == KIND_ROTA)
-        argv[count++] = "serve";
+        argv[count++] = "job";
     while (*arguments)
         argv[count++] = *arguments++;
     if (contender->backend)
@@ -114,7 +111,7 @@ static _Noreturn void become(const struct contender *contender, const char *cons
 bool child_start(struct child *child, const struct contender *contender,
                  const char *const *arguments, const cpu_set_t *cores, struct line *problem)
 {
-    *child = (struct child){.channel = -1};
+    *child = (struct child){.channel.fd = -1};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return FAIL(problem, "socketpair: %s", strerror(errno));
@@ -144,38 +141,15 @@ bool child_start(struct child *child, const struct contender *contender,
     }
     sigprocmask(SIG_SETMASK, &before, NULL);
     close(ends[1]);
-    child->channel = ends[0];
+    child->channel.fd = ends[0];
     return pid > 0 || FAIL(problem, "fork: %s", strerror(error));
-}
-
-bool child_read_line(struct child *child, int64_t deadline, struct line *line)
-{
-    const char *end = NULL;
-    while (!(end = memchr(child->unread, '\n', child->unread_size))) {
-        if (child->unread_size == sizeof child->unread)
-            child->unread_size = 0;
-        struct pollfd wait = {child->channel, POLLIN};
-        int64_t left = deadline - now_ns();
-        if (left <= 0 || poll(&wait, 1, (int)(left / MILLISECOND) + 1) <= 0)
-            return false;
-        ssize_t count = read(child->channel, child->unread + child->unread_size,
-                             sizeof child->unread - child->unread_size);
-        if (count <= 0)
-            return false;
-        child->unread_size += count;
-    }
-    size_t length = end - child->unread;
-    *line = line_of("%.*s", (int)length, child->unread);
-    child->unread_size -= length + 1;
-    memmove(child->unread, end + 1, child->unread_size);
-    return true;
 }
 
 bool child_await_ready(struct child *child, struct line *problem)
 {
     int64_t deadline = now_ns() + READY_SECONDS * SECOND;
     *problem = line_of("it did not print 'ready'");
-    while (child_read_line(child, deadline, problem))
+    while (channel_read(&child->channel, deadline, problem))
         if (strcmp(problem->text, "ready") == 0)
             return true;
     return false;
@@ -197,11 +171,11 @@ struct line child_stop(struct child *child)
 {
     int status = clean_up();
     struct line last_words = {""};
-    if (child->channel >= 0) {
+    if (child->channel.fd >= 0) {
         int64_t deadline = now_ns() + 100 * MILLISECOND;
-        while (child_read_line(child, deadline, &last_words))
+        while (channel_read(&child->channel, deadline, &last_words))
             continue;
-        close(child->channel);
+        channel_close(&child->channel);
     }
     if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
         return line_of("it died: %s", strsignal(WTERMSIG(status)));

@@ -2,6 +2,7 @@
 #ifndef BENCH_CHILD_H
 #define BENCH_CHILD_H
 
+#include "bench/measure/channel.h"
 #include "bench/session.h"
 
 #include <sched.h>
@@ -9,22 +10,20 @@
 
 struct child {
     pid_t pid;
-    int channel; /* its standard input, output and error */
-    char unread[4096];
-    size_t unread_size;
+    struct channel channel; /* its standard input, output and error */
 };
 
 /* Makes the usual fatal signals stop the child and remove its socket first. */
 void child_guard_signals(void);
 
-/* A free port or a fresh path for the next child to listen at. A path lasts until child_stop(). */
-bool child_endpoint(const struct scenario *scenario, struct line *endpoint, struct line *problem);
+/* Gives `*endpoint`, which is one of this machine's addresses, a free port for the next child, or
+ * makes it a fresh path. A path lasts until child_stop(). */
+bool child_endpoint(const struct scenario *scenario, struct endpoint *endpoint,
+                    struct line *problem);
 
 /* `arguments` ends with NULL; `cores` may be NULL. Call child_stop() even if this fails. */
 bool child_start(struct child *child, const struct contender *contender,
                  const char *const *arguments, const cpu_set_t *cores, struct line *problem);
-/* Returns false at the end of its output, or at the deadline. */
-bool child_read_line(struct child *child, int64_t deadline, struct line *line);
 bool child_await_ready(struct child *child, struct line *problem);
 /* Returns once it has stopped running, or has ended. */
 void child_pause(const struct child *child);

@@ -32,37 +32,16 @@ struct line proc_field(const char *path, const char *key)
     return value;
 }
 
-static int64_t process_cpu_ns(pid_t pid)
+int64_t process_cpu_ns(pid_t pid)
 {
     clockid_t clock = 0;
     return clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
 }
 
-static int64_t process_waited_ns(pid_t pid)
+int64_t process_waited_ns(pid_t pid)
 {
     struct line fields = proc_field(line_of("/proc/%d/schedstat", pid).text, "");
     return strtoll(fields.text + strcspn(fields.text, " "), NULL, 10);
-}
-
-struct usage usage_now(pid_t server)
-{
-    struct usage usage = {.waited = process_waited_ns(getpid()) + process_waited_ns(server)};
-    usage.server = process_cpu_ns(server);
-    usage.client = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    usage.helpers = usage.client - clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    usage.wall = now_ns();
-    return usage;
-}
-
-void usage_add_since(struct usage *total, const struct usage *start, pid_t server)
-{
-    /* Before the files in /proc are read, which takes a while. */
-    total->wall += now_ns() - start->wall;
-    struct usage now = usage_now(server);
-    total->server += now.server - start->server;
-    total->client += now.client - start->client;
-    total->helpers += now.helpers - start->helpers;
-    total->waited += now.waited - start->waited;
 }
 
 void process_await_idle(pid_t pid)

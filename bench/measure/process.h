@@ -9,17 +9,10 @@
 /* What follows `key` on the first line of the file that starts with it; empty if none does. */
 struct line proc_field(const char *path, const char *key);
 
-/* What this process and the measured one have used, in nanoseconds. */
-struct usage {
-    int64_t wall;
-    int64_t server, client; /* user and system time of all their threads */
-    int64_t helpers;        /* the part of the client's that its other threads took */
-    int64_t waited; /* for a core, by the first thread of each; 0 if the kernel does not say */
-};
-
-struct usage usage_now(pid_t server);
-/* Adds what has been used since `start` to `*total`. */
-void usage_add_since(struct usage *total, const struct usage *start, pid_t server);
+/* User and system time of all its threads; 0 if it cannot be read. */
+int64_t process_cpu_ns(pid_t pid);
+/* How long its first thread has waited for a core; 0 if the kernel does not say. */
+int64_t process_waited_ns(pid_t pid);
 
 /* Returns once the process has nothing to do, or after a few seconds. */
 void process_await_idle(pid_t pid);

@@ -12,7 +12,7 @@ if [ "$1" = describe ]; then
     echo proxy spliced
     exit
 fi
-job=$1 port=$2 connections=$5 upstream=$9
+job=$1 endpoint=$2 connections=$5 upstream=$9
 
 splice=
 [ "$job" = proxy ] || splice='option splice-request
@@ -20,7 +20,7 @@ splice=
 
 # HAProxy does not say when it listens, and the process that is measured must be its own.
 (
-    listening=$(printf ':%04X 00000000:0000 0A' "$port")
+    listening=$(printf ':%04X 00000000:0000 0A' "${endpoint##*:}")
     until grep -q "$listening" /proc/net/tcp; do
         kill -0 $$ 2>/dev/null || exit
         sleep 0.01
@@ -42,6 +42,6 @@ listen proxy
     timeout connect 30s
     timeout client 1h
     timeout server 1h
-    bind 127.0.0.1:$port
+    bind $endpoint
     server upstream 127.0.0.1:$upstream
 END

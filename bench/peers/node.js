@@ -11,6 +11,11 @@ const [name, endpoint, sizeText, , countText, , , workText, extra] = process.arg
 const size = Number(sizeText);
 const count = Number(countText);
 
+function hostAndPort() {
+    const colon = endpoint.lastIndexOf(':');
+    return { host: endpoint.slice(0, colon).replace(/[[\]]/g, ''), port: Number(endpoint.slice(colon + 1)) };
+}
+
 /** The milliseconds of work for each request in the cycle: see ../common/work.h. */
 const cycle = (workText ?? '1x0').split('+').flatMap((step) => {
     const [repeats, ns] = step.split('x').map(Number);
@@ -46,7 +51,7 @@ function serve(onConnection) {
         socket.on('error', () => socket.destroy());
         onConnection(socket);
     });
-    const where = endpoint.startsWith('/') ? { path: endpoint } : { host: '127.0.0.1', port: Number(endpoint) };
+    const where = endpoint.startsWith('/') ? { path: endpoint } : hostAndPort();
     server.listen({ ...where, backlog: 4096 }, () => console.log('ready'));
 }
 
@@ -87,15 +92,17 @@ function fanOut() {
 }
 
 function echoDatagrams() {
+    const { host, port } = hostAndPort();
+    const family = endpoint.startsWith('[') ? 6 : 4;
     const socket = dgram.createSocket({
-        type: 'udp4',
+        type: `udp${family}`,
         recvBufferSize: 1 << 20,
         sendBufferSize: 1 << 20,
         // Every address is numeric, and the default look-up would cost each send a tick.
-        lookup: (address, _options, done) => done(null, address, 4),
+        lookup: (address, _options, done) => done(null, address, family),
     });
     socket.on('message', (data, from) => socket.send(data, from.port, from.address));
-    socket.bind(Number(endpoint), '127.0.0.1', () => console.log('ready'));
+    socket.bind(port, host, () => console.log('ready'));
 }
 
 /** @param {() => Promise<number>} step Resolves to how many operations it did. */

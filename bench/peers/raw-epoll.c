@@ -96,7 +96,7 @@ static void serve_datagrams(void)
     char *buffer = peer_read_buffer();
     job_ready();
     for (;;) {
-        struct sockaddr_in from;
+        struct sockaddr_storage from;
         socklen_t length = sizeof from;
         epoll_wait(epoll, &event, 1, -1);
         ssize_t size = recvfrom(fd, buffer, DATAGRAM_SIZE, 0, (struct sockaddr *)&from, &length);

@@ -2,9 +2,7 @@
 #include "bench/session.h"
 
 #include "bench/common/clock.h"
-#include "bench/measure/child.h"
-
-#include <rota.h>
+#include "bench/measure/host.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -110,29 +108,15 @@ static void add_techniques(struct session *session, const struct contender *plai
             add_variant(session, plain, techniques[i].name)->job = techniques[i].job;
 }
 
-/* A program that cannot run here prints one line that says why, in place of two. */
-static void describe(struct contender *contender)
-{
-    static const char *const arguments[] = {"describe", NULL};
-    int64_t deadline = now_ns() + 10 * SECOND;
-    struct child child;
-    struct line first = line_of("it printed nothing");
-    if (child_start(&child, contender, arguments, NULL, &first) &&
-        child_read_line(&child, deadline, &first) &&
-        child_read_line(&child, deadline, &contender->jobs))
-        contender->version = first;
-    else
-        contender->unavailable = first;
-    child_stop(&child);
-}
-
 static void add_backend(struct session *session, const struct options *options, const char *self,
                         const char *backend)
 {
     struct contender *own = add(session, KIND_ROTA, self, line_of("rota/%s", backend));
     own->backend = backend;
-    describe(own);
-    if (*own->unavailable.text)
+    session->host->describe(own);
+    if (!own->present && !options->backends)
+        session->contender_count--;
+    if (!own->present || *own->unavailable.text)
         return;
     if (!wanted(options, KIND_ROTA, "rota"))
         session->contender_count--;
@@ -153,21 +137,20 @@ static void add_rival(struct session *session, const struct options *options,
 {
     char program[PATH_MAX];
     snprintf(program, sizeof program, "%.*s/%.16s-peer", PATH_MAX - 32, directory, rival->name);
-    bool built = access(program, X_OK) == 0;
-    bool usual = built && !(options->quick && rival->least_warmup_ns);
-    if (options->only ? !wanted(options, rival->kind, rival->name) : !usual)
+    if (options->only ? !wanted(options, rival->kind, rival->name)
+                      : options->quick && rival->least_warmup_ns)
         return;
     struct contender *contender = add(session, rival->kind, program, line_of("%s", rival->name));
     contender->least_warmup_ns = rival->least_warmup_ns;
     contender->largest_batch = rival->largest_batch;
-    if (built)
-        describe(contender);
-    else
+    session->host->describe(contender);
+    if (!contender->present)
         contender->unavailable =
             line_of("not built: configure with --enable-peers%s%s",
                     rival->needs ? ", and with " : "", rival->needs ? rival->needs : "");
-    if (rival->optional && *contender->unavailable.text &&
-        !(options->only && list_has(options->only, rival->name))) {
+    bool named = options->only && list_has(options->only, rival->name);
+    if ((!contender->present && !options->only) ||
+        (rival->optional && *contender->unavailable.text && !named)) {
         session->contender_count--;
         return;
     }
@@ -193,6 +176,12 @@ bool contender_is_backend(const struct contender *contender)
     return contender->kind == KIND_ROTA && !contender->spin_ns && !contender->job;
 }
 
+int64_t contender_warmup_ns(const struct session *session, const struct contender *contender)
+{
+    return session->warmup_ns > contender->least_warmup_ns ? session->warmup_ns
+                                                           : contender->least_warmup_ns;
+}
+
 bool contenders_find(struct session *session, const struct options *options, struct line *problem)
 {
     char self[PATH_MAX] = "";
@@ -201,13 +190,9 @@ bool contenders_find(struct session *session, const struct options *options, str
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return FAIL(problem, "/proc/self/exe: %s", strerror(errno));
 
-    for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        bool usual = strcmp(backends[i], "kqueue") != 0;
-        for (size_t built = 0; rota_backend_name(built); built++)
-            usual |= strcmp(rota_backend_name(built), backends[i]) == 0;
-        if (options->backends ? list_has(options->backends, backends[i]) : usual)
+    for (size_t i = 0; i < COUNT_OF(backends); i++)
+        if (!options->backends || list_has(options->backends, backends[i]))
             add_backend(session, options, self, backends[i]);
-    }
     /* After every backend, so that each keeps its colour in the charts. */
     for (size_t i = 0, count = session->contender_count; i < count; i++)
         if (contender_is_backend(&session->contenders[i]))
@@ -263,7 +248,7 @@ bool contender_enters(const struct contender *contender, const struct scenario *
     /* A raw program that spins never sleeps, which shows the limit of latency and of nothing else.
      */
     if (contender->kind == KIND_LIMIT && contender->spin_ns &&
-        !(scenario->rate && scenario_get(scenario, AXIS_CORES, 1) > 1))
+        !(scenario->rate && scenario_is_apart(scenario)))
         return false;
     return does_job(contender, scenario);
 }

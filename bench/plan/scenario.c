@@ -25,6 +25,11 @@ bool scenario_has(const struct scenario *scenario, enum trait trait)
     return scenario->workload->traits & trait;
 }
 
+bool scenario_is_apart(const struct scenario *scenario)
+{
+    return scenario->remote || scenario_get(scenario, AXIS_CORES, 1) > 1;
+}
+
 struct line scenario_title(const struct scenario *scenario, enum axis omitted)
 {
     struct line title = line_of("%s", scenario->workload->name);

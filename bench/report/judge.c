@@ -37,7 +37,7 @@ const struct result *reference_of(const struct scenario *scenario)
 static bool client_limited(const struct scenario *scenario, const struct result *result)
 {
     double room = SATURATED_PERCENT * (double)scenario_get(scenario, AXIS_THREADS, 1);
-    return scenario_get(scenario, AXIS_CORES, 1) > 1 &&
+    return scenario_is_apart(scenario) &&
            result->figures[METRIC_CLIENT_BUSY].median >= SATURATED_PERCENT &&
            result->figures[METRIC_SERVER_BUSY].median < room;
 }

@@ -4,7 +4,7 @@
 
 #include <rota.h>
 
-/* What `rota-bench serve` runs. */
+/* What `rota-bench job` runs. */
 int serve_main(int argc, char **argv);
 
 extern rota_loop *serve_loop;

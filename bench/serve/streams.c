@@ -12,15 +12,14 @@
 
 static void serve(const rota_stream_options *stream)
 {
-    struct line address = line_of("%s%s", job.endpoint[0] == '/' ? "" : "127.0.0.1:", job.endpoint);
     rota_listener_options options = {.stream = *stream};
     if (job.threads > 1) {
         rota_group group;
         rota_group_options loops = {.loops = (unsigned)job.threads, .loop.spin = {job.spin_ns}};
         serve_check(rota_group_start(serve_loop, &loops, NULL, &group), "rota_group_start");
-        serve_check(rota_group_listen(group, address.text, &options, NULL), address.text);
+        serve_check(rota_group_listen(group, job.endpoint, &options, NULL), job.endpoint);
     } else {
-        serve_check(rota_listen(serve_loop, address.text, &options, NULL, NULL), address.text);
+        serve_check(rota_listen(serve_loop, job.endpoint, &options, NULL, NULL), job.endpoint);
     }
     job_ready();
     serve_run_loop();

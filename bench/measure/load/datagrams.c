@@ -85,7 +85,7 @@ static bool add_peer(struct load *load)
     int on = 1;
     int size = (int)client->size;
     struct timeval patience = {.tv_sec = LOSS_SECONDS};
-    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = socket(load->endpoint.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return FAIL(load->problem, "socket: %s", strerror(errno));
     uint64_t start = pattern_start(client->count);

@@ -47,7 +47,8 @@ bool dial(struct load *load, struct wire *wire, size_t index)
     int family = load->endpoint.any.sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     *wire = (struct wire){fd};
-    if (fd < 0 || (family != AF_UNIX && !(tcp_prepare(fd) && choose_source(fd, index))) ||
+    if (fd < 0 || (family != AF_UNIX && !tcp_prepare(fd)) ||
+        (!load->scenario->remote && family == AF_INET && !choose_source(fd, index)) ||
         !start_connecting(fd, &load->endpoint))
         return FAIL(load->problem, "connect: %s", strerror(errno));
     if (!scenario_has(load->scenario, TRAIT_TLS))

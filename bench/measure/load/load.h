@@ -3,9 +3,8 @@
 #define BENCH_LOAD_H
 
 #include "bench/common/endpoint.h"
-#include "bench/measure/child.h"
+#include "bench/measure/host.h"
 #include "bench/measure/load/wire.h"
-#include "bench/measure/process.h"
 
 #include <pthread.h>
 
@@ -15,7 +14,7 @@ enum { STALL_SECONDS = 10 };
 struct load {
     const struct scenario *scenario;
     const struct machine *machine;
-    struct child *child;
+    const struct host *host;
     struct endpoint endpoint;
     void *state; /* the driver's */
     struct quiet *quiet;

@@ -21,14 +21,12 @@ static bool number_after(const struct line *line, const char *prefix, int64_t *n
 static bool run(struct load *load, int64_t duration_ns)
 {
     struct line line = line_of("%" PRId64, duration_ns);
-    size_t length = strlen(line.text);
-    line.text[length] = '\n';
     *load->problem = line_of("it stopped answering");
-    if (send(load->child->channel, line.text, length + 1, MSG_NOSIGNAL) < 0)
+    if (!channel_write(local_channel(), line))
         return false;
 
     int64_t deadline = now_ns() + duration_ns + PATIENCE;
-    while (child_read_line(load->child, deadline, &line)) {
+    while (channel_read(local_channel(), deadline, &line)) {
         int64_t number = 0;
         if (number_after(&line, "done ", &number)) {
             load->operations = number;

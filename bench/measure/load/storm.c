@@ -7,6 +7,8 @@
 #include "bench/common/pattern.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -56,6 +58,15 @@ static bool fill_backlog(struct storm *storm)
     return true;
 }
 
+/* Across a network, a socket can send only a round trip after it was dialled. One that takes
+ * longer than a first retry is left to join the storm late. */
+static void await_connections(const struct storm *storm)
+{
+    int64_t deadline = now_ns() + SECOND;
+    for (size_t i = 0; i < storm->dialled; i++)
+        await_events(storm->arrivals[i].wire.fd, POLLOUT, deadline);
+}
+
 /* Leaves the server paused. TLS clients are accepted first, so that what it then finds is every
  * handshake ready to begin, however few connections it accepts at a time. */
 static bool gather(struct storm *storm)
@@ -64,14 +75,18 @@ static bool gather(struct storm *storm)
         if (!dial_next(storm))
             return false;
         if (storm->dialled % storm->load->machine->backlog == 0)
-            process_await_idle(storm->load->child->pid);
+            storm->load->host->await_idle();
     }
-    process_await_idle(storm->load->child->pid);
-    child_pause(storm->load->child);
+    await_connections(storm);
+    storm->load->host->await_idle();
+    storm->load->host->pause();
+    if (!fill_backlog(storm))
+        return false;
+    await_connections(storm);
     for (size_t i = 0; i < storm->dialled; i++)
         if (!send_request(storm, &storm->arrivals[i]))
             return false;
-    return fill_backlog(storm);
+    return true;
 }
 
 static bool advance(struct storm *storm, struct arrival *arrival, uint32_t events)
@@ -105,14 +120,14 @@ static bool await_replies(struct storm *storm)
 static bool release(struct storm *storm)
 {
     struct load *load = storm->load;
-    struct usage start = usage_now(load->child->pid);
-    child_resume(load->child);
+    struct usage start = usage_now(load->host);
+    load->host->resume();
     if (!quiet_start(load, INT64_MAX))
         return false;
     /* Lets the quiet client begin, if it has no priority. */
     sched_yield();
     bool answered = await_replies(storm);
-    usage_add_since(&load->used, &start, load->child->pid);
+    usage_add_since(&load->used, &start, load->host);
     load->operations = storm->answered;
     return quiet_finish(load) && answered;
 }

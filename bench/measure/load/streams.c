@@ -173,7 +173,7 @@ static bool release_due_requests(struct client *client)
 /* A paced client with a core of its own never sleeps, as waking would count against the server. */
 static int wait_ms(struct client *client)
 {
-    if (client->gap_ns > 0 && scenario_get(client->load->scenario, AXIS_CORES, 1) > 1)
+    if (client->gap_ns > 0 && scenario_is_apart(client->load->scenario))
         return 0;
     if (client->due < client->due_in_all) {
         struct itimerspec next = {.it_value = to_timespec(due_time(client, client->due))};

@@ -92,7 +92,7 @@ bool upstream_start(struct load *load, struct line *port)
         getsockname(fd, &address.any, &address.length) < 0 ||
         !watch(upstream, EPOLL_CTL_ADD, fd, EPOLLIN, NULL))
         return FAIL(load->problem, "cannot start the proxy's upstream: %s", strerror(errno));
-    *port = line_of("%u", ntohs(address.ip.sin_port));
+    *port = line_of("%u", endpoint_port(&address));
     upstream->running = helper_start(&upstream->thread, serve, upstream, load->problem);
     return upstream->running;
 }

@@ -37,7 +37,7 @@ func answerFrames(connection net.Conn, size int, work *work) {
 
 func serve(endpoint string, size int, work *work) {
 	runtime.GOMAXPROCS(1)
-	network, address := "tcp4", "127.0.0.1:"+endpoint
+	network, address := "tcp", endpoint
 	if strings.HasPrefix(endpoint, "/") {
 		network, address = "unix", endpoint
 	}

@@ -1,7 +1,7 @@
 //! The "await" job: a task for each connection, with buffered reads and writes, on one thread.
 
 use crate::{work::Work, Outcome};
-use std::{io, net::Ipv4Addr};
+use std::{io, net::SocketAddr};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::{TcpSocket, UnixListener};
 
@@ -29,9 +29,12 @@ async fn answer_frames(
     }
 }
 
-async fn serve_tcp(port: u16, size: usize, work: Option<Work>) -> Outcome<()> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+async fn serve_tcp(address: SocketAddr, size: usize, work: Option<Work>) -> Outcome<()> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.bind(address)?;
     let listener = socket.listen(BACKLOG)?;
     println!("ready");
     loop {
