@@ -1,6 +1,7 @@
 # rota-bench and its peers.
 
-EXTRA_DIST += bench/peers/haproxy.sh bench/peers/node.js bench/services tests/bench/format-1.json
+EXTRA_DIST += bench/peers/haproxy.sh bench/peers/node.js bench/services tests/bench/format-1.json \
+	tests/bench/network.sh
 GO_PEER_FILES = bench/peers/go/main.go bench/peers/go/micro.go bench/peers/go/serve.go \
 	bench/peers/go/work.go
 TOKIO_PEER_FILES = bench/peers/tokio/Cargo.toml bench/peers/tokio/src/main.rs \
@@ -72,6 +73,14 @@ bench_libbench_la_SOURCES = \
 	bench/plan/scenario.c \
 	bench/plan/workloads.c \
 	bench/plan/workloads.h \
+	bench/remote/address.c \
+	bench/remote/address.h \
+	bench/remote/client.c \
+	bench/remote/protocol.c \
+	bench/remote/protocol.h \
+	bench/remote/remote.h \
+	bench/remote/requests.c \
+	bench/remote/server.c \
 	bench/report/chart.c \
 	bench/report/compare.c \
 	bench/report/html.c \
@@ -90,7 +99,7 @@ bench_libbench_la_SOURCES = \
 	bench/report/verdict.c \
 	bench/session.h
 bench_libcommon_la_LIBADD = -lm
-bench_libbench_la_LIBADD = bench/libcommon.la bench/libtls.la $(JANSSON_LIBS)
+bench_libbench_la_LIBADD = bench/libcommon.la bench/libtls.la lib/librota.la $(JANSSON_LIBS)
 
 bench_rota_bench_SOURCES = bench/main.c bench/serve/serve.c bench/serve/serve.h \
 	bench/serve/files.c bench/serve/posts.c bench/serve/streams.c bench/serve/timers.c \

@@ -2,6 +2,7 @@
 #include "bench/measure/child.h"
 #include "bench/measure/host.h"
 #include "bench/measure/machine.h"
+#include "bench/remote/remote.h"
 #include "bench/report/report.h"
 #include "bench/serve/serve.h"
 
@@ -13,6 +14,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 static void print_help(void)
 {
     puts("usage: rota-bench [WORKLOAD...] [OPTION...]\n"
+         "       rota-bench serve HOST:PORT [--timeout 300s] [--peers DIRECTORY]\n"
          "       rota-bench compare OLD.json NEW.json [--threshold 5%]\n\n"
          "Workloads (those marked * run only if they are named, or with 'all'):");
     for (size_t i = 0; i < WORKLOADS; i++)
@@ -29,7 +31,8 @@ static void print_help(void)
          "  --only rota,libev        rota, servers, peers, limits or a peer's name\n"
          "  --server PROGRAM         also an echo server run as 'PROGRAM PORT'\n"
          "  --spin 1ms               also rota with its spin option\n"
-         "  --peers DIRECTORY        where the peers were built\n\n"
+         "  --peers DIRECTORY        where the peers were built\n"
+         "  --remote HOST:PORT       across a network, against 'rota-bench serve' there\n\n"
          "Method and output:\n"
          "  --quick                  under 20 seconds rather than about a minute\n"
          "  --duration 200ms   --warmup 50ms   --rounds 5   --seed 1\n"
@@ -48,34 +51,59 @@ static int complain(const struct line *problem)
 static int measure_all(struct session *session, const struct options *options)
 {
     int status = 0;
+    struct line problem;
     FILE *out = saved_to_stdout(options) ? stderr : stdout;
     table_begin(out, session);
     for (size_t i = 0; i < session->scenario_count; i++) {
         struct scenario *scenario = &session->scenarios[i];
         measure_scenario(session, scenario);
         progress_clear();
+        if (!remote_is_intact(&problem))
+            return complain(&problem);
         table_scenario(out, session, scenario);
         for (size_t j = 0; j < scenario->result_count; j++)
             if (*scenario->results[j].failure.text)
                 status = EXIT_FAILED;
     }
     table_end(out, session);
-    struct line problem;
     return save_all(options, session, &problem) ? status : complain(&problem);
 }
 
-static int run(const struct options *options)
+static struct session *begin_session(void)
 {
     static struct session session;
-    struct line problem;
     session.host = &local_host;
     session.address = endpoint_from("0");
     session.machine = machine_describe();
     child_guard_signals();
-    bool ready = can_save_all(options, &problem) && contenders_find(&session, options, &problem) &&
-                 plan_make(&session, options, &problem);
-    int status = ready ? measure_all(&session, options) : complain(&problem);
-    plan_free(&session);
+    return &session;
+}
+
+static int run(const struct options *options)
+{
+    struct session *session = begin_session();
+    struct line problem;
+    bool ready = can_save_all(options, &problem) && contenders_check_names(options, &problem) &&
+                 (!options->address || remote_open(session, options->address, &problem)) &&
+                 contenders_find(session, options, &problem) &&
+                 plan_make(session, options, &problem);
+    /* A lost connection is the cause of whatever else went wrong. */
+    ready = remote_is_intact(&problem) && ready;
+    int status = ready ? measure_all(session, options) : complain(&problem);
+    remote_close();
+    plan_free(session);
+    return status;
+}
+
+static int serve(const struct options *options)
+{
+    struct session *session = begin_session();
+    struct line problem;
+    if (!contenders_find_all(session, options->peers, &problem))
+        return complain(&problem);
+    int status = remote_serve(session, options, &problem);
+    if (status)
+        complain(&problem);
     return status;
 }
 
@@ -83,6 +111,8 @@ static int obey(const struct options *options)
 {
     if (options->command == COMMAND_RUN)
         return run(options);
+    if (options->command == COMMAND_SERVE)
+        return serve(options);
     if (options->command == COMMAND_COMPARE) {
         struct line problem;
         int status = compare_files(stdout, options, &problem);

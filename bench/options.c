@@ -1,9 +1,9 @@
 #include "bench/options.h"
 
-#include "bench/common/clock.h"
-
 #include <string.h>
 #include <strings.h>
+
+enum { DEFAULT_TIMEOUT_SECONDS = 300 };
 
 struct parser {
     struct options *options;
@@ -12,6 +12,7 @@ struct parser {
     const char *name; /* of the option in hand, without its dashes; not terminated */
     size_t name_length;
     const char *attached; /* what followed its "=", if it had one */
+    bool all;             /* "all" was among the workloads */
 };
 
 static bool named(const struct parser *parser, const char *name)
@@ -57,9 +58,10 @@ static bool take_option(struct parser *parser)
         enum unit unit;
         uint64_t least, most;
     } numbers[] = {
-        {"duration", &options->duration_ns, UNIT_NANOSECONDS, MILLISECOND, 3600 * SECOND},
-        {"warmup", &options->warmup_ns, UNIT_NANOSECONDS, MILLISECOND, 3600 * SECOND},
-        {"spin", &options->spin_ns, UNIT_NANOSECONDS, MICROSECOND, SECOND},
+        {"duration", &options->duration_ns, UNIT_NANOSECONDS, MILLISECOND, LONGEST_ROUND},
+        {"warmup", &options->warmup_ns, UNIT_NANOSECONDS, MILLISECOND, LONGEST_ROUND},
+        {"spin", &options->spin_ns, UNIT_NANOSECONDS, MICROSECOND, LONGEST_SPIN},
+        {"timeout", &options->timeout_ns, UNIT_NANOSECONDS, MILLISECOND, 24 * LONGEST_ROUND},
         {"rounds", &options->rounds, UNIT_COUNT, 1, MAX_ROUNDS},
         {"seed", &options->seed, UNIT_COUNT, 0, 1000000000},
         {"threshold", &options->threshold_percent, UNIT_PERCENT, 0, 1000},
@@ -77,7 +79,7 @@ static bool take_option(struct parser *parser)
     } texts[] = {
         {"backend", &options->backends}, {"backends", &options->backends}, {"only", &options->only},
         {"peers", &options->peers},      {"json", &options->json},         {"html", &options->html},
-        {"svg", &options->svg},
+        {"svg", &options->svg},          {"remote", &options->address},
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (named(parser, texts[i].name))
@@ -93,8 +95,16 @@ static bool take_option(struct parser *parser)
                 parser->name_length < 40 ? (int)parser->name_length : 40, parser->name);
 }
 
-static bool take_operand(struct options *options, const char *operand, struct line *problem)
+static bool take_operand(struct parser *parser, const char *operand)
 {
+    struct options *options = parser->options;
+    struct line *problem = parser->problem;
+    if (options->command == COMMAND_SERVE) {
+        if (options->address)
+            return FAIL(problem, "serve takes one address, and '%.40s' is a second", operand);
+        options->address = operand;
+        return true;
+    }
     if (options->command == COMMAND_COMPARE) {
         if (options->compared[1])
             return FAIL(problem, "compare takes two files, and '%.40s' is a third", operand);
@@ -108,8 +118,9 @@ static bool take_operand(struct options *options, const char *operand, struct li
         bool all = strcasecmp(name.text, "all") == 0;
         if (!workload && !all)
             return FAIL(problem, "unknown workload '%.40s'; try --help", name.text);
-        for (size_t i = 0; i < WORKLOADS; i++)
-            options->chosen[i] |= all || workload == &workloads[i];
+        parser->all |= all;
+        if (workload)
+            options->chosen[workload - workloads] = true;
     } while (list_next(&operand, &name));
     return true;
 }
@@ -117,20 +128,45 @@ static bool take_operand(struct options *options, const char *operand, struct li
 /* Follows take_option(), so that an unknown option is called that. */
 static bool suits_command(const struct parser *parser)
 {
-    bool comparing = parser->options->command == COMMAND_COMPARE;
-    return named(parser, "threshold") == comparing ||
-           FAIL(parser->problem, "--%.*s %s compare", (int)parser->name_length, parser->name,
-                comparing ? "does not apply to" : "applies only to");
+    enum command command = parser->options->command;
+    enum command owner = named(parser, "threshold") ? COMMAND_COMPARE : COMMAND_RUN;
+    if (named(parser, "timeout") || (command == COMMAND_SERVE && named(parser, "peers")))
+        owner = COMMAND_SERVE;
+    if (owner == command)
+        return true;
+    bool running = command == COMMAND_RUN;
+    return FAIL(parser->problem, "--%.*s %s %s", (int)parser->name_length, parser->name,
+                running ? "applies only to" : "does not apply to",
+                (running ? owner : command) == COMMAND_SERVE ? "serve" : "compare");
+}
+
+static bool suits_network(const struct options *options, struct line *problem)
+{
+    if (options->server_count)
+        return FAIL(problem,
+                    "--server cannot be remote: the other host runs only its own programs");
+    if (options->peers)
+        return FAIL(problem, "--peers cannot be remote: give it to 'rota-bench serve'");
+    for (size_t i = 0; i < WORKLOADS; i++)
+        if (options->chosen[i] && !workload_can_be_remote(&workloads[i], problem))
+            return false;
+    for (enum axis axis = 0; axis < AXES; axis++)
+        if (!sweep_can_be_remote(axis, &options->sweeps[axis], problem))
+            return false;
+    return true;
 }
 
 /* Naming no workload means all but the slow ones. An option that none of them uses is a mistake. */
-static bool settle_workloads(struct options *options, struct line *problem)
+static bool settle_workloads(struct options *options, bool all, struct line *problem)
 {
     bool any = false;
     for (size_t i = 0; i < WORKLOADS; i++)
         any |= options->chosen[i];
-    for (size_t i = 0; i < WORKLOADS && !any; i++)
-        options->chosen[i] = !(workloads[i].traits & TRAIT_ON_REQUEST);
+    for (size_t i = 0; i < WORKLOADS && (all || !any); i++) {
+        struct line unused;
+        options->chosen[i] = (all || !(workloads[i].traits & TRAIT_ON_REQUEST)) &&
+                             (!options->address || workload_can_be_remote(&workloads[i], &unused));
+    }
 
     for (enum axis axis = 0; axis < AXES; axis++) {
         bool used = false;
@@ -145,12 +181,14 @@ static bool settle_workloads(struct options *options, struct line *problem)
 bool options_parse(struct options *options, size_t count, const char *const *arguments,
                    struct line *problem)
 {
-    *options = (struct options){.seed = 1, .threshold_percent = 5};
+    *options = (struct options){
+        .seed = 1, .timeout_ns = DEFAULT_TIMEOUT_SECONDS * SECOND, .threshold_percent = 5};
     struct parser parser = {options, arguments, arguments + count, problem};
-    if (count && strcasecmp(arguments[0], "compare") == 0) {
+    if (count && strcasecmp(arguments[0], "compare") == 0)
         options->command = COMMAND_COMPARE;
-        parser.next++;
-    }
+    if (count && strcasecmp(arguments[0], "serve") == 0)
+        options->command = COMMAND_SERVE;
+    parser.next += options->command != COMMAND_RUN;
 
     while (parser.next < parser.end) {
         const char *argument = *parser.next++;
@@ -159,7 +197,7 @@ bool options_parse(struct options *options, size_t count, const char *const *arg
             return true;
         }
         if (argument[0] != '-') {
-            if (!take_operand(options, argument, problem))
+            if (!take_operand(&parser, argument))
                 return false;
             continue;
         }
@@ -174,5 +212,8 @@ bool options_parse(struct options *options, size_t count, const char *const *arg
 
     if (options->command == COMMAND_COMPARE)
         return options->compared[1] || FAIL(problem, "compare needs two files: OLD.json NEW.json");
-    return settle_workloads(options, problem);
+    if (options->command == COMMAND_SERVE)
+        return options->address || FAIL(problem, "serve needs an address to listen at: HOST:PORT");
+    return (!options->address || suits_network(options, problem)) &&
+           settle_workloads(options, parser.all, problem);
 }

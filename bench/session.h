@@ -58,10 +58,18 @@ struct machine {
     double syscall_ns;      /* an empty system call, which bounds what batching them can save */
 };
 
+/* The client's side of a run across a network. */
+struct remote {
+    struct line address; /* the server's, as the user wrote it; empty in a run on one machine */
+    struct machine client;
+    int64_t round_trip_ns;
+};
+
 struct session {
     const struct host *host;
     struct machine machine;  /* the host's */
     struct endpoint address; /* the host's, where servers listen on ports of their own */
+    struct remote remote;
     int64_t duration_ns, warmup_ns;
     size_t rounds;
     uint64_t seed;
@@ -88,7 +96,12 @@ struct line scenario_title(const struct scenario *scenario, enum axis omitted);
 bool scenarios_match_but_for(const struct scenario *a, const struct scenario *b, enum axis ignored);
 
 /* plan/contenders.c: finds the programs, and asks each whether it works on the host. */
+
+/* Checks the options that choose them, before anything is started. */
+bool contenders_check_names(const struct options *options, struct line *problem);
 bool contenders_find(struct session *session, const struct options *options, struct line *problem);
+/* Lists every backend and peer, present or not, for a client to choose from. */
+bool contenders_find_all(struct session *session, const char *peers, struct line *problem);
 /* Whether it is rota on one backend, and not a variant of that. */
 bool contender_is_backend(const struct contender *contender);
 int64_t contender_warmup_ns(const struct session *session, const struct contender *contender);
@@ -96,6 +109,9 @@ bool contender_enters(const struct contender *contender, const struct scenario *
 
 /* plan/plan.c: makes the scenarios and shares out the time. */
 bool plan_make(struct session *session, const struct options *options, struct line *problem);
+/* Prepares for a scenario that a client has planned, if this machine would have planned it too. */
+bool plan_admit(const struct session *session, struct scenario *scenario,
+                const struct contender *contender, struct line *problem);
 void plan_free(struct session *session);
 
 /* measure/rounds.c: fills in one scenario's results. */

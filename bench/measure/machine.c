@@ -36,7 +36,7 @@ static uint64_t datagram_room(void)
     socklen_t length = sizeof size;
     int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
-        return UINT64_MAX;
+        return UINT32_MAX;
     widen_datagram_buffers(fd);
     getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, &length);
     close(fd);

@@ -136,3 +136,27 @@ struct line setting_phrase(enum axis axis, const struct setting *setting)
     return line_of("%s%s%s", setting_value(axis, setting).text, axes[axis].noun,
                    several ? "s" : "");
 }
+
+struct line setting_argument(enum axis axis, const struct setting *setting)
+{
+    if (axis == AXIS_TRANSPORT)
+        return setting_value(axis, setting);
+    struct line line = {""};
+    for (size_t i = 0; i < setting->count; i++) {
+        struct line part = line_of("%u", setting->parts[i]);
+        if (axis == AXIS_WORK)
+            part = line_of("%ux%sns", setting->repeats[i], part.text);
+        line_append(&line, "+", part.text);
+    }
+    return line;
+}
+
+bool sweep_can_be_remote(enum axis axis, const struct sweep *sweep, struct line *problem)
+{
+    if (axis == AXIS_CORES && sweep->count)
+        return FAIL(problem, "--cores does not apply across a network, where no core is shared");
+    for (size_t i = 0; axis == AXIS_TRANSPORT && i < sweep->count; i++)
+        if (sweep->settings[i].parts[0] == TRANSPORT_UNIX)
+            return FAIL(problem, "--transport: a Unix socket cannot cross a network");
+    return true;
+}

@@ -53,6 +53,10 @@ double setting_mean(const struct setting *setting);
 /* "4 KiB", and with its noun, "64 connections". */
 struct line setting_value(enum axis axis, const struct setting *setting);
 struct line setting_phrase(enum axis axis, const struct setting *setting);
+/* As sweep_parse() reads it: "9x15000ns+1x1000000ns". */
+struct line setting_argument(enum axis axis, const struct setting *setting);
+/* Whether these values make sense with the client and the server on different hosts. */
+bool sweep_can_be_remote(enum axis axis, const struct sweep *sweep, struct line *problem);
 
 /* Reads an option's number, naming the option if it is no number or out of range. */
 bool bounded_parse(const char *option, const char *text, size_t length, enum unit unit,

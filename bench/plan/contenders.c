@@ -62,18 +62,28 @@ static bool check_list(const char *option, const char *list, struct line known,
     return true;
 }
 
-static bool check_names(const struct options *options, struct line *problem)
+static struct line program_names(void)
 {
-    struct line programs = {""};
-    struct line kinds_of_backend = {""};
+    struct line names = {""};
     for (size_t i = 0; i < COUNT_OF(groups); i++)
-        line_append(&programs, ", ", groups[i]);
+        line_append(&names, ", ", groups[i]);
     for (size_t i = 0; i < COUNT_OF(rivals); i++)
-        line_append(&programs, ", ", rivals[i].name);
+        line_append(&names, ", ", rivals[i].name);
+    return names;
+}
+
+static struct line backend_names(void)
+{
+    struct line names = {""};
     for (size_t i = 0; i < COUNT_OF(backends); i++)
-        line_append(&kinds_of_backend, ", ", backends[i]);
-    if (!check_list("--only", options->only, programs, problem) ||
-        !check_list("--backend", options->backends, kinds_of_backend, problem))
+        line_append(&names, ", ", backends[i]);
+    return names;
+}
+
+bool contenders_check_names(const struct options *options, struct line *problem)
+{
+    if (!check_list("--only", options->only, program_names(), problem) ||
+        !check_list("--backend", options->backends, backend_names(), problem))
         return false;
     for (size_t i = 0; i < options->server_count; i++)
         if (strchr(options->servers[i], '/') && access(options->servers[i], X_OK) < 0)
@@ -185,8 +195,6 @@ int64_t contender_warmup_ns(const struct session *session, const struct contende
 bool contenders_find(struct session *session, const struct options *options, struct line *problem)
 {
     char self[PATH_MAX] = "";
-    if (!check_names(options, problem))
-        return false;
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return FAIL(problem, "/proc/self/exe: %s", strerror(errno));
 
@@ -210,6 +218,14 @@ bool contenders_find(struct session *session, const struct options *options, str
         return FAIL(problem, "--only leaves nothing to measure");
     return FAIL(problem, "%s is unavailable: %s", session->contenders[0].name.text,
                 session->contenders[0].unavailable.text);
+}
+
+bool contenders_find_all(struct session *session, const char *peers, struct line *problem)
+{
+    struct line programs = program_names();
+    struct line all_backends = backend_names();
+    struct options all = {.backends = all_backends.text, .only = programs.text, .peers = peers};
+    return contenders_check_names(&all, problem) && contenders_find(session, &all, problem);
 }
 
 static bool does_job(const struct contender *contender, const struct scenario *scenario)

@@ -23,7 +23,7 @@ static struct sweep sweep_for(const struct options *options, const struct worklo
                               enum axis axis)
 {
     static const char *const quick_defaults[AXES] = {[AXIS_IDLE] = "2k", [AXIS_LOAD] = "50,100"};
-    const char *text = workload->defaults[axis];
+    const char *text = options->address && axis == AXIS_CORES ? NULL : workload->defaults[axis];
     if (text && options->quick && quick_defaults[axis])
         text = quick_defaults[axis];
     if (axis == AXIS_CONNECTIONS && options->quick && workload->quick_connections)
@@ -96,12 +96,10 @@ static const char *reason_to_skip(const struct scenario *scenario, const struct 
         return "the requests in flight would take over 5 s: lower --work";
     if (requests_in_flight(scenario) * scenario_get(scenario, AXIS_SIZE, 0) >
         (double)machine->memory_bytes / 2)
-        return "the messages in flight would take over half of this machine's memory";
+        return "the messages in flight would take over half of the machine's memory";
     if (scenario_get(scenario, AXIS_THREADS, 1) > 1 &&
         scenario_get(scenario, AXIS_TRANSPORT, TRANSPORT_TCP) == TRANSPORT_UNIX)
         return "threads cannot share a Unix socket";
-    if (!scenario->result_count)
-        return "none of the chosen programs does this";
     return "";
 }
 
@@ -118,6 +116,10 @@ static bool finish_scenario(const struct session *session, const struct options 
             scenario->results[scenario->result_count++].contender = &session->contenders[i];
     scenario->title = scenario_title(scenario, AXES);
     scenario->skipped = line_of("%s", reason_to_skip(scenario, &session->machine));
+    if (!*scenario->skipped.text && scenario->remote)
+        scenario->skipped = line_of("%s", reason_to_skip(scenario, &session->remote.client));
+    if (!*scenario->skipped.text && !scenario->result_count)
+        scenario->skipped = line_of("none of the chosen programs does this");
     if (*scenario->skipped.text)
         scenario->result_count = 0;
     return true;
@@ -139,6 +141,7 @@ static bool add_workload(struct session *session, const struct options *options,
     for (uint64_t i = 0; i < combinations; i++) {
         struct scenario *scenario = &session->scenarios[session->scenario_count++];
         scenario->workload = workload;
+        scenario->remote = options->address != NULL;
         uint64_t rest = i;
         for (size_t axis = AXES; axis-- > 0; rest /= sweeps[axis].count)
             scenario->settings[axis] = sweeps[axis].settings[rest % sweeps[axis].count];
@@ -174,6 +177,15 @@ static void share_time(struct session *session, const struct options *options, s
     session->seed = options->seed;
 }
 
+static uint64_t descriptors_for(const struct scenario *scenario)
+{
+    uint64_t each = scenario_has(scenario, TRAIT_PROXIED) ? DESCRIPTORS_PER_RELAY : 1;
+    return each * scenario_get(scenario, AXIS_CONNECTIONS, 0) +
+           scenario_get(scenario, AXIS_IDLE, 0) +
+           (uint64_t)scenario_get(scenario, AXIS_THREADS, 0) * DESCRIPTORS_PER_THREAD +
+           SPARE_DESCRIPTORS;
+}
+
 bool plan_make(struct session *session, const struct options *options, struct line *problem)
 {
     session->scenarios = calloc(MAX_SCENARIOS, sizeof *session->scenarios);
@@ -184,23 +196,31 @@ bool plan_make(struct session *session, const struct options *options, struct li
             return false;
 
     size_t entries = 0;
-    uint64_t sockets = 0;
+    uint64_t descriptors = 0;
     for (size_t i = 0; i < session->scenario_count; i++) {
         const struct scenario *scenario = &session->scenarios[i];
-        uint64_t each = scenario_has(scenario, TRAIT_PROXIED) ? DESCRIPTORS_PER_RELAY : 1;
-        uint64_t needed =
-            each * scenario_get(scenario, AXIS_CONNECTIONS, 0) +
-            scenario_get(scenario, AXIS_IDLE, 0) +
-            (uint64_t)scenario_get(scenario, AXIS_THREADS, 0) * DESCRIPTORS_PER_THREAD;
+        uint64_t needed = descriptors_for(scenario);
         entries += scenario->result_count;
-        if (scenario->result_count && needed > sockets)
-            sockets = needed;
+        if (scenario->result_count && needed > descriptors)
+            descriptors = needed;
     }
     if (!entries)
         return FAIL(problem, "%s: %s", session->scenarios[0].title.text,
                     session->scenarios[0].skipped.text);
     share_time(session, options, entries);
-    return machine_allow_descriptors(sockets + SPARE_DESCRIPTORS, problem);
+    return machine_allow_descriptors(descriptors, problem);
+}
+
+bool plan_admit(const struct session *session, struct scenario *scenario,
+                const struct contender *contender, struct line *problem)
+{
+    scenario->rate = offered_rate(scenario);
+    struct line why = line_of("%s", reason_to_skip(scenario, &session->machine));
+    if (!*why.text && !contender_enters(contender, scenario))
+        why = line_of("this program does not do this workload");
+    if (!*why.text && machine_allow_descriptors(descriptors_for(scenario), &why))
+        return true;
+    return FAIL(problem, "on the server, %s", why.text);
 }
 
 void plan_free(struct session *session)

@@ -109,3 +109,12 @@ const struct workload *workload_find(const char *name)
             return &workloads[i];
     return NULL;
 }
+
+bool workload_can_be_remote(const struct workload *workload, struct line *problem)
+{
+    if (workload->traffic == TRAFFIC_OWN)
+        return FAIL(problem, "%s cannot be remote: it uses no network", workload->name);
+    return !(workload->traits & TRAIT_PROXIED) ||
+           FAIL(problem, "%s cannot be remote: the serving host makes no connections",
+                workload->name);
+}

@@ -45,5 +45,7 @@ extern const struct workload workloads[WORKLOADS];
 
 /* NULL if there is none. */
 const struct workload *workload_find(const char *name);
+/* Whether its client and its server can be on different hosts. */
+bool workload_can_be_remote(const struct workload *workload, struct line *problem);
 
 #endif

@@ -122,15 +122,35 @@ static void compare_scenario(struct comparison *comparison, const json_t *old,
 
 static bool machines_differ(const json_t *old, const json_t *new, const char *key)
 {
-    return strcmp(text_at(json_object_get(old, "machine"), key),
-                  text_at(json_object_get(new, "machine"), key)) != 0;
+    old = json_object_get(old, key);
+    new = json_object_get(new, key);
+    return strcmp(text_at(old, "cpu"), text_at(new, "cpu")) != 0 ||
+           strcmp(text_at(old, "kernel"), text_at(new, "kernel")) != 0;
+}
+
+/* Notes what differed between the runs. Returns false if that leaves nothing to compare. */
+static bool compare_setups(FILE *out, const json_t *old, const json_t *new, struct line *problem)
+{
+    const json_t *old_remote = json_object_get(old, "remote");
+    const json_t *new_remote = json_object_get(new, "remote");
+    bool old_is_remote = json_is_object(old_remote);
+    if (old_is_remote != json_is_object(new_remote))
+        return FAIL(problem,
+                    "the %s run was across a network and the %s one was on one machine, "
+                    "so they cannot be compared",
+                    old_is_remote ? "old" : "new", old_is_remote ? "new" : "old");
+    if (machines_differ(old, new, "machine"))
+        fputs("The two runs were on different machines or kernels.\n", out);
+    if (machines_differ(old_remote, new_remote, "client"))
+        fputs("The two runs had clients on different machines or kernels.\n", out);
+    return true;
 }
 
 static int compare_sessions(struct comparison *comparison, const json_t *old, const json_t *new,
                             struct line *problem)
 {
-    if (machines_differ(old, new, "cpu") || machines_differ(old, new, "kernel"))
-        fputs("The two runs were on different machines or kernels.\n", comparison->out);
+    if (!compare_setups(comparison->out, old, new, problem))
+        return 2;
     const json_t *scenarios = json_object_get(old, "scenarios");
     for (size_t i = 0; i < json_array_size(scenarios); i++)
         compare_scenario(comparison, json_array_get(scenarios, i),

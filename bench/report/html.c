@@ -102,7 +102,9 @@ void html_write(FILE *out, const struct session *session)
 {
     fputs(head, out);
     put_element(out, "p", "verdict", session_verdict(session).text);
-    put_element(out, "p", NULL, session_machine(session).text);
+    struct setup setup = session_setup(session);
+    for (size_t i = 0; i < setup.count; i++)
+        put_element(out, "p", NULL, setup.lines[i].text);
     put_element(out, "p", NULL, session_versions(session).text);
     put_element(out, "p", "muted", session_method(session).text);
     for (size_t i = 0; i < session->contender_count; i++)

@@ -94,13 +94,29 @@ static void put_scenario(FILE *out, const struct session *session, const struct 
     fputs("]}", out);
 }
 
+static void put_machine(FILE *out, const char *before, const struct machine *machine)
+{
+    fputs(before, out);
+    put_string(out, "{", "kernel", machine->kernel.text);
+    put_string(out, ", ", "cpu", machine->cpu.text);
+    fprintf(out, ", \"cores\": %d, \"system_call_ns\": %.0f}", machine->cores, machine->syscall_ns);
+}
+
+static void put_remote(FILE *out, const struct remote *remote)
+{
+    put_string(out, "  \"remote\": {", "address", remote->address.text);
+    fprintf(out, ", \"round_trip_ns\": %" PRId64, remote->round_trip_ns);
+    put_machine(out, ",\n    \"client\": ", &remote->client);
+    fputs("},\n", out);
+}
+
 void json_write(FILE *out, const struct session *session)
 {
     fprintf(out, "{\n  \"format\": %d,\n", JSON_FORMAT);
-    put_string(out, "  \"machine\": {", "kernel", session->machine.kernel.text);
-    put_string(out, ", ", "cpu", session->machine.cpu.text);
-    fprintf(out, ", \"cores\": %d, \"system_call_ns\": %.0f},\n", session->machine.cores,
-            session->machine.syscall_ns);
+    put_machine(out, "  \"machine\": ", &session->machine);
+    fputs(",\n", out);
+    if (*session->remote.address.text)
+        put_remote(out, &session->remote);
     fprintf(out,
             "  \"method\": {\"rounds\": %zu, \"duration_ns\": %" PRId64 ", \"warmup_ns\": %" PRId64
             ", \"seed\": %" PRIu64 "},\n",

@@ -181,19 +181,23 @@ static void put_row(const struct overview *chart, const struct scenario *scenari
     }
 }
 
+static void put_note(const struct overview *chart, size_t index, struct line note)
+{
+    put_styled(chart->out, "note", MARGIN, chart->bottom + 22 + (double)index * LINE, "start",
+               note.text);
+}
+
 static void put_footer(const struct overview *chart)
 {
     const struct session *session = chart->session;
-    const struct line lines[] = {
-        line_of("Medians of %zu round%s, on a logarithmic axis. Left of 1x is a loss; "
-                "≈ is within the noise; * is on a busy machine.",
-                session->rounds, session->rounds == 1 ? "" : "s"),
-        session_machine(session),
-        session_versions(session),
-    };
-    for (size_t i = 0; i < COUNT_OF(lines); i++)
-        put_styled(chart->out, "note", MARGIN, chart->bottom + 22 + (double)i * LINE, "start",
-                   lines[i].text);
+    struct setup setup = session_setup(session);
+    put_note(chart, 0,
+             line_of("Medians of %zu round%s, on a logarithmic axis. Left of 1x is a loss; "
+                     "≈ is within the noise; * is on a busy machine.",
+                     session->rounds, session->rounds == 1 ? "" : "s"));
+    for (size_t i = 0; i < setup.count; i++)
+        put_note(chart, 1 + i, setup.lines[i]);
+    put_note(chart, 1 + setup.count, session_versions(session));
 }
 
 /* 0 if the scenario has no chart of percentiles. */
@@ -227,7 +231,8 @@ static void put_overview(FILE *out, const struct session *session, bool with_per
                             : "rota's backends against each other: how many times better";
     if (chart.bottom == HEADER)
         title = "No ratios: that takes two backends, or a peer";
-    int height = chart.bottom + FOOTER;
+    int panels_top = chart.bottom + FOOTER + ((int)session_setup(session).count - 1) * LINE;
+    int height = panels_top;
     for (size_t i = 0; with_percentiles && i < session->scenario_count; i++)
         height += panel_height(session, &session->scenarios[i]);
     fprintf(
@@ -247,7 +252,7 @@ static void put_overview(FILE *out, const struct session *session, bool with_per
     }
     put_footer(&chart);
     if (with_percentiles)
-        put_panels(out, session, chart.bottom + FOOTER);
+        put_panels(out, session, panels_top);
     fputs("</svg>\n", out);
 }
 

@@ -50,7 +50,14 @@ struct row scenario_row(const struct session *session, const struct scenario *sc
                         size_t index);
 
 /* summary.c: the lines at the top and the end of a report. */
-struct line session_machine(const struct session *session);
+
+/* The machine, or the two machines and the network. */
+struct setup {
+    size_t count;
+    struct line lines[3];
+};
+
+struct setup session_setup(const struct session *session);
 struct line session_versions(const struct session *session);
 struct line contender_absence(const struct contender *contender);
 struct line session_method(const struct session *session);

@@ -3,12 +3,24 @@
 
 #include <string.h>
 
-struct line session_machine(const struct session *session)
+static struct line machine_text(const char *role, const struct machine *machine)
 {
-    const struct machine *machine = &session->machine;
-    return line_of("%s, %s, %d core%s; an empty system call takes %.0f ns", machine->kernel.text,
-                   machine->cpu.text, machine->cores, machine->cores == 1 ? "" : "s",
-                   machine->syscall_ns);
+    return line_of("%s%s, %s, %d core%s; an empty system call takes %.0f ns", role,
+                   machine->kernel.text, machine->cpu.text, machine->cores,
+                   machine->cores == 1 ? "" : "s", machine->syscall_ns);
+}
+
+struct setup session_setup(const struct session *session)
+{
+    const struct remote *remote = &session->remote;
+    if (!*remote->address.text)
+        return (struct setup){1, {machine_text("", &session->machine)}};
+    struct line round_trip = quantity_rounded((double)remote->round_trip_ns, UNIT_NANOSECONDS);
+    return (struct setup){3,
+                          {machine_text("Server: ", &session->machine),
+                           machine_text("Client: ", &remote->client),
+                           line_of("Across a network to %s; a round trip takes %s",
+                                   remote->address.text, round_trip.text)}};
 }
 
 struct line session_versions(const struct session *session)

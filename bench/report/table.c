@@ -45,8 +45,10 @@ void table_scenario(FILE *out, const struct session *session, const struct scena
 
 void table_begin(FILE *out, const struct session *session)
 {
-    fprintf(out, "%s\n%s\n%s\n", session_machine(session).text, session_versions(session).text,
-            session_method(session).text);
+    struct setup setup = session_setup(session);
+    for (size_t i = 0; i < setup.count; i++)
+        fprintf(out, "%s\n", setup.lines[i].text);
+    fprintf(out, "%s\n%s\n", session_versions(session).text, session_method(session).text);
     for (size_t i = 0; i < session->contender_count; i++)
         if (*session->contenders[i].unavailable.text)
             fprintf(out, "%s\n", contender_absence(&session->contenders[i]).text);

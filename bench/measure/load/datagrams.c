@@ -21,18 +21,36 @@ struct peer {
 
 struct client {
     size_t size, per_send;
+    bool offloads;
     char buffer[MAX_PAYLOAD + 1];
     size_t count;
     struct peer peers[];
 };
 
+/* After a failed send: offload cannot fragment, and some devices cannot do it at all. Returns
+ * whether to try again. */
+static bool give_up_offload(struct client *client)
+{
+    int off = 0;
+    if (!client->offloads || (errno != EINVAL && errno != EMSGSIZE && errno != EIO))
+        return false;
+    for (size_t i = 0; i < client->count; i++)
+        setsockopt(client->peers[i].fd, SOL_UDP, UDP_SEGMENT, &off, sizeof off);
+    client->offloads = false;
+    return true;
+}
+
 static bool send_burst(struct load *load, struct peer *peer, size_t datagrams)
 {
     struct client *client = load->state;
     while (datagrams) {
-        size_t count = datagrams < client->per_send ? datagrams : client->per_send;
-        if (send(peer->fd, pattern_at(peer->sent), count * client->size, 0) < 0)
-            return FAIL(load->problem, "send: %s", strerror(errno));
+        size_t most = client->offloads ? client->per_send : 1;
+        size_t count = datagrams < most ? datagrams : most;
+        if (send(peer->fd, pattern_at(peer->sent), count * client->size, 0) < 0) {
+            if (!give_up_offload(client))
+                return FAIL(load->problem, "send: %s", strerror(errno));
+            continue;
+        }
         peer->sent += count * client->size;
         datagrams -= count;
     }
@@ -96,7 +114,7 @@ static bool add_peer(struct load *load)
 
     widen_datagram_buffers(fd);
     if (setsockopt(fd, SOL_UDP, UDP_SEGMENT, &size, sizeof size) < 0)
-        client->per_send = 1;
+        client->offloads = false;
     setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof on);
     return true;
 }
@@ -109,6 +127,7 @@ static bool open_client(struct load *load)
         return FAIL(load->problem, "out of memory");
     size_t size = client->size = scenario_get(load->scenario, AXIS_SIZE, 1);
     client->per_send = MAX_PAYLOAD / size < MAX_SEGMENTS ? MAX_PAYLOAD / size : MAX_SEGMENTS;
+    client->offloads = true;
     while (client->count < count)
         if (!add_peer(load))
             return false;
