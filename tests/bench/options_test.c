@@ -31,6 +31,26 @@ START_TEST(the_slow_workloads_run_only_on_request)
         ck_assert(options.chosen[i]);
 }
 
+START_TEST(all_means_the_network_workloads_across_a_network)
+{
+    ck_assert(parse("all --remote a:1"));
+    ck_assert(options.chosen[workload_find("accepts") - workloads]);
+    ck_assert(!options.chosen[workload_find("proxy") - workloads]);
+    ck_assert(!options.chosen[workload_find("files") - workloads]);
+}
+
+START_TEST(a_setting_survives_being_sent)
+{
+    ck_assert(parse("echo --size 1+64M --work 10kx100ms+0+3x1us --transport unix --rate 10M"));
+    static const enum axis sent[] = {AXIS_SIZE, AXIS_WORK, AXIS_TRANSPORT, AXIS_RATE};
+    for (size_t i = 0; i < COUNT_OF(sent); i++) {
+        const struct setting *setting = options.sweeps[sent[i]].settings;
+        struct sweep again;
+        ck_assert(sweep_parse(sent[i], setting_argument(sent[i], setting).text, &again, &problem));
+        ck_assert_mem_eq(again.settings, setting, sizeof *setting);
+    }
+}
+
 START_TEST(lists_are_swept_and_sums_are_mixed)
 {
     ck_assert(parse("Echo --size 64,4k,1+1M --connections=10k --transport unix,TCP"));
@@ -123,6 +143,20 @@ static const char *const mistakes[][2] = {
     {"--burst 4+8", "--burst: '4+8'"},
     {"proxy --work 1us", "--work does not apply"},
     {"timers --size 64", "--size does not apply"},
+    {"serve", "serve needs an address"},
+    {"serve a:1 b:2", "'b:2' is a second"},
+    {"serve a:1 --size 1", "--size does not apply to serve"},
+    {"serve a:1 --remote b:1", "--remote does not apply to serve"},
+    {"--timeout 1", "--timeout applies only to serve"},
+    {"--threshold 1", "--threshold applies only to compare"},
+    {"compare a b --peers c", "--peers does not apply to compare"},
+    {"--remote a:1 echo timers", "timers cannot be remote"},
+    {"--remote a:1 proxy", "proxy cannot be remote"},
+    {"--remote a:1 --server b", "--server cannot be remote"},
+    {"--remote a:1 --peers b", "--peers cannot be remote"},
+    {"--remote a:1 --cores 1", "--cores does not apply"},
+    {"--remote a:1 --timers 1", "--timers does not apply"},
+    {"--remote a:1 --transport tcp,unix", "a Unix socket cannot"},
     {"compare a", "compare needs two files"},
     {"compare a b c", "'c' is a third"},
 };
@@ -150,6 +184,8 @@ START_TEST(every_default_is_a_valid_setting)
 void add_tests(void)
 {
     add_plain_test(the_slow_workloads_run_only_on_request);
+    add_plain_test(all_means_the_network_workloads_across_a_network);
+    add_plain_test(a_setting_survives_being_sent);
     add_plain_test(lists_are_swept_and_sums_are_mixed);
     add_plain_test(work_can_be_mostly_cheap);
     add_plain_test(ordinary_spellings_are_understood);

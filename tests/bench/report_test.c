@@ -257,6 +257,30 @@ START_TEST(a_new_failure_is_a_regression)
     ck_assert_int_eq(compare(old, saved_session()), 1);
 }
 
+static FILE *saved_remote_session(const char *client_cpu)
+{
+    make_session();
+    session.remote = (struct remote){{"server:7000"}, {.cpu = line_of("%s", client_cpu)}};
+    return saved_session();
+}
+
+START_TEST(a_remote_run_is_compared_only_with_another)
+{
+    make_session();
+    FILE *local = saved_session();
+    ck_assert_int_eq(compare(local, saved_remote_session("a")), 2);
+    ck_assert_ptr_nonnull(strstr(problem.text, "the new run was across a network"));
+    FILE *remote = saved_remote_session("a");
+    make_session();
+    ck_assert_int_eq(compare(remote, saved_session()), 2);
+    ck_assert_ptr_nonnull(strstr(problem.text, "the old run was across a network"));
+
+    ck_assert_int_eq(compare(saved_remote_session("a"), saved_remote_session("a")), 0);
+    ck_assert_ptr_null(strstr(report, "different machines"));
+    ck_assert_int_eq(compare(saved_remote_session("a"), saved_remote_session("b")), 0);
+    ck_assert_ptr_nonnull(strstr(report, "clients on different machines"));
+}
+
 #define SAVED(format, title, median)                                                     \
     "{\"format\": " format ", \"scenarios\": [{\"title\": \"" title "\", \"workload\": " \
     "\"echo\", \"settings\": {\"size\": [64]}, \"headline\": \"cpu_ns\", \"results\": "  \
@@ -322,6 +346,7 @@ void add_tests(void)
     add_plain_test(names_and_figures_survive_json);
     add_plain_test(only_a_real_loss_of_ours_is_a_regression);
     add_plain_test(a_new_failure_is_a_regression);
+    add_plain_test(a_remote_run_is_compared_only_with_another);
     add_plain_test(a_file_that_was_saved_again_still_shows_a_regression);
     add_plain_test(files_that_cannot_be_compared_are_refused);
 }

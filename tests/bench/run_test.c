@@ -6,6 +6,7 @@
 #include "bench/common/pattern.h"
 #include "bench/measure/load/wire.h"
 #include "bench/session.h"
+#include "tests/bench/command.h"
 #include "tests/support/harness.h"
 
 #include <dirent.h>
@@ -21,38 +22,6 @@
 #define TOOL "exec bench/rota-bench --rounds 1 --duration 2ms "
 #define MOCK \
     TOOL "echo --connections 1 --backend epoll --only servers --server tests/bench/mock_server "
-
-static char output[65536];
-
-static pid_t start(const char *command, int out)
-{
-    pid_t pid = fork();
-    if (pid == 0) {
-        dup2(out, STDOUT_FILENO);
-        dup2(out, STDERR_FILENO);
-        execl("/bin/sh", "sh", "-c", command, (char *)NULL);
-        _exit(127);
-    }
-    return pid;
-}
-
-/* Returns the exit status, and fills `output`. */
-static int run(const char *command)
-{
-    FILE *file = tmpfile();
-    int status = 0;
-    waitpid(start(command, fileno(file)), &status, 0);
-    rewind(file);
-    output[fread(output, 1, sizeof output - 1, file)] = '\0';
-    fclose(file);
-    ck_assert(WIFEXITED(status));
-    return WEXITSTATUS(status);
-}
-
-static void expect(const char *command, int status, const char *text)
-{
-    ck_assert_msg(run(command) == status && strstr(output, text), "%s: %.1500s", command, output);
-}
 
 static void expect_on_backend(const char *arguments)
 {
@@ -302,13 +271,14 @@ static void interrupt_a_run(int signal_number, const char *directory)
 {
     ck_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
     setenv("TMPDIR", directory, 1);
-    pid_t tool = start(TOOL "echo --transport unix --duration 20s >/dev/null", STDERR_FILENO);
+    struct command_run tool = start(TOOL "echo --transport unix --duration 20s");
     while (!has_entries(directory))
         sleep_ms(5);
     sleep_ms(100);
     int status = 0;
-    kill(tool, signal_number);
-    waitpid(tool, &status, 0);
+    kill(tool.pid, signal_number);
+    waitpid(tool.pid, &status, 0);
+    fclose(tool.file);
     ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == signal_number);
 }
 
