@@ -91,6 +91,12 @@ tests_bench_plan_test_LDADD = bench/libbench.la $(LDADD)
 tests_bench_options_test_LDADD = bench/libbench.la $(LDADD)
 tests_bench_report_test_LDADD = bench/libbench.la $(LDADD)
 tests_bench_run_test_LDADD = bench/libbench.la $(LDADD)
+tests_bench_run_test_SOURCES = tests/bench/run_test.c tests/bench/command.c tests/bench/command.h
+SUITES += tests/bench/remote_test
+tests_bench_remote_test_SOURCES = tests/bench/remote_test.c tests/bench/command.c
+tests_bench_remote_test_LDADD = bench/libbench.la $(LDADD)
+EXTRA_tests_bench_remote_test_DEPENDENCIES = bench/rota-bench
+TESTS += tests/bench/network.sh
 EXTRA_tests_bench_run_test_DEPENDENCIES = bench/rota-bench tests/bench/mock_server
 tests_bench_mock_server_LDADD = bench/libcommon.la
 endif
