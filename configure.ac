@@ -61,6 +61,8 @@ AM_CONDITIONAL([HAVE_SWAPCONTEXT], [test $rota_cv_swapcontext = yes])
 
 AS_CASE([$host_os], [linux*], [on_linux=yes], [on_linux=no])
 AM_CONDITIONAL([ON_LINUX], [test $on_linux = yes])
+AS_CASE([$host_os], [linux* | freebsd* | netbsd* | darwin*], [build_bench=yes], [build_bench=no])
+AM_CONDITIONAL([BUILD_BENCH], [test $build_bench = yes])
 AS_IF([test $on_linux = no], [: "${with_liburing=no}"])
 
 # MADV_DONTNEED frees nothing on the BSDs, and on Linux MADV_FREE waits until memory is short.
