@@ -8,7 +8,7 @@ TOKIO_PEER_FILES = bench/peers/tokio/Cargo.toml bench/peers/tokio/src/main.rs \
 	bench/peers/tokio/src/micro.rs bench/peers/tokio/src/serve.rs bench/peers/tokio/src/work.rs
 EXTRA_DIST += $(GO_PEER_FILES) $(TOKIO_PEER_FILES)
 
-if ON_LINUX
+if BUILD_BENCH
 bin_PROGRAMS += bench/rota-bench
 noinst_LTLIBRARIES += bench/libcommon.la bench/libtls.la bench/libbench.la
 
@@ -16,6 +16,8 @@ bench_libcommon_la_SOURCES = \
 	bench/common/backlog.c \
 	bench/common/backlog.h \
 	bench/common/clock.h \
+	bench/common/cores.c \
+	bench/common/cores.h \
 	bench/common/drills.c \
 	bench/common/endpoint.c \
 	bench/common/endpoint.h \
@@ -23,6 +25,8 @@ bench_libcommon_la_SOURCES = \
 	bench/common/job.h \
 	bench/common/pattern.c \
 	bench/common/pattern.h \
+	bench/common/sockets.c \
+	bench/common/sockets.h \
 	bench/common/text.c \
 	bench/common/text.h \
 	bench/common/work.c \
@@ -57,8 +61,6 @@ bench_libbench_la_SOURCES = \
 	bench/measure/local.c \
 	bench/measure/machine.c \
 	bench/measure/machine.h \
-	bench/measure/process.c \
-	bench/measure/process.h \
 	bench/measure/rounds.c \
 	bench/measure/stats.c \
 	bench/measure/stats.h \
@@ -66,6 +68,8 @@ bench_libbench_la_SOURCES = \
 	bench/measure/usage.c \
 	bench/options.c \
 	bench/options.h \
+	bench/os/os.h \
+	bench/os/poller.h \
 	bench/plan/axes.c \
 	bench/plan/axes.h \
 	bench/plan/contenders.c \
@@ -98,6 +102,11 @@ bench_libbench_la_SOURCES = \
 	bench/report/table.c \
 	bench/report/verdict.c \
 	bench/session.h
+if ON_LINUX
+bench_libbench_la_SOURCES += bench/os/epoll.c bench/os/linux.c
+else
+bench_libbench_la_SOURCES += bench/os/bsd.c bench/os/kqueue.c
+endif
 bench_libcommon_la_LIBADD = -lm
 bench_libbench_la_LIBADD = bench/libcommon.la bench/libtls.la lib/librota.la $(JANSSON_LIBS)
 
@@ -109,6 +118,8 @@ if HAVE_OPENSSL
 bench_rota_bench_LDADD += lib/librota-tls.la
 endif
 
+# The rest of this section uses calls that only Linux has.
+if ON_LINUX
 if HAVE_OPENSSL
 noinst_PROGRAMS += bench/https-storm
 bench_https_storm_SOURCES = bench/https_storm.c
@@ -179,6 +190,7 @@ bench/peers/tokio-peer: $(TOKIO_PEER_FILES)
 	    --config 'source.crates-io.replace-with="local"' \
 	    --config 'source.local.directory="$(CRATES)"'
 	$(AM_V_at)$(INSTALL_SCRIPT) '$(PEER_CACHE)/tokio/target/release/tokio-peer' $@
+endif
 endif
 endif
 endif

@@ -6,8 +6,8 @@
  * client waited meanwhile, in milliseconds. */
 #include "bench/common/clock.h"
 #include "bench/common/endpoint.h"
+#include "bench/measure/child.h"
 #include "bench/measure/load/load.h"
-#include "bench/measure/process.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -104,7 +104,7 @@ static int gather(struct client *clients, size_t count)
         if (epoll_ctl(epoll, EPOLL_CTL_ADD, clients[i].wire.fd, &event) < 0)
             fail("epoll", errno);
     }
-    process_await_idle(server);
+    await_idle_process(server);
     if (kill(server, SIGSTOP) < 0)
         fail("stopping the server", errno);
     sleep_ns(10 * MILLISECOND);

@@ -52,6 +52,7 @@ struct scenario {
 struct machine {
     struct line kernel, cpu;
     int cores;
+    bool unpinned; /* a process cannot be kept to some of them */
     uint64_t memory_bytes;
     uint64_t datagram_room; /* how many bytes a UDP socket can be sure to hold */
     uint32_t backlog;       /* how many connections can wait to be accepted */

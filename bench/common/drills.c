@@ -2,13 +2,13 @@
 #include "bench/common/job.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/cores.h"
 #include "bench/common/pattern.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,7 +68,7 @@ void job_lateness(int64_t (*wait)(int64_t delay_ns))
 static struct {
     void *(*produce)(void *unused);
     void (*run)(void);
-    pthread_attr_t producer;
+    size_t cores;
 } posting;
 
 /* On a cache line of its own, which the producer never touches. */
@@ -87,9 +87,12 @@ static size_t post_batch(void *unused)
 {
     pthread_t producer;
     arrived.count = 0;
-    int error = pthread_create(&producer, &posting.producer, posting.produce, unused);
+    int error = pthread_create(&producer, NULL, posting.produce, unused);
     if (error)
         job_fail("pthread_create", strerror(error));
+    /* Left to itself, the scheduler would run so short-lived a producer on the loop's core. */
+    if (posting.cores > 1)
+        cores_pin(producer, (struct cores){1, posting.cores - 1});
     posting.run();
     pthread_join(producer, NULL);
     if (arrived.count != JOB_POSTS)
@@ -97,27 +100,12 @@ static size_t post_batch(void *unused)
     return JOB_POSTS;
 }
 
-/* Left to itself, the scheduler would run so short-lived a producer on the loop's core. */
-static void separate_threads(void)
-{
-    cpu_set_t others;
-    cpu_set_t own;
-    int core = sched_getcpu();
-    pthread_attr_init(&posting.producer);
-    if (core < 0 || sched_getaffinity(0, sizeof others, &others) < 0 || CPU_COUNT(&others) < 2)
-        return;
-    CPU_ZERO(&own);
-    CPU_SET(core, &own);
-    CPU_CLR(core, &others);
-    sched_setaffinity(0, sizeof own, &own);
-    pthread_attr_setaffinity_np(&posting.producer, sizeof others, &others);
-}
-
 void job_posts(void *(*produce)(void *unused), void (*run)(void))
 {
     posting.produce = produce;
     posting.run = run;
-    separate_threads();
+    posting.cores = cores_find();
+    cores_pin(pthread_self(), (struct cores){0, 1});
     job_repeat(post_batch, NULL);
 }
 

@@ -66,10 +66,3 @@ struct endpoint endpoint_with_port(struct endpoint endpoint, uint16_t port)
         endpoint.ip6.sin6_port = htons(port);
     return endpoint;
 }
-
-void widen_datagram_buffers(int fd)
-{
-    int size = 1 << 20;
-    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
-    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-}

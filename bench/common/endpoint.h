@@ -27,7 +27,4 @@ struct line endpoint_text(const struct endpoint *endpoint);
 uint16_t endpoint_port(const struct endpoint *endpoint);
 struct endpoint endpoint_with_port(struct endpoint endpoint, uint16_t port);
 
-/* Gives a UDP socket the room for bursts that rota gives its own. */
-void widen_datagram_buffers(int fd);
-
 #endif

@@ -2,6 +2,7 @@
 
 #include "bench/common/clock.h"
 #include "bench/common/endpoint.h"
+#include "bench/common/sockets.h"
 #include "bench/common/work.h"
 
 #include <errno.h>
@@ -73,7 +74,7 @@ int job_socket(int type)
 {
     struct endpoint endpoint = endpoint_from(job.endpoint);
     int on = 1;
-    int fd = socket(endpoint.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket_nonblocking(endpoint.any.sa_family, type);
     if (fd < 0)
         job_fail("socket", strerror(errno));
     if (type == SOCK_STREAM && endpoint.any.sa_family != AF_UNIX)

@@ -1,13 +1,14 @@
 #include "bench/measure/child.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/sockets.h"
+#include "bench/os/os.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,23 +18,24 @@ static const int fatal_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE};
 
 /* What a signal handler has to clean up. */
 static volatile sig_atomic_t running;
-static char socket_directory[96];
-static char socket_path[sizeof socket_directory + 8];
+static char directory[96];
+static char paths[CHILD_FILES][sizeof directory + 8];
 
 /* Safe in a signal handler. Returns the child's wait status. */
 static int clean_up(void)
 {
     int status = 0;
-    pid_t pid = running;
+    pid_t pid = (pid_t)running;
     if (pid) {
         kill(-pid, SIGKILL);
         running = 0;
         waitpid(pid, &status, 0);
     }
-    if (*socket_directory) {
-        unlink(socket_path);
-        rmdir(socket_directory);
-        *socket_directory = '\0';
+    if (*directory) {
+        for (size_t i = 0; i < CHILD_FILES; i++)
+            unlink(paths[i]);
+        rmdir(directory);
+        *directory = '\0';
     }
     return status;
 }
@@ -58,23 +60,37 @@ void child_guard_signals(void)
     }
 }
 
+const char *child_file(enum child_file file, struct line *problem)
+{
+    static const char *const names[CHILD_FILES] = {
+        [CHILD_SOCKET] = "socket", [CHILD_CERTIFICATE] = "key.pem"};
+    if (!*directory) {
+        const char *parent = getenv("TMPDIR");
+        if (!parent || parent[0] != '/' || strlen(parent) > 64)
+            parent = "/tmp";
+        snprintf(directory, sizeof directory, "%s/rota-bench-XXXXXX", parent);
+        if (!mkdtemp(directory)) {
+            *problem = line_of("%s: %s", parent, strerror(errno));
+            *directory = '\0';
+            return NULL;
+        }
+    }
+    snprintf(paths[file], sizeof paths[file], "%s/%s", directory, names[file]);
+    return paths[file];
+}
+
 static bool fresh_path(struct endpoint *endpoint, struct line *problem)
 {
-    const char *parent = getenv("TMPDIR");
-    if (!parent || parent[0] != '/' || strlen(parent) > 64)
-        parent = "/tmp";
-    snprintf(socket_directory, sizeof socket_directory, "%s/rota-bench-XXXXXX", parent);
-    if (!mkdtemp(socket_directory))
-        return FAIL(problem, "%s: %s", parent, strerror(errno));
-    snprintf(socket_path, sizeof socket_path, "%s/socket", socket_directory);
-    *endpoint = endpoint_from(socket_path);
-    return true;
+    const char *path = child_file(CHILD_SOCKET, problem);
+    if (path)
+        *endpoint = endpoint_from(path);
+    return path != NULL;
 }
 
 static bool free_port(int type, struct endpoint *endpoint, struct line *problem)
 {
     *endpoint = endpoint_with_port(*endpoint, 0);
-    int fd = socket(endpoint->any.sa_family, type | SOCK_CLOEXEC, 0);
+    int fd = socket_blocking(endpoint->any.sa_family, type);
     bool found = fd >= 0 && bind(fd, &endpoint->any, endpoint->length) == 0 &&
                  getsockname(fd, &endpoint->any, &endpoint->length) == 0;
     if (!found)
@@ -109,11 +125,11 @@ static _Noreturn void become(const struct contender *contender, const char *cons
 }
 
 bool child_start(struct child *child, const struct contender *contender,
-                 const char *const *arguments, const cpu_set_t *cores, struct line *problem)
+                 const char *const *arguments, const struct cores *cores, struct line *problem)
 {
     *child = (struct child){.channel.fd = -1};
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socket_pair(ends) < 0)
         return FAIL(problem, "socketpair: %s", strerror(errno));
 
     sigset_t all;
@@ -125,12 +141,13 @@ bool child_start(struct child *child, const struct contender *contender,
     int error = errno;
     if (pid == 0) {
         setpgid(0, 0);
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        os_die_with_parent();
+        if (getppid() != parent)
             _exit(127);
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             dup2(ends[1], fd);
         if (cores)
-            sched_setaffinity(0, sizeof *cores, cores);
+            cores_pin(pthread_self(), *cores);
         sigprocmask(SIG_SETMASK, &before, NULL);
         become(contender, arguments);
     }
@@ -153,6 +170,15 @@ bool child_await_ready(struct child *child, struct line *problem)
         if (strcmp(problem->text, "ready") == 0)
             return true;
     return false;
+}
+
+void await_idle_process(pid_t pid)
+{
+    enum { IDLE_LOOKS = 3, MOST_LOOKS = 3000 };
+    for (int looks = 0, idle = 0; idle < IDLE_LOOKS && looks < MOST_LOOKS; looks++) {
+        sleep_ns(MILLISECOND);
+        idle = process_is_running(pid) ? 0 : idle + 1;
+    }
 }
 
 void child_pause(const struct child *child)

@@ -3,8 +3,7 @@
 
 #include "bench/common/clock.h"
 #include "bench/measure/child.h"
-#include "bench/measure/machine.h"
-#include "bench/measure/process.h"
+#include "bench/os/os.h"
 #include "bench/tls/tls.h"
 
 #include <rota.h>
@@ -27,7 +26,7 @@ static bool backend_is_present(const char *backend)
         if (strcmp(rota_backend_name(i), backend) == 0)
             return true;
     /* Where one could have been built, the user is told that it was not. */
-    return strcmp(backend, "kqueue") != 0;
+    return os_has_backend(backend);
 }
 
 /* A program that cannot run here prints one line that says why, in place of two. */
@@ -50,12 +49,12 @@ static void describe(struct contender *contender)
 }
 
 /* The client has the first of the machine's cores, and leaves it to no one else if it can. */
-static cpu_set_t cores_for(const struct scenario *scenario, const struct machine *machine)
+static struct cores cores_for(const struct scenario *scenario, const struct machine *machine)
 {
     size_t threads = scenario_get(scenario, AXIS_THREADS, 1);
     if (!scenario_is_apart(scenario) || scenario->workload->traffic == TRAFFIC_OWN)
-        return machine_cores(0, scenario_get(scenario, AXIS_CORES, 1));
-    return machine_cores(threads < (size_t)machine->cores ? 1 : 0, threads);
+        return (struct cores){0, scenario_get(scenario, AXIS_CORES, 1)};
+    return (struct cores){threads < (size_t)machine->cores ? 1 : 0, threads};
 }
 
 /* As work_configure() reads it. */
@@ -68,7 +67,7 @@ static struct line work_argument(const struct setting *work)
 }
 
 static bool launch(const struct scenario *scenario, const struct contender *contender,
-                   const struct endpoint *endpoint, const char *extra, const cpu_set_t *cores,
+                   const struct endpoint *endpoint, const char *extra, const struct cores *cores,
                    struct line *problem)
 {
     uint32_t connections = scenario_get(scenario, AXIS_CONNECTIONS, 1);
@@ -90,6 +89,12 @@ static bool launch(const struct scenario *scenario, const struct contender *cont
            child_await_ready(&child, problem);
 }
 
+static bool make_certificate(const char **path, struct line *problem)
+{
+    *path = child_file(CHILD_CERTIFICATE, problem);
+    return *path && tls_write_certificate(*path, problem);
+}
+
 static struct line stop(void)
 {
     syscalls_stop(&counter);
@@ -100,12 +105,12 @@ static bool start(const struct session *session, const struct scenario *scenario
                   const struct contender *contender, const char *upstream,
                   struct endpoint *endpoint, struct line *problem)
 {
-    struct line extra = line_of("%s", upstream ? upstream : "-");
-    cpu_set_t cores = cores_for(scenario, &session->machine);
+    const char *extra = upstream ? upstream : "-";
+    struct cores cores = cores_for(scenario, &session->machine);
     *endpoint = session->address;
-    if ((!scenario_has(scenario, TRAIT_TLS) || tls_certificate(&extra, problem)) &&
+    if ((!scenario_has(scenario, TRAIT_TLS) || make_certificate(&extra, problem)) &&
         child_endpoint(scenario, endpoint, problem) &&
-        launch(scenario, contender, endpoint, extra.text, &cores, problem))
+        launch(scenario, contender, endpoint, extra, &cores, problem))
         return true;
     struct line ending = stop();
     if (*ending.text)
@@ -126,7 +131,7 @@ static double private_bytes(void)
 
 static void await_idle(void)
 {
-    process_await_idle(child.pid);
+    await_idle_process(child.pid);
 }
 
 static void pause_child(void)

@@ -2,8 +2,9 @@
 #include "bench/session.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/cores.h"
 #include "bench/measure/load/load.h"
-#include "bench/measure/machine.h"
+#include "bench/os/os.h"
 
 #include <math.h>
 
@@ -18,14 +19,13 @@ struct trial {
 };
 
 /* On a shared core, a send may or may not let its reader preempt the sender, and that luck moves
- * the cost by a third either way. Under SCHED_BATCH, which the server inherits, each runs until it
- * waits. */
+ * the cost by a third either way. So each runs until it waits. */
 static void choose_scheduling(const struct scenario *scenario)
 {
     bool take_turns = !scenario_is_apart(scenario) && !scenario->rate &&
                       !scenario_has(scenario, TRAIT_QUIET) &&
                       scenario->workload->traffic != TRAFFIC_OWN;
-    sched_setscheduler(0, take_turns ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0});
+    os_take_turns(take_turns);
 }
 
 static bool run_for(struct trial *trial, int64_t duration_ns)
@@ -79,7 +79,8 @@ static bool time_window(struct trial *trial)
     values[METRIC_THROUGHPUT] = operations * SECOND / wall;
     values[METRIC_CPU] = (double)used.server / operations;
     values[METRIC_SERVER_BUSY] = 100 * (double)used.server / wall;
-    values[METRIC_DISTURBED] = 100 * (double)disturbance(trial, &used) / wall;
+    if (start.waited)
+        values[METRIC_DISTURBED] = 100 * (double)disturbance(trial, &used) / wall;
     if (trial->load.bytes)
         values[METRIC_BANDWIDTH] = (double)trial->load.bytes * SECOND / wall;
     if (trial->scenario->workload->traffic != TRAFFIC_OWN)
@@ -140,8 +141,7 @@ bool trial_run(struct session *session, const struct scenario *scenario,
         values[metric] = NAN;
 
     /* First, since the threads and the process that are started below inherit these. */
-    cpu_set_t own = machine_cores(0, 1);
-    sched_setaffinity(0, sizeof own, &own);
+    cores_pin(pthread_self(), (struct cores){0, 1});
     choose_scheduling(scenario);
     struct line upstream;
     bool proxied = scenario_has(scenario, TRAIT_PROXIED);

@@ -3,7 +3,7 @@
 #include "bench/measure/host.h"
 
 #include "bench/common/clock.h"
-#include "bench/measure/process.h"
+#include "bench/os/os.h"
 
 #include <unistd.h>
 

@@ -3,6 +3,7 @@
 
 #include "bench/common/clock.h"
 #include "bench/measure/host.h"
+#include "bench/os/os.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -195,8 +196,8 @@ int64_t contender_warmup_ns(const struct session *session, const struct contende
 bool contenders_find(struct session *session, const struct options *options, struct line *problem)
 {
     char self[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
-        return FAIL(problem, "/proc/self/exe: %s", strerror(errno));
+    if (!os_own_path(self, sizeof self))
+        return FAIL(problem, "cannot find its own program: %s", strerror(errno));
 
     for (size_t i = 0; i < COUNT_OF(backends); i++)
         if (!options->backends || list_has(options->backends, backends[i]))

@@ -51,15 +51,17 @@ static uint32_t offered_rate(const struct scenario *scenario)
     return scenario_get(scenario, AXIS_RATE, (uint32_t)ceil(half_busy));
 }
 
-/* Unless told otherwise, a server with threads or a paced client gets a core of its own. */
-static void settle_cores(struct scenario *scenario, const struct options *options, int available)
+/* Unless told otherwise, a server with threads or a paced client gets a core of its own. So
+ * does one that cannot be kept from taking one. */
+static void settle_cores(struct scenario *scenario, const struct options *options,
+                         const struct machine *machine)
 {
     struct setting *cores = &scenario->settings[AXIS_CORES];
     if (!cores->count || options->sweeps[AXIS_CORES].count)
         return;
-    if (scenario->rate || scenario_get(scenario, AXIS_THREADS, 1) > 1)
+    if (scenario->rate || scenario_get(scenario, AXIS_THREADS, 1) > 1 || machine->unpinned)
         cores->parts[0] = 2;
-    if (available < 2)
+    if (machine->cores < 2)
         cores->parts[0] = 1;
 }
 
@@ -90,6 +92,8 @@ static const char *reason_to_skip(const struct scenario *scenario, const struct 
         return "such a burst would overflow a socket's buffer: lower --depth or --connections";
     if ((int)scenario_get(scenario, AXIS_CORES, 1) > machine->cores)
         return "only one core is available";
+    if (scenario_get(scenario, AXIS_CORES, 0) == 1 && machine->unpinned)
+        return "processes cannot be kept to one core here";
     double at_once =
         scenario->rate ? scenario_get(scenario, AXIS_BURST, 1) : requests_in_flight(scenario);
     if (at_once * setting_mean(&scenario->settings[AXIS_WORK]) > MOST_WORK_IN_FLIGHT)
@@ -110,7 +114,7 @@ static bool finish_scenario(const struct session *session, const struct options 
     if (!scenario->results)
         return false;
     scenario->rate = offered_rate(scenario);
-    settle_cores(scenario, options, session->machine.cores);
+    settle_cores(scenario, options, &session->machine);
     for (size_t i = 0; i < session->contender_count; i++)
         if (contender_enters(&session->contenders[i], scenario))
             scenario->results[scenario->result_count++].contender = &session->contenders[i];

@@ -1,5 +1,6 @@
 #include "bench/remote/address.h"
 
+#include "bench/common/sockets.h"
 #include "bench/remote/protocol.h"
 
 #include <rota.h>
@@ -16,7 +17,7 @@ static int open_one(const struct sockaddr *address, socklen_t length,
 {
     struct endpoint endpoint = {.length = length};
     memcpy(&endpoint.ip6, address, length);
-    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket_nonblocking(address->sa_family, SOCK_STREAM);
     if (fd >= 0 && use(fd, &endpoint))
         return fd;
     *problem = line_of("%s", strerror(errno));

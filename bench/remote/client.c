@@ -191,6 +191,7 @@ static struct machine ask_machine(void)
     machine.datagram_room = next_number(&rest, 0, MOST_IN_A_REPLY);
     machine.backlog = (uint32_t)next_number(&rest, 1, UINT32_MAX);
     machine.syscall_ns = (double)next_number(&rest, 0, SECOND);
+    machine.unpinned = next_number(&rest, 0, 1);
     return machine;
 }
 

@@ -6,7 +6,7 @@
  *
  *   Request                  Lines of the reply
  *   ping                     empty
- *   machine                  kernel; CPU; CORES MEMORY DATAGRAM_ROOM BACKLOG SYSCALL_NS
+ *   machine                  kernel; CPU; CORES MEMORY DATAGRAM_ROOM BACKLOG SYSCALL_NS UNPINNED
  *   describe NAME            1 if it is present, or 0; version; jobs; why it is unavailable
  *   workload NAME            empty: begins a scenario
  *   set AXIS VALUE           empty: VALUE is one setting, as on the command line

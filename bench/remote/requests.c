@@ -51,9 +51,9 @@ static bool on_machine(struct conversation *talk)
 {
     const struct machine *machine = &talk->session->machine;
     return ok(talk, machine->kernel) && ok(talk, machine->cpu) &&
-           ok(talk, line_of("%d %" PRIu64 " %" PRIu64 " %" PRIu32 " %.0f", machine->cores,
+           ok(talk, line_of("%d %" PRIu64 " %" PRIu64 " %" PRIu32 " %.0f %d", machine->cores,
                             machine->memory_bytes, machine->datagram_room, machine->backlog,
-                            machine->syscall_ns));
+                            machine->syscall_ns, machine->unpinned));
 }
 
 static bool on_describe(struct conversation *talk, const char *name)

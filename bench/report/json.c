@@ -99,7 +99,8 @@ static void put_machine(FILE *out, const char *before, const struct machine *mac
     fputs(before, out);
     put_string(out, "{", "kernel", machine->kernel.text);
     put_string(out, ", ", "cpu", machine->cpu.text);
-    fprintf(out, ", \"cores\": %d, \"system_call_ns\": %.0f}", machine->cores, machine->syscall_ns);
+    fprintf(out, ", \"cores\": %d, \"pinned\": %s, \"system_call_ns\": %.0f}", machine->cores,
+            machine->unpinned ? "false" : "true", machine->syscall_ns);
 }
 
 static void put_remote(FILE *out, const struct remote *remote)

@@ -6,6 +6,12 @@
 
 #include <stdio.h>
 
+/* The reports' enumerations are named numbers, such as sizes in pixels, and are meant for
+ * arithmetic. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wenum-float-conversion"
+#endif
+
 enum { JSON_FORMAT = 1 };
 
 /* judge.c: what the figures mean. */

@@ -5,9 +5,10 @@
 
 static struct line machine_text(const char *role, const struct machine *machine)
 {
-    return line_of("%s%s, %s, %d core%s; an empty system call takes %.0f ns", role,
+    return line_of("%s%s, %s, %d core%s%s; an empty system call takes %.0f ns", role,
                    machine->kernel.text, machine->cpu.text, machine->cores,
-                   machine->cores == 1 ? "" : "s", machine->syscall_ns);
+                   machine->cores == 1 ? "" : "s", machine->unpinned ? ", with no pinning" : "",
+                   machine->syscall_ns);
 }
 
 struct setup session_setup(const struct session *session)

@@ -3,9 +3,9 @@
 
 #include "bench/common/backlog.h"
 #include "bench/common/job.h"
+#include "bench/common/sockets.h"
 
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 struct connection {
@@ -39,7 +39,7 @@ static void on_listener(rota_watcher watcher, int events, void *listener)
 {
     (void)watcher;
     (void)events;
-    for (int fd; (fd = accept4(*(int *)listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) {
+    for (int fd; (fd = accept_nonblocking(*(int *)listener)) >= 0;) {
         struct connection *connection = job_allocate(1, sizeof *connection);
         connection->fd = fd;
         watch(fd, on_connection, connection);

@@ -6,7 +6,7 @@ bool tls_is_built(void)
     return false;
 }
 
-bool tls_certificate(struct line *path, struct line *problem)
+bool tls_write_certificate(const char *path, struct line *problem)
 {
     (void)path;
     return FAIL(problem, "rota-bench was built without OpenSSL");

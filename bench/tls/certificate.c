@@ -1,11 +1,7 @@
 #include "bench/tls/tls.h"
 
-#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { KEY_BITS = 2048, DAY_SECONDS = 24 * 60 * 60 };
 
@@ -20,34 +16,21 @@ static bool sign_for_itself(X509 *certificate, EVP_PKEY *key)
            X509_sign(certificate, key, EVP_sha256());
 }
 
-static bool write_new_certificate(int fd)
+bool tls_write_certificate(const char *path, struct line *problem)
 {
-    EVP_PKEY *key = EVP_RSA_gen(KEY_BITS);
-    X509 *certificate = X509_new();
-    BIO *file = BIO_new_fd(fd, BIO_NOCLOSE);
-    bool written = key && certificate && file && sign_for_itself(certificate, key) &&
-                   PEM_write_bio_X509(file, certificate) &&
-                   PEM_write_bio_PrivateKey(file, key, NULL, NULL, 0, NULL, NULL);
-    BIO_free(file);
-    X509_free(certificate);
-    EVP_PKEY_free(key);
-    return written;
-}
-
-bool tls_certificate(struct line *path, struct line *problem)
-{
-    static int made = -1;
-    if (made < 0) {
-        /* Children inherit it, and no file is left however the run ends. */
-        int fd = memfd_create("certificate", 0);
-        if (fd < 0)
-            return FAIL(problem, "memfd_create: %s", strerror(errno));
-        if (!write_new_certificate(fd)) {
-            close(fd);
-            return FAIL(problem, "no certificate: %s", ERR_error_string(ERR_get_error(), NULL));
-        }
-        made = fd;
+    static EVP_PKEY *key;
+    static X509 *certificate;
+    static bool is_signed;
+    if (!key)
+        key = EVP_RSA_gen(KEY_BITS);
+    if (key && !certificate) {
+        certificate = X509_new();
+        is_signed = certificate && sign_for_itself(certificate, key);
     }
-    *path = line_of("/proc/self/fd/%d", made);
-    return true;
+    BIO *file = is_signed ? BIO_new_file(path, "w") : NULL;
+    bool written = file && PEM_write_bio_X509(file, certificate) &&
+                   PEM_write_bio_PrivateKey(file, key, NULL, NULL, 0, NULL, NULL) &&
+                   BIO_flush(file) == 1;
+    BIO_free(file);
+    return written || FAIL(problem, "no certificate: %s", ERR_error_string(ERR_get_error(), NULL));
 }

@@ -12,9 +12,9 @@ struct tls;
 
 bool tls_is_built(void);
 
-/* certificate.c. The path of a PEM file with an RSA key and a certificate that it has signed. The
- * file is made once, in memory, and this process's children can open it. */
-bool tls_certificate(struct line *path, struct line *problem);
+/* certificate.c. Writes a PEM file with an RSA key and a certificate that it has signed. They are
+ * made only once. */
+bool tls_write_certificate(const char *path, struct line *problem);
 
 /* These give NULL on failure. The client speaks TLS 1.3 with X25519 and AES-128-GCM only, so that
  * every server does the same work. It neither resumes sessions nor checks whom it talks to. */

@@ -10,6 +10,7 @@ enum { OURS, PEER, SMALL_LIMIT, SPINNING_LIMIT, BATCHING_PEER, OUR_CALLBACKS, EN
 static struct session session;
 static struct options options;
 static struct line problem;
+static bool unpinned;
 
 #define PARSE(...)                                                                  \
     options_parse(&options, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *), \
@@ -20,7 +21,10 @@ static void make_plan(void)
     const struct line jobs = {"echo udp"};
     const struct line with_work = {"echo pipeline batched udp work"};
     session = (struct session){
-        .machine = {.cores = 2, .memory_bytes = 1 << 30, .datagram_room = 1 << 20},
+        .machine = {.cores = 2,
+                    .unpinned = unpinned,
+                    .memory_bytes = 1 << 30,
+                    .datagram_room = 1 << 20},
         .contender_count = ENTRANTS,
         .contenders = {
             [OURS] = {{"rota/epoll"}, KIND_ROTA, .jobs = with_work},
@@ -45,6 +49,21 @@ START_TEST(a_limit_enters_only_where_it_is_one)
     ck_assert(enters(SMALL_LIMIT, 0) && !enters(SMALL_LIMIT, 1));
     ck_assert(!enters(SPINNING_LIMIT, 0) && enters(SPINNING_LIMIT, 2));
     plan_free(&session);
+}
+
+START_TEST(one_core_is_not_claimed_without_pinning)
+{
+    unpinned = true;
+    ck_assert(PARSE("echo"));
+    make_plan();
+    ck_assert_uint_eq(scenario_get(session.scenarios, AXIS_CORES, 0), 2);
+    plan_free(&session);
+    ck_assert(PARSE("echo", "--cores", "1,2"));
+    make_plan();
+    ck_assert_ptr_nonnull(strstr(session.scenarios[0].skipped.text, "one core"));
+    ck_assert_str_eq(session.scenarios[1].skipped.text, "");
+    plan_free(&session);
+    unpinned = false;
 }
 
 START_TEST(a_load_that_cannot_fit_is_skipped)
@@ -146,6 +165,7 @@ START_TEST(an_option_of_the_other_command_is_refused)
 void add_tests(void)
 {
     add_plain_test(a_limit_enters_only_where_it_is_one);
+    add_plain_test(one_core_is_not_claimed_without_pinning);
     add_plain_test(a_load_that_cannot_fit_is_skipped);
     add_plain_test(bursts_keep_the_server_half_busy_unless_given_a_rate);
     add_plain_test(a_burst_is_pipelined_where_connections_are_few);

@@ -351,7 +351,7 @@ static int play_server(const char *arguments, const char *request, const char *r
 {
     const char *const script[][2] = {
         {request, reply},
-        {"machine", "ok kernel" MARKUP "\nok cpu" MARKUP "\nok 2 1000000000 100000 128 50\n"},
+        {"machine", "ok kernel" MARKUP "\nok cpu" MARKUP "\nok 2 1000000000 100000 128 50 0\n"},
         {"describe", "ok 1\nok version" MARKUP "\nok echo\nok \n"},
         {"start", "failed failure" MARKUP "\n"},
         {"", "ok \n"},

@@ -14,21 +14,42 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#if defined(__linux__)
+#include <sys/prctl.h>
+#define NATIVE "epoll"
+#define FOREIGN "kqueue"
+#else
+#define NATIVE "kqueue"
+#define FOREIGN "epoll"
+#endif
+#ifdef __FreeBSD__
+#include <sys/procctl.h>
+#endif
+
 #define TOOL "exec bench/rota-bench --rounds 1 --duration 2ms "
-#define MOCK \
-    TOOL "echo --connections 1 --backend epoll --only servers --server tests/bench/mock_server "
+#define MOCK                                      \
+    TOOL "echo --connections 1 --backend " NATIVE \
+         " --only servers --server tests/bench/mock_server "
 
 static void expect_on_backend(const char *arguments)
 {
     const char *backend = rota_loop_backend(loop);
     expect(line_of(TOOL "--only rota --backend %s %s", backend, arguments).text, 0,
            line_of("Only %s was measured", backend).text);
-    ck_assert_msg(!strstr(output, "skipped"), "%.1500s", output);
+    ck_assert_msg(!strstr(output, "skipped:"), "%.1500s", output);
+}
+
+/* Of the first figure with that key in the JSON that was printed. */
+static double median_of(const char *key)
+{
+    struct line before = line_of("\"%s\": {\"median\": ", key);
+    const char *found = strstr(output, before.text);
+    ck_assert_msg(found, "no %s in %.1500s", key, output);
+    return strtod(found + strlen(before.text), NULL);
 }
 
 START_TEST(stream_workloads_run)
@@ -88,6 +109,14 @@ START_TEST(proxies_watchers_and_udp_peers_run)
 {
     expect_on_backend("proxy watchers --connections 2 --size 100+5M");
     expect_on_backend("udp --connections 5");
+}
+
+START_TEST(a_servers_cpu_and_memory_are_measured)
+{
+    expect_on_backend("idle --connections 1 --idle 40 --json -");
+    static const char *const keys[] = {"cpu_ns", "idle_loop_bytes"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        ck_assert_double_gt(median_of(keys[i]), 0);
 }
 
 START_TEST(the_peers_do_the_same_jobs)
@@ -181,7 +210,8 @@ START_TEST(an_earlier_releases_scenarios_are_still_the_same_ones)
     skip_test("compare needs jansson");
 #endif
     run("bench/rota-bench echo mixed pipeline bulk fanout churn idle latency load udp timers "
-        "lateness posts files --only rota --backend epoll --rounds 1 --duration 2ms --idle 100 "
+        "lateness posts files --only rota --backend " NATIVE
+        " --rounds 1 --duration 2ms --idle 100 "
         "--timers 100 --load 50 --cores 1 --json - 2>/dev/null | "
         "bench/rota-bench compare ${srcdir:-..}/tests/bench/format-1.json /dev/stdin");
     ck_assert_msg(strstr(output, "\n14 compared"), "%.1500s", output);
@@ -200,7 +230,7 @@ START_TEST(a_servers_fault_is_reported)
 static struct line check_reply(uint64_t sent, uint64_t offset)
 {
     int ends[2];
-    ck_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     ck_assert_int_eq(write(ends[1], pattern_at(offset), 8), 8);
     struct wire wire = {ends[0]};
     wire_stamp(&wire);
@@ -223,18 +253,16 @@ START_TEST(a_reply_must_be_the_connections_own_bytes_and_no_more)
 /* 1,000 requests come due in 100 ms, and each takes 5 ms: from its sending, none waits long. */
 START_TEST(latency_counts_from_when_a_request_was_due)
 {
-    expect("export MOCK_FAULT=slow; " MOCK "--rate 10k --duration 100ms --json /dev/fd/1", 0,
-           "\"p50_ns\"");
-    const char *median = strchr(strstr(output, "\"p50_ns\": {\"median\"") + 12, ':');
-    ck_assert_double_gt(strtod(median + 1, NULL), 40 * MILLISECOND);
+    expect("export MOCK_FAULT=slow; " MOCK "--rate 10k --duration 100ms --json -", 0, "\"p50_ns\"");
+    ck_assert_double_gt(median_of("p50_ns"), 40 * MILLISECOND);
 }
 
 START_TEST(an_unavailable_backend_is_listed_with_the_reason)
 {
-    expect(TOOL "echo --only rota --connections 1 --backend epoll,kqueue", 0, "rota/kqueue");
-    if (strstr(output, "  rota/kqueue"))
-        skip_test("kqueue works in this build");
-    ck_assert_ptr_nonnull(strstr(output, "rota/kqueue is unavailable: "));
+    expect(TOOL "echo --only rota --connections 1 --backend epoll,kqueue", 0, "rota/" FOREIGN);
+    if (strstr(output, "  rota/" FOREIGN))
+        skip_test(FOREIGN " works in this build");
+    ck_assert_ptr_nonnull(strstr(output, "rota/" FOREIGN " is unavailable: "));
 }
 
 START_TEST(what_cannot_run_gets_one_line)
@@ -269,7 +297,14 @@ static bool has_entries(const char *path)
 /* Orphans come to this process, so a server that outlived the tool would be a child of it. */
 static void interrupt_a_run(int signal_number, const char *directory)
 {
+#if defined(__linux__)
     ck_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
+#elif defined(__FreeBSD__)
+    ck_ok(procctl(P_PID, getpid(), PROC_REAP_ACQUIRE, NULL));
+#else
+    rmdir(directory);
+    skip_test("a process cannot adopt orphans here");
+#endif
     setenv("TMPDIR", directory, 1);
     struct command_run tool = start(TOOL "echo --transport unix --duration 20s");
     while (!has_entries(directory))
@@ -310,6 +345,7 @@ void add_tests(void)
     add_test(a_quiet_client_is_timed_beside_each_noise);
     add_test(tls_workloads_run);
     add_test(proxies_watchers_and_udp_peers_run);
+    add_test(a_servers_cpu_and_memory_are_measured);
     add_plain_test(the_peers_do_the_same_jobs);
     add_plain_test(go_does_the_same_jobs);
     add_plain_test(tokio_does_the_same_jobs);

@@ -1,15 +1,20 @@
-/* The UDP client. Like a QUIC stack, it sends and receives each burst with segmentation offload.
- * Every peer sends its burst, and then every peer receives. */
+/* The UDP client. Like a QUIC stack, it sends and receives each burst with segmentation offload,
+ * where there is any. Every peer sends its burst, and then every peer receives. */
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
 #include "bench/common/pattern.h"
+#include "bench/common/sockets.h"
 
 #include <errno.h>
-#include <netinet/udp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 #include <unistd.h>
+
+#ifdef __linux__
+#include <netinet/udp.h>
+#endif
 
 enum { MAX_SEGMENTS = 64, MAX_PAYLOAD = 65507, LOSS_SECONDS = 2 };
 
@@ -27,15 +32,27 @@ struct client {
     struct peer peers[];
 };
 
+/* Has sends cut into datagrams of `size`, or not at all if that is 0. Returns false if it cannot.
+ */
+static bool set_offload(int fd, size_t size)
+{
+#ifdef UDP_SEGMENT
+    setsockopt(fd, SOL_UDP, UDP_GRO, &(int){1}, sizeof(int));
+    return setsockopt(fd, SOL_UDP, UDP_SEGMENT, &(int){(int)size}, sizeof(int)) == 0;
+#else
+    (void)fd, (void)size;
+    return false;
+#endif
+}
+
 /* After a failed send: offload cannot fragment, and some devices cannot do it at all. Returns
  * whether to try again. */
 static bool give_up_offload(struct client *client)
 {
-    int off = 0;
     if (!client->offloads || (errno != EINVAL && errno != EMSGSIZE && errno != EIO))
         return false;
     for (size_t i = 0; i < client->count; i++)
-        setsockopt(client->peers[i].fd, SOL_UDP, UDP_SEGMENT, &off, sizeof off);
+        set_offload(client->peers[i].fd, 0);
     client->offloads = false;
     return true;
 }
@@ -100,10 +117,8 @@ static bool run(struct load *load, int64_t duration_ns)
 static bool add_peer(struct load *load)
 {
     struct client *client = load->state;
-    int on = 1;
-    int size = (int)client->size;
     struct timeval patience = {.tv_sec = LOSS_SECONDS};
-    int fd = socket(load->endpoint.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = socket_blocking(load->endpoint.any.sa_family, SOCK_DGRAM);
     if (fd < 0)
         return FAIL(load->problem, "socket: %s", strerror(errno));
     uint64_t start = pattern_start(client->count);
@@ -113,9 +128,8 @@ static bool add_peer(struct load *load)
         return FAIL(load->problem, "connect: %s", strerror(errno));
 
     widen_datagram_buffers(fd);
-    if (setsockopt(fd, SOL_UDP, UDP_SEGMENT, &size, sizeof size) < 0)
+    if (!set_offload(fd, client->size))
         client->offloads = false;
-    setsockopt(fd, SOL_UDP, UDP_GRO, &on, sizeof on);
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
+#include "bench/common/sockets.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -20,8 +21,10 @@ bool tcp_prepare(int fd)
            setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) == 0;
 }
 
+/* Only Linux answers for all of 127.0.0.0/8. */
 static bool choose_source(int fd, size_t index)
 {
+#ifdef __linux__
     int on = 1;
     if (index < PORTS_PER_ADDRESS)
         return true;
@@ -29,6 +32,10 @@ static bool choose_source(int fd, size_t index)
     source.ip.sin_addr.s_addr = htonl(INADDR_LOOPBACK + (uint32_t)(index / PORTS_PER_ADDRESS));
     return setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on) == 0 &&
            bind(fd, &source.any, source.length) == 0;
+#else
+    (void)fd, (void)index;
+    return true;
+#endif
 }
 
 /* A Unix socket says EAGAIN while the listener's backlog is full. */
@@ -45,7 +52,7 @@ static bool start_connecting(int fd, const struct endpoint *endpoint)
 bool dial(struct load *load, struct wire *wire, size_t index)
 {
     int family = load->endpoint.any.sa_family;
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket_nonblocking(family, SOCK_STREAM);
     *wire = (struct wire){fd};
     if (fd < 0 || (family != AF_UNIX && !tcp_prepare(fd)) ||
         (!load->scenario->remote && family == AF_INET && !choose_source(fd, index)) ||

@@ -5,6 +5,7 @@
 #include "bench/common/endpoint.h"
 #include "bench/measure/host.h"
 #include "bench/measure/load/wire.h"
+#include "bench/os/poller.h"
 
 #include <pthread.h>
 

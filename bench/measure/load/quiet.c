@@ -1,12 +1,13 @@
 /* The quiet client. It sends about a request a millisecond whether or not it has been answered, so
- * a stall counts for as long as it lasts. A wait ends when the kernel has the reply, so that time
- * which this process spends making noise is not charged to the server. */
+ * a stall counts for as long as it lasts. On Linux a wait ends when the kernel has the reply, so
+ * that time which this process spends making noise is not charged to the server. */
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
 
-#include <poll.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { SMALL_REQUEST = 64, MEAN_GAP_US = 1000 };
 /* Twice what can be sent before the server counts as stalled. */
@@ -14,6 +15,7 @@ enum { MOST_UNANSWERED = 2 * STALL_SECONDS * 1000000 / MEAN_GAP_US };
 
 struct quiet {
     struct wire wire;
+    struct poller *poller;
     size_t size;
     struct samples *samples;
     pthread_t thread;
@@ -43,15 +45,15 @@ static bool has_stalled(const struct quiet *quiet)
            clock_ns(CLOCK_REALTIME) - oldest > STALL_SECONDS * SECOND;
 }
 
-/* Sends what it can, and receives what comes within the timeout. */
-static bool exchange(struct quiet *quiet, int64_t timeout_ns)
+/* Sends what it can, and receives what comes until that time. */
+static bool exchange(struct quiet *quiet, int64_t until)
 {
     if (!wire_send_pattern(&quiet->wire, &quiet->sent, quiet->issued * quiet->size,
                            &quiet->problem))
         return false;
-    struct pollfd wait = {quiet->wire.fd, POLLIN};
-    struct timespec timeout = to_timespec(timeout_ns);
-    if (ppoll(&wait, 1, &timeout, NULL) > 0 && !receive(quiet))
+    struct poller_event events[POLLER_EVENTS];
+    poller_wake_at(quiet->poller, until);
+    if (poller_wait(quiet->poller, events, 1000) > 0 && !receive(quiet))
         return false;
     return !has_stalled(quiet) ||
            FAIL(&quiet->problem, "it did not answer the quiet client in %d s", STALL_SECONDS);
@@ -71,11 +73,11 @@ static void *converse(void *arg)
             next = now + (MEAN_GAP_US / 2 + random_below(&quiet->random_state, MEAN_GAP_US)) *
                              MICROSECOND;
         }
-        if (!exchange(quiet, next - now))
+        if (!exchange(quiet, next))
             return NULL;
         now = now_ns();
     } while (now < quiet->deadline);
-    while (quiet->answered < quiet->issued && exchange(quiet, MILLISECOND))
+    while (quiet->answered < quiet->issued && exchange(quiet, now_ns() + MILLISECOND))
         continue;
     return NULL;
 }
@@ -93,7 +95,9 @@ bool quiet_open(struct load *load)
     if (!dial_all(load, &quiet->wire, 1, 0))
         return false;
     wire_stamp(&quiet->wire);
-    return true;
+    quiet->poller = poller_new();
+    return (quiet->poller && poller_add(quiet->poller, quiet->wire.fd, POLLER_READ, quiet)) ||
+           FAIL(load->problem, "cannot start the quiet client: %s", strerror(errno));
 }
 
 bool quiet_start(struct load *load, int64_t deadline)
@@ -112,7 +116,9 @@ bool quiet_finish(struct load *load)
 
 void quiet_close(struct load *load)
 {
-    if (load->quiet)
-        wire_close(&load->quiet->wire);
+    if (!load->quiet)
+        return;
+    wire_close(&load->quiet->wire);
+    poller_free(load->quiet->poller);
     free(load->quiet);
 }

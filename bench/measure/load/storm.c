@@ -11,10 +11,8 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
-enum { EVENTS = 256, WARM_UP_DIVISOR = 5 };
+enum { WARM_UP_DIVISOR = 5 };
 
 /* Positions are offsets into the pattern, where each connection starts at a different place. */
 struct arrival {
@@ -24,7 +22,7 @@ struct arrival {
 
 struct storm {
     struct load *load;
-    int epoll;
+    struct poller *poller;
     size_t size;
     size_t count, dialled, answered;
     struct arrival arrivals[];
@@ -43,9 +41,9 @@ static bool dial_next(struct storm *storm)
     arrival->end = arrival->sent + storm->size;
     if (!dial(storm->load, &arrival->wire, index))
         return false;
-    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET, {.ptr = arrival}};
-    return epoll_ctl(storm->epoll, EPOLL_CTL_ADD, arrival->wire.fd, &event) == 0 ||
-           FAIL(storm->load->problem, "epoll_ctl: %s", strerror(errno));
+    return poller_add(storm->poller, arrival->wire.fd, POLLER_READ | POLLER_WRITE | POLLER_EDGE,
+                      arrival) ||
+           FAIL(storm->load->problem, "cannot watch a socket: %s", strerror(errno));
 }
 
 /* A connection that found the backlog full would try again only after a second. */
@@ -89,13 +87,13 @@ static bool gather(struct storm *storm)
     return true;
 }
 
-static bool advance(struct storm *storm, struct arrival *arrival, uint32_t events)
+static bool advance(struct storm *storm, struct arrival *arrival, bool readable)
 {
     bool was_answered = arrival->received == arrival->end;
     if (!send_request(storm, arrival))
         return false;
-    if (events & ~EPOLLOUT && !wire_receive_pattern(&arrival->wire, &arrival->received,
-                                                    arrival->sent, storm->load->problem))
+    if (readable && !wire_receive_pattern(&arrival->wire, &arrival->received, arrival->sent,
+                                          storm->load->problem))
         return false;
     storm->answered += !was_answered && arrival->received == arrival->end;
     return true;
@@ -104,12 +102,12 @@ static bool advance(struct storm *storm, struct arrival *arrival, uint32_t event
 static bool await_replies(struct storm *storm)
 {
     while (storm->answered < storm->count) {
-        struct epoll_event events[EVENTS];
-        int count = epoll_wait(storm->epoll, events, EVENTS, STALL_SECONDS * 1000);
+        struct poller_event events[POLLER_EVENTS];
+        int count = poller_wait(storm->poller, events, STALL_SECONDS * 1000);
         if (count == 0)
             return FAIL(storm->load->problem, "it did not answer in %d s", STALL_SECONDS);
         for (int i = 0; i < count; i++)
-            if (!advance(storm, events[i].data.ptr, events[i].events))
+            if (!advance(storm, events[i].tag, events[i].readable))
                 return false;
         if (!fill_backlog(storm))
             return false;
@@ -154,9 +152,9 @@ static bool open_storm(struct load *load)
         return FAIL(load->problem, "out of memory");
     storm->load = load;
     storm->size = scenario_get(load->scenario, AXIS_SIZE, 1);
-    storm->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (storm->epoll < 0)
-        return FAIL(load->problem, "epoll_create1: %s", strerror(errno));
+    storm->poller = poller_new();
+    if (!storm->poller)
+        return FAIL(load->problem, "cannot start the client: %s", strerror(errno));
     return quiet_open(load);
 }
 
@@ -164,8 +162,8 @@ static void close_storm(struct load *load)
 {
     struct storm *storm = load->state;
     quiet_close(load);
-    if (storm && storm->epoll >= 0)
-        close(storm->epoll);
+    if (storm)
+        poller_free(storm->poller);
     free(storm);
 }
 

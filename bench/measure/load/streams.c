@@ -1,4 +1,4 @@
-/* The client for stream workloads: one thread on edge-triggered epoll. */
+/* The client for stream workloads: one thread, which waits for edges. */
 #include "bench/measure/load/load.h"
 
 #include "bench/common/clock.h"
@@ -8,11 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/timerfd.h>
-#include <unistd.h>
-
-enum { EVENTS = 256, PACE_TIMER = -1 };
 
 /* Positions are offsets into the pattern, where each connection starts at a different place. */
 struct connection {
@@ -27,7 +22,7 @@ struct client {
     enum traffic traffic;
     const struct setting *sizes;
     uint64_t depth, burst;
-    int epoll, timer;
+    struct poller *poller;
     size_t count, idle_count;
     struct wire *wires; /* the active ones, then the idle */
     struct connection *connections;
@@ -52,11 +47,11 @@ static int64_t due_time(const struct client *client, uint64_t request)
     return client->start + (int64_t)((double)(request - request % client->burst) * client->gap_ns);
 }
 
-static bool watch(struct client *client, int fd, int index, uint32_t events)
+static bool watch(struct client *client, size_t index, unsigned interest)
 {
-    struct epoll_event event = {.events = events | EPOLLET, .data.fd = index};
-    return epoll_ctl(client->epoll, EPOLL_CTL_ADD, fd, &event) == 0 ||
-           FAIL(client->load->problem, "epoll_ctl: %s", strerror(errno));
+    return poller_add(client->poller, client->wires[index].fd, interest | POLLER_EDGE,
+                      &client->connections[index]) ||
+           FAIL(client->load->problem, "cannot watch a socket: %s", strerror(errno));
 }
 
 static bool flush(struct client *client, size_t index)
@@ -94,8 +89,7 @@ static bool reconnect(struct client *client, size_t index)
 {
     struct wire *wire = &client->wires[index];
     wire_close(wire);
-    return dial(client->load, wire, index) &&
-           watch(client, wire->fd, (int)index, EPOLLIN | EPOLLOUT);
+    return dial(client->load, wire, index) && watch(client, index, POLLER_READ | POLLER_WRITE);
 }
 
 /* Sends whatever the workload allows this connection to send next. */
@@ -175,27 +169,22 @@ static int wait_ms(struct client *client)
 {
     if (client->gap_ns > 0 && scenario_is_apart(client->load->scenario))
         return 0;
-    if (client->due < client->due_in_all) {
-        struct itimerspec next = {.it_value = to_timespec(due_time(client, client->due))};
-        timerfd_settime(client->timer, TFD_TIMER_ABSTIME, &next, NULL);
-    }
+    if (client->due < client->due_in_all)
+        poller_wake_at(client->poller, due_time(client, client->due));
     return 1000;
 }
 
 /* Returns how many sockets were ready, or -1. */
 static int turn(struct client *client)
 {
-    struct epoll_event events[EVENTS];
+    struct poller_event events[POLLER_EVENTS];
     int64_t before = client->now;
     int timeout = wait_ms(client);
-    int count = epoll_wait(client->epoll, events, EVENTS, timeout);
-    int sockets = 0;
+    int count = poller_wait(client->poller, events, timeout);
+    int sockets = count > 0 ? count : 0;
     for (int i = 0; i < count; i++) {
-        int index = events[i].data.fd;
-        if (index == PACE_TIMER)
-            continue;
-        sockets++;
-        if ((events[i].events & ~EPOLLOUT && !receive(client, index)) || !flush(client, index))
+        size_t index = (struct connection *)events[i].tag - client->connections;
+        if ((events[i].readable && !receive(client, index)) || !flush(client, index))
             return -1;
     }
     client->now = now_ns();
@@ -275,16 +264,14 @@ static bool open_client(struct load *load)
     client->sizes = &scenario->settings[AXIS_SIZE];
     client->depth = scenario_depth(scenario);
     client->burst = scenario_get(scenario, AXIS_BURST, 1);
-    client->epoll = epoll_create1(EPOLL_CLOEXEC);
-    client->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    client->poller = poller_new();
     client->connections = calloc(count, sizeof *client->connections);
     client->wires = calloc(count + scenario_get(scenario, AXIS_IDLE, 0), sizeof *client->wires);
-    if (client->epoll < 0 || client->timer < 0 || !client->connections || !client->wires)
+    if (!client->poller || !client->connections || !client->wires)
         return FAIL(load->problem, "cannot start the client: %s", strerror(errno));
 
     client->count = count;
-    if (!dial_all(load, client->wires, count, 0) ||
-        !watch(client, client->timer, PACE_TIMER, EPOLLIN))
+    if (!dial_all(load, client->wires, count, 0))
         return false;
     /* A Unix socket reports every send that its peer reads, so ask only if one can block. */
     bool may_block = scenario_get(scenario, AXIS_SIZE, 1) * client->depth > 2048;
@@ -292,7 +279,7 @@ static bool open_client(struct load *load)
         struct connection *connection = &client->connections[i];
         if (client->traffic != TRAFFIC_FANOUT)
             connection->sent = connection->send_until = connection->received = pattern_start(i);
-        if (!watch(client, client->wires[i].fd, (int)i, may_block ? EPOLLIN | EPOLLOUT : EPOLLIN))
+        if (!watch(client, i, may_block ? POLLER_READ | POLLER_WRITE : POLLER_READ))
             return false;
     }
     return true;
@@ -310,8 +297,7 @@ static void close_client(struct load *load)
     struct client *client = load->state;
     if (!client)
         return;
-    close(client->epoll);
-    close(client->timer);
+    poller_free(client->poller);
     for (size_t i = 0; i < client->count + client->idle_count; i++)
         wire_close(&client->wires[i]);
     free(client->wires);

@@ -4,14 +4,12 @@
 
 #include "bench/common/backlog.h"
 #include "bench/common/job.h"
+#include "bench/common/sockets.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <unistd.h>
-
-enum { EVENTS = 256 };
 
 struct connection {
     int fd; /* -1 once it has ended */
@@ -20,24 +18,21 @@ struct connection {
 };
 
 struct upstream {
-    int listener, epoll;
+    struct poller *poller;
+    int listener;
+    int stop[2]; /* shutting the second down ends the thread */
     bool running;
     pthread_t thread;
     struct connection *connections;
     char buffer[READ_SIZE];
 };
 
-static bool watch(struct upstream *upstream, int operation, int fd, uint32_t events, void *arg)
-{
-    return epoll_ctl(upstream->epoll, operation, fd, &(struct epoll_event){events, {arg}}) == 0;
-}
-
 /* A connection that cannot be served is closed, which the client reports. */
 static void accept_all(struct upstream *upstream)
 {
-    for (int fd; (fd = accept4(upstream->listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) {
+    for (int fd; (fd = accept_nonblocking(upstream->listener)) >= 0;) {
         struct connection *connection = malloc(sizeof *connection);
-        if (connection && watch(upstream, EPOLL_CTL_ADD, fd, EPOLLIN, connection)) {
+        if (connection && poller_add(upstream->poller, fd, POLLER_READ, connection)) {
             *connection = (struct connection){fd, .next = upstream->connections};
             upstream->connections = connection;
         } else {
@@ -56,25 +51,24 @@ static void echo(struct upstream *upstream, struct connection *connection)
         close(connection->fd);
         connection->fd = -1;
     } else if (state != before) {
-        watch(upstream, EPOLL_CTL_MOD, connection->fd, state == ECHO_WRITING ? EPOLLOUT : EPOLLIN,
-              connection);
+        poller_change(upstream->poller, connection->fd,
+                      state == ECHO_WRITING ? POLLER_WRITE : POLLER_READ, connection);
     }
 }
 
-/* Runs until the listener is shut down. */
 static void *serve(void *arg)
 {
     struct upstream *upstream = arg;
     for (;;) {
-        struct epoll_event events[EVENTS];
-        int count = epoll_wait(upstream->epoll, events, EVENTS, -1);
+        struct poller_event events[POLLER_EVENTS];
+        int count = poller_wait(upstream->poller, events, STALL_SECONDS * 1000);
         for (int i = 0; i < count; i++) {
-            if (events[i].data.ptr)
-                echo(upstream, events[i].data.ptr);
-            else if (events[i].events & EPOLLHUP)
+            if (events[i].tag == upstream->stop)
                 return NULL;
-            else
+            if (events[i].tag == &upstream->listener)
                 accept_all(upstream);
+            else
+                echo(upstream, events[i].tag);
         }
     }
 }
@@ -85,12 +79,14 @@ bool upstream_start(struct load *load, struct line *port)
     if (!upstream)
         return FAIL(load->problem, "out of memory");
     struct endpoint address = endpoint_from("0");
-    int fd = upstream->listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    upstream->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (fd < 0 || upstream->epoll < 0 || !tcp_prepare(fd) ||
+    int fd = upstream->listener = socket_nonblocking(AF_INET, SOCK_STREAM);
+    upstream->stop[0] = upstream->stop[1] = -1;
+    upstream->poller = poller_new();
+    if (fd < 0 || !upstream->poller || socket_pair(upstream->stop) < 0 || !tcp_prepare(fd) ||
         bind(fd, &address.any, address.length) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, &address.any, &address.length) < 0 ||
-        !watch(upstream, EPOLL_CTL_ADD, fd, EPOLLIN, NULL))
+        !poller_add(upstream->poller, fd, POLLER_READ, &upstream->listener) ||
+        !poller_add(upstream->poller, upstream->stop[0], POLLER_READ, upstream->stop))
         return FAIL(load->problem, "cannot start the proxy's upstream: %s", strerror(errno));
     *port = line_of("%u", endpoint_port(&address));
     upstream->running = helper_start(&upstream->thread, serve, upstream, load->problem);
@@ -103,7 +99,7 @@ void upstream_stop(struct load *load)
     if (!upstream)
         return;
     if (upstream->running) {
-        shutdown(upstream->listener, SHUT_RDWR);
+        shutdown(upstream->stop[1], SHUT_WR);
         pthread_join(upstream->thread, NULL);
     }
     for (struct connection *next, *connection = upstream->connections; connection;
@@ -115,6 +111,8 @@ void upstream_stop(struct load *load)
         free(connection);
     }
     close(upstream->listener);
-    close(upstream->epoll);
+    close(upstream->stop[0]);
+    close(upstream->stop[1]);
+    poller_free(upstream->poller);
     free(upstream);
 }

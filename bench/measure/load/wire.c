@@ -11,10 +11,17 @@
 
 enum { RECORD_SIZE = 16384 };
 
+#ifdef SO_TIMESTAMPNS
+enum { STAMP_OPTION = SO_TIMESTAMPNS, STAMP_MESSAGE = SCM_TIMESTAMPNS };
+#else
+enum { STAMP_OPTION, STAMP_MESSAGE = -1 }; /* the BSDs stamp only datagrams */
+#endif
+
 void wire_stamp(struct wire *wire)
 {
     int on = 1;
-    setsockopt(wire->fd, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+    if (STAMP_OPTION != 0)
+        setsockopt(wire->fd, SOL_SOCKET, STAMP_OPTION, &on, sizeof on);
     wire->stamped = true;
 }
 
@@ -32,7 +39,7 @@ static ssize_t receive_stamped(struct wire *wire, char *buffer, size_t capacity)
     if (count <= 0)
         return count;
     const struct cmsghdr *stamp = CMSG_FIRSTHDR(&message);
-    if (stamp && stamp->cmsg_type == SCM_TIMESTAMPNS)
+    if (stamp && stamp->cmsg_type == STAMP_MESSAGE)
         memcpy(&time, CMSG_DATA(stamp), sizeof time);
     else
         clock_gettime(CLOCK_REALTIME, &time);
@@ -40,10 +47,23 @@ static ssize_t receive_stamped(struct wire *wire, char *buffer, size_t capacity)
     return count;
 }
 
+/* Of a socket that is still connecting, the BSDs say ENOTCONN where Linux says EAGAIN. */
+static ssize_t allow_connecting(ssize_t count)
+{
+    if (count < 0 && errno == ENOTCONN)
+        errno = EAGAIN;
+    return count;
+}
+
+static ssize_t send_raw(struct wire *wire, const char *data, size_t size)
+{
+    return allow_connecting(send(wire->fd, data, size, MSG_NOSIGNAL));
+}
+
 static ssize_t receive_raw(struct wire *wire, char *buffer, size_t capacity)
 {
-    return wire->stamped ? receive_stamped(wire, buffer, capacity)
-                         : recv(wire->fd, buffer, capacity, 0);
+    return allow_connecting(wire->stamped ? receive_stamped(wire, buffer, capacity)
+                                          : recv(wire->fd, buffer, capacity, 0));
 }
 
 static ssize_t fail_with(int error)
@@ -57,7 +77,7 @@ static bool send_records(struct wire *wire)
 {
     const char *data = NULL;
     for (size_t size; wire->tls && (size = tls_output(wire->tls, &data));) {
-        ssize_t count = send(wire->fd, data, size, MSG_NOSIGNAL);
+        ssize_t count = send_raw(wire, data, size);
         if (count < 0)
             return false;
         tls_output_sent(wire->tls, count);
@@ -90,7 +110,7 @@ static ssize_t shake_hands(struct wire *wire)
 ssize_t wire_send(struct wire *wire, const char *data, size_t size)
 {
     if (!wire->tls)
-        return send(wire->fd, data, size, MSG_NOSIGNAL);
+        return send_raw(wire, data, size);
     if (tls_is_established(wire->tls) ? !send_records(wire) : shake_hands(wire) < 0)
         return -1;
     if (!tls_write(wire->tls, data, size))

@@ -11,7 +11,8 @@ struct wire {
     int fd; /* non-blocking; -1 once closed */
     bool stamped;
     struct tls *tls; /* or NULL */
-    /* If stamped, when the kernel got the last bytes that were received, by CLOCK_REALTIME. */
+    /* If stamped, when the last bytes were received, by CLOCK_REALTIME: by the kernel, if it says.
+     */
     int64_t arrived_at;
 };
 

@@ -1,4 +1,4 @@
-#include "bench/measure/process.h"
+#include "bench/os/os.h"
 
 #include "bench/common/clock.h"
 
@@ -8,13 +8,18 @@
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <math.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct line proc_field(const char *path, const char *key)
+/* What follows `key` on the first line of the file that starts with it; empty if none does. */
+static struct line proc_field(const char *path, const char *key)
 {
     struct line value = {""};
     FILE *file = fopen(path, "re");
@@ -32,6 +37,38 @@ struct line proc_field(const char *path, const char *key)
     return value;
 }
 
+struct line os_cpu_model(void)
+{
+    return proc_field("/proc/cpuinfo", "model name");
+}
+
+uint64_t os_longest_backlog(void)
+{
+    return strtoull(proc_field("/proc/sys/net/core/somaxconn", "").text, NULL, 10);
+}
+
+bool os_has_backend(const char *backend)
+{
+    return list_has("io_uring epoll", backend);
+}
+
+bool os_own_path(char *path, size_t capacity)
+{
+    ssize_t length = readlink("/proc/self/exe", path, capacity - 1);
+    path[length < 0 ? 0 : length] = '\0';
+    return length > 0;
+}
+
+void os_die_with_parent(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+void os_take_turns(bool on)
+{
+    pthread_setschedparam(pthread_self(), on ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0});
+}
+
 int64_t process_cpu_ns(pid_t pid)
 {
     clockid_t clock = 0;
@@ -44,14 +81,9 @@ int64_t process_waited_ns(pid_t pid)
     return strtoll(fields.text + strcspn(fields.text, " "), NULL, 10);
 }
 
-void process_await_idle(pid_t pid)
+bool process_is_running(pid_t pid)
 {
-    enum { IDLE_LOOKS = 3, MOST_LOOKS = 3000 };
-    struct line path = line_of("/proc/%d/status", pid);
-    for (int looks = 0, idle = 0; idle < IDLE_LOOKS && looks < MOST_LOOKS; looks++) {
-        sleep_ns(MILLISECOND);
-        idle = proc_field(path.text, "State").text[0] == 'R' ? 0 : idle + 1;
-    }
+    return proc_field(line_of("/proc/%d/status", pid).text, "State").text[0] == 'R';
 }
 
 /* Loading OpenSSL dirties its pages, in programs that link it for the sake of other workloads. */
