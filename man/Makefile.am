@@ -69,7 +69,7 @@ dist_man_MANS = \
 	man/rota_watch.3 \
 	man/rota_watcher_ready.3 \
 	man/rota_worker_start.3
-if ON_LINUX
+if BUILD_BENCH
 dist_man_MANS += man/rota-bench.1
 endif
 

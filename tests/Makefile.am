@@ -83,7 +83,9 @@ endif
 if ON_LINUX
 SUITES += tests/core/linux_test
 THREADED_TESTS += tests/core/linux_test
+endif
 
+if BUILD_BENCH
 SUITES += tests/bench/options_test tests/bench/report_test tests/bench/run_test
 check_PROGRAMS += tests/bench/mock_server
 SUITES += tests/bench/plan_test

@@ -1,4 +1,4 @@
-# The library and the examples, compiled and linked for the systems that use kqueue.
+# The library, the examples and rota-bench, compiled and linked for the systems that use kqueue.
 # Packages: clang clang-tidy
 
 zig_version=0.15.2
@@ -22,7 +22,7 @@ cross_build() {
         AR="$zig ar" RANLIB="$zig ranlib"
     build clean >/dev/null
     build || status=1
-    [[ -f examples/echo ]] || status=1
+    [[ -f examples/echo && -f bench/rota-bench ]] || status=1
 }
 
 status=0
