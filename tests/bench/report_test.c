@@ -198,23 +198,35 @@ static FILE *saved_session(void)
 static char report[4096];
 static struct line problem;
 
+/* Moves the contents to a file that has a name, and closes `file`. */
+static struct line name_file(FILE *file)
+{
+    struct line path = {"/tmp/rota-test-XXXXXX"};
+    FILE *named = fdopen(mkstemp(path.text), "w");
+    ck_assert_ptr_nonnull(named);
+    rewind(file);
+    for (int byte; (byte = getc(file)) != EOF;)
+        putc(byte, named);
+    fclose(named);
+    fclose(file);
+    return path;
+}
+
 /* Closes both files. */
 static int compare(FILE *old, FILE *new)
 {
 #ifndef HAVE_JANSSON
     skip_test("compare needs jansson");
 #endif
-    fflush(old);
-    fflush(new);
-    struct line paths[] = {line_of("/dev/fd/%d", fileno(old)), line_of("/dev/fd/%d", fileno(new))};
+    struct line paths[] = {name_file(old), name_file(new)};
     struct options options = {.threshold_percent = 5};
     options.compared[0] = paths[0].text;
     options.compared[1] = paths[1].text;
     FILE *out = fmemopen(report, sizeof report, "w");
     int status = compare_files(out, &options, &problem);
     fclose(out);
-    fclose(old);
-    fclose(new);
+    remove(paths[0].text);
+    remove(paths[1].text);
     return status;
 }
 

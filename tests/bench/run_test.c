@@ -5,6 +5,7 @@
 #include "bench/common/clock.h"
 #include "bench/common/pattern.h"
 #include "bench/measure/load/wire.h"
+#include "bench/measure/machine.h"
 #include "bench/session.h"
 #include "tests/bench/command.h"
 #include "tests/support/harness.h"
@@ -41,6 +42,12 @@ static void expect_on_backend(const char *arguments)
     expect(line_of(TOOL "--only rota --backend %s %s", backend, arguments).text, 0,
            line_of("Only %s was measured", backend).text);
     ck_assert_msg(!strstr(output, "skipped:"), "%.1500s", output);
+}
+
+static void need_pinning(void)
+{
+    if (machine_describe().unpinned)
+        skip_test("processes cannot be kept to one core here");
 }
 
 /* Of the first figure with that key in the JSON that was printed. */
@@ -90,6 +97,7 @@ START_TEST(bursts_cross_connections_or_share_one)
 
 START_TEST(a_quiet_client_is_timed_beside_each_noise)
 {
+    need_pinning();
     expect_on_backend("neighbours beside-bulk accepts --connections 3 --depth 2 --cores 1");
     const char *table = output;
     for (int i = 0; i < 3; i++, table++)
@@ -101,6 +109,7 @@ START_TEST(tls_workloads_run)
 #ifndef HAVE_OPENSSL
     expect(TOOL "tls", 2, "built without OpenSSL");
 #else
+    need_pinning();
     expect_on_backend("tls handshakes --connections 3 --size 64,300k --cores 1");
 #endif
 }
@@ -209,10 +218,11 @@ START_TEST(an_earlier_releases_scenarios_are_still_the_same_ones)
 #ifndef HAVE_JANSSON
     skip_test("compare needs jansson");
 #endif
+    need_pinning();
     run("bench/rota-bench echo mixed pipeline bulk fanout churn idle latency load udp timers "
         "lateness posts files --only rota --backend " NATIVE
         " --rounds 1 --duration 2ms --idle 100 "
-        "--timers 100 --load 50 --cores 1 --json - 2>/dev/null | "
+        "--timers 100 --load 50 --cores 1 --json - 2>/dev/null | sed s/kqueue/epoll/ | "
         "bench/rota-bench compare ${srcdir:-..}/tests/bench/format-1.json /dev/stdin");
     ck_assert_msg(strstr(output, "\n14 compared"), "%.1500s", output);
     ck_assert_ptr_null(strstr(output, "(not measured in both)"));
