@@ -36,7 +36,7 @@ srcdir=$top CC="$zig cc -target x86_64-linux" "$top/.ci/suite" "$top/tests/async
 
 cd "$top"
 headers=$("$zig" env | sed -n 's/.*lib_dir = "\(.*\)",/\1/p')/libc/include
-for file in $(git grep -l '<sys/event.h>' '*.c'); do
+for file in $(git grep -l -e '<sys/event.h>' -e '<sys/sysctl.h>' '*.c'); do
     in_background .ci/tidy "$file" --target=x86_64-unknown-freebsd14 -nostdlibinc \
         -isystem "$headers/x86_64-freebsd-none" -isystem "$headers/generic-freebsd" \
         -D__FreeBSD_version=1400500 -I"$work/cross-x86_64-freebsd" || status=1

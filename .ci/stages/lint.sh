@@ -21,6 +21,6 @@ configure_in lint --enable-peers 'CC=ccache gcc' 'CXX=ccache g++'
 eval "flags=($(variable 'foreach name,$(filter %_CPPFLAGS,$(.VARIABLES)),$($(name))'))"
 cd "$top"
 # What needs a BSD's headers is linted by the cross stage.
-files '*.c' '*.cc' | { xargs grep -L '<sys/event.h>' || true; } |
+files '*.c' '*.cc' | { xargs grep -L -e '<sys/event.h>' -e '<sys/sysctl.h>' || true; } |
     in_background xargs -P "$jobs" -I {} .ci/tidy {} -I"$work/lint" "${flags[@]}" || status=1
 exit $status
