@@ -1,7 +1,7 @@
 /* Async functions. While one awaits, its own promise is the reaction that will resume it. */
 #include "async/fibre.h"
 #include "async/function.h"
-#include "async/promise.h"
+#include "async/streak.h"
 #include "core/callback.h"
 
 /* The body of every fibre. It runs one function each time that the fibre is taken. */
@@ -278,6 +278,8 @@ static NEVER_INLINE int64_t await_by_step(rota_promise handle, rota_value *value
     suspend(loop, fibre);
     ASSERT(promises_of(loop)->running == fibre && fibre->promise == promise);
     ASSERT(!promise->source && !(promise->flags & (PROMISE_QUEUED | PROMISE_SETTLED)));
+    if (streak_is_over(promises_of(loop)))
+        promise->flags |= FUNCTION_HELD_BACK;
     if (UNLIKELY(promise->flags & NEEDS_PREPARING) || value_is_lent(&promise->value))
         prepare_outcome(loop, fibre);
 

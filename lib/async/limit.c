@@ -23,7 +23,7 @@ static void remove_limit(rota_loop *loop, struct promise *promise, bool has_stop
     if (trigger->flags & PROMISE_QUEUED) {
         value_return_loans(&trigger->value);
     } else if (!trigger->source) {
-        free_trigger(loop, trigger, has_stopped_work);
+        free_trigger(loop, trigger, has_stopped_work && trigger->limit.reason);
     } else {
         struct promise *source = promise_take_source(trigger);
         promise_free(loop, trigger);
@@ -76,12 +76,18 @@ static void pull_trigger(rota_loop *loop, void *arg)
 {
     struct promise *trigger = promise_begin_step(arg);
     struct promise *promise = trigger->limit.partner;
-    int64_t result = trigger->value.result;
-    /* Freeing the loop cancels the work in its own time. */
-    if (!promise)
+    if (!promise) {
         free_trigger(loop, trigger, false);
-    else if (promise->source && !loop->freeing)
-        stop_work(loop, promise, result < 0 ? (int)result : -ECANCELED);
+        return;
+    }
+    /* Freeing the loop cancels the work in its own time. */
+    if (!promise->source || loop->freeing)
+        return;
+    int reason = trigger->value.result < 0 ? (int)trigger->value.result : -ECANCELED;
+    /* After a cancellation from further down, it is not the trigger that stops the work. */
+    if (!(promise->flags & PROMISE_INTERRUPTED))
+        trigger->limit.reason = reason;
+    stop_work(loop, promise, reason);
 }
 
 static struct promise *limit_new(rota_loop *loop, uint32_t flags, rota_fn *step)

@@ -114,15 +114,21 @@ static void stop(rota_loop *loop, struct scope *scope, rota_value reason, bool f
     scope->tells_owner = from_within && scope->owner;
 }
 
+/* An owner that returns the promise of its join, and has not been cancelled, is only waiting. */
+static bool is_returned(const struct scope *scope)
+{
+    return scope->is_joined && promise_is_wanted(scope->promise) && owner_is_leaving(scope) &&
+           scope->owner->value.destroy == rota__value_drop_promise &&
+           !(scope->owner->flags & FUNCTION_UNTOLD);
+}
+
 /* This outranks an earlier reason. An owner that was told of both by one await would otherwise take
  * it for the scope's alone, and might try again. */
 static void cancel_scope(rota_loop *loop, struct promise *promise, uint64_t id)
 {
     (void)id;
     struct scope *scope = scope_of(promise);
-    /* An owner that returns the promise of its join is only waiting for the children. */
-    if (scope->is_joined && owner_is_leaving(scope) && !(promise->flags & PROMISE_CANCELLING) &&
-        !(scope->owner->flags & FUNCTION_UNTOLD))
+    if (is_returned(scope) && !(promise->flags & PROMISE_CANCELLING))
         return;
     scope->was_cancelled |= !owner_is_leaving(scope);
     stop(loop, scope, plain_value(-ECANCELED), false);
@@ -256,6 +262,8 @@ rota_promise rota_scope_join(rota_scope handle)
 {
     rota_loop *loop = handle.loop;
     struct scope *scope = find_scope(handle);
+    if (loop && loop->freeing)
+        return failed_promise(loop, -ECANCELED);
     if (!scope || scope->is_joined)
         return rota__rejected(loop, scope ? -EALREADY : stale_error(loop));
     struct promise *promise = scope->promise;

@@ -2,9 +2,6 @@
 
 #include "core/pace.h"
 
-/* A clock that is not real may stand still, so a streak also ends at this length. */
-enum { LONGEST_STREAK = 1 << 16 };
-
 void rota__streak_check(rota_loop *loop, struct promises *promises)
 {
     unsigned length = promises->streak - 1;
@@ -15,6 +12,7 @@ void rota__streak_check(rota_loop *loop, struct promises *promises)
         promises->streak_began = loop_now(loop);
     } else if (length >= LONGEST_STREAK || loop_now(loop) - promises->streak_began >= SLICE) {
         promises->streak = LONGEST_STREAK; /* so that the next operation asks again */
-        promises->running->promise->flags |= FUNCTION_HELD_BACK;
+        if (promises->running)
+            promises->running->promise->flags |= FUNCTION_HELD_BACK;
     }
 }

@@ -13,14 +13,23 @@
 /* The clock is read once in this many operations. */
 enum { STREAK_STRIDE = 64 };
 
+/* A clock that is not real may stand still, so a streak also ends at this length. */
+enum { LONGEST_STREAK = 1 << 16 };
+
 /* Holds the running function back if the streak has lasted too long. */
 void rota__streak_check(rota_loop *loop, struct promises *promises);
+
+/* The operations may be those of a function's helpers and handlers, so any await heeds this. */
+static inline bool streak_is_over(const struct promises *promises)
+{
+    return UNLIKELY(promises->streak >= LONGEST_STREAK);
+}
 
 /* Begins such an operation. NULL if there is no memory. */
 static ALWAYS_INLINE struct promise *streak_begin_operation(rota_loop *loop,
                                                             struct promises *promises)
 {
-    if (LIKELY(promises->running) && UNLIKELY(promises->streak++ % STREAK_STRIDE == 0))
+    if (UNLIKELY(promises->streak++ % STREAK_STRIDE == 0))
         rota__streak_check(loop, promises);
     const uint32_t flags = PROMISE_OWNED | PROMISE_OPERATION;
     return LIKELY(promises->spares.first) ? spare_take(promises, flags)

@@ -17,7 +17,7 @@ struct writers {
 static void drained(rota_loop *loop, struct stream_hook *hook)
 {
     struct writers *writers = CONTAINER_OF(hook, struct writers, hook);
-    if (anyone_waits(&writers->line) && batch_length(&loop->pace) >= SLICE &&
+    if (anyone_waits(&writers->line) && batch_length(&loop->pace) - loop->pace.sliced >= SLICE &&
         rota__stream_queue_writer(loop, writers->stream))
         rota__waiters_move_all(&writers->line, &writers->giving_way);
     else
@@ -69,13 +69,14 @@ static struct writers *writers_of(rota_loop *loop, struct stream *stream)
 }
 
 /* The work that led up to a turn's first write does not count, or the body of a dear reply would
- * wait a whole round behind its header. */
+ * wait a whole round behind its header. Nor do the slices that have run while the function waited.
+ */
 static bool has_produced_for_a_slice(rota_loop *loop, struct stream *stream)
 {
     struct stream_extras *extras = stream->extras;
     if (!extras || !stream_end_step(loop, stream))
         return false;
-    uint16_t now = (uint16_t)(loop->pace.read_at / MICROSECOND);
+    uint16_t now = (uint16_t)((loop->pace.read_at - stream_part_of(loop)->sliced) / MICROSECOND);
     if (extras->producing_turn != (uint16_t)loop->meter.turns) {
         extras->producing_turn = (uint16_t)loop->meter.turns;
         extras->producing_since = now;

@@ -58,8 +58,8 @@ static bool is_between_requests(const struct stream *stream)
 {
     enum { LONGEST_REPLY = 256 };
     struct stream_extras *extras = stream->extras;
-    uint32_t kept = (uint32_t)kept_bytes(stream->kept).size;
-    if (kept < extras->dismissal_kept)
+    uint16_t kept = (uint16_t)kept_bytes(stream->kept).size;
+    if (kept != extras->dismissal_kept)
         extras->reply_slices = 0;
     extras->dismissal_kept = kept;
     return extras->writer_waits && extras->reply_slices < LONGEST_REPLY;

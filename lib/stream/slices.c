@@ -35,7 +35,8 @@ static void serve_writer(rota_loop *loop, struct stream *stream, int64_t joined)
     loop->pace.waited = loop->pace.read_at - joined;
     loop->pace.input_since = loop->pace.read_at;
     stream->extras->writer_waits = false;
-    stream->extras->reply_slices += stream->extras->dismissal != DISMISSAL_NONE;
+    if (stream->extras->dismissal != DISMISSAL_NONE)
+        stream->extras->reply_slices++;
     deadline_restart(loop, stream, WAIT_TRAFFIC);
     rota__stream_begin_slice(loop, stream);
 }
@@ -163,7 +164,7 @@ static void serve_handshakes(rota_loop *loop)
 
 void rota__streams_run_slices(rota_loop *loop, void *state)
 {
-    const struct stream_part *part = state;
+    struct stream_part *part = state;
     struct pace *pace = &loop->pace;
     rota__loop_flush(loop);
     pace_restart(pace, loop_now(loop));
@@ -172,6 +173,7 @@ void rota__streams_run_slices(rota_loop *loop, void *state)
     serve_streams(loop);
     serve_handshakes(loop);
     pace->sliced += pace->read_at - start;
+    part->sliced += pace->read_at - start;
     pace->has_stepped = false;
     if (part->waiting == 0)
         loop->backlogged = NULL;

@@ -99,10 +99,10 @@ struct stream_extras {
     uint16_t producing_turn;
     uint16_t producing_since;
     /* While it waits to be told of its server's shutdown; see dismiss.c. */
+    uint16_t reply_slices;    /* that its writer has had since its reader last took any input */
     uint32_t dismissal_polls; /* in the present stage */
-    uint32_t dismissal_kept;  /* how much input it kept at the latest of those */
-    uint32_t reply_slices;    /* that its writer has had since its reader last took any */
     uint32_t unread;          /* what the socket held at first, less what has been counted since */
+    uint16_t dismissal_kept;  /* the low bits of how much input it kept at the latest poll */
     unsigned dismissal : 2;   /* an enum dismissal */
     unsigned bulk_credit : 4; /* see bulk.h */
     bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
@@ -117,6 +117,8 @@ struct stream_extras {
     bool owes_dismissal : 1; /* its server has shut down */
 };
 
+_Static_assert(sizeof(struct stream_extras) <= SMALLEST_CAPACITY, "extras fit the smallest block");
+
 enum rotation { ROTATION_SHALLOW, ROTATION_DEEP, ROTATION_ANSWERS, ROTATION_HANDSHAKES, ROTATIONS };
 
 /* What the streams of a loop share. */
@@ -128,6 +130,7 @@ struct stream_part {
     size_t waiting;       /* in all the rotations */
     int64_t fair_share;   /* the time that a stream would have had by now, had it always waited */
     size_t largest_input; /* that any has received lately */
+    int64_t sliced;       /* all the time that the rotations have had */
     struct config_cache configs;
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */

@@ -192,6 +192,27 @@ START_TEST(trigger_that_came_too_late_gives_its_message_back)
 }
 END_TEST
 
+START_TEST(and_so_does_one_that_comes_while_the_work_cleans_up)
+{
+    use_clock(ROTA_CLOCK_MANUAL);
+    int cleaning = 50;
+    rota_channel stop;
+    rota_value message = rota_result(1);
+    struct outcome outcome;
+    ck_ok(rota_channel_new(loop, 1, &stop));
+    rota_promise work = rota_async(loop, clean_up_slowly, &cleaning);
+    watch_outcome(limit_to_5_ms(rota_cancel_on(work, rota_channel_receive(stop))), &outcome);
+    for (int ms = 0; !outcome.settled; ms++) {
+        if (ms == 20)
+            ck_ok(rota_channel_try_send(stop, &message));
+        ck_ok(rota_advance_clock(loop, rota_ms(1)));
+        step_now();
+    }
+    ck_assert_int_eq(outcome.value.result, -ETIMEDOUT);
+    ck_ok(rota_channel_try_receive(stop, &message));
+}
+END_TEST
+
 static rota_value await_two_in_turn(rota_loop *own, void *limited)
 {
     int first = 1, second = 1;
@@ -531,6 +552,7 @@ void add_tests(void)
     add_test(cancelling_a_child_too_late_leaves_its_parent_alone);
     add_test(function_that_could_not_be_stopped_gives_its_own_outcome);
     add_test(trigger_that_came_too_late_gives_its_message_back);
+    add_test(and_so_does_one_that_comes_while_the_work_cleans_up);
     add_loop_test(await_outlasts_its_function_while_the_loop_is_freed, 2);
     add_test(duplicated_promise_is_spared_by_a_limit_and_not_by_a_cancel);
     add_test(trigger_gives_its_error_or_is_withdrawn);

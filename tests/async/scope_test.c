@@ -193,6 +193,22 @@ START_TEST(owner_may_return_its_join)
 }
 END_TEST
 
+static rota_value race_the_join(rota_loop *own, void *task)
+{
+    rota_promise join = rota_scope_join(open_with(rota_forever(), task, 1));
+    rota_promise race = rota_race(own, (rota_promise[]){join, rota_sleep(own, rota_ms(5))}, 2);
+    return rota_result(rota_await(race, NULL));
+}
+
+START_TEST(owner_whose_join_lost_a_race_still_ends_the_children)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    struct task task = {1000, 0, 1};
+    ck_result(rota_async(loop, race_the_join, &task), 0);
+    ck_assert(task.has_ended && task.was_cancelled);
+}
+END_TEST
+
 static rota_stream served;
 
 static rota_value say_goodbye(rota_loop *own, void *arg)
@@ -312,6 +328,7 @@ void add_tests(void)
     add_test(cancellation_from_outside_outranks_the_reason_of_a_stopped_scope);
     add_loop_test(returning_cancels_the_children_and_waits_for_them, 2);
     add_loop_test(owner_may_return_its_join, 2);
+    add_test(owner_whose_join_lost_a_race_still_ends_the_children);
     add_test(stream_of_on_open_async_outlives_the_children);
     add_loop_test(freeing_the_loop_ends_children_before_their_owner_goes_on, 2);
     add_plain_test(deeply_nested_scopes_are_cancelled_on_a_small_stack);

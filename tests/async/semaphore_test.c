@@ -100,10 +100,10 @@ START_TEST(endless_contention_lets_timers_fire)
 }
 END_TEST
 
-static rota_value take_briefly(rota_loop *own, void *arg)
+static rota_value take_briefly(rota_loop *own, void *hands_over)
 {
-    (void)own, (void)arg;
-    return rota_result(rota_await(acquire(), NULL));
+    (void)own;
+    return hands_over ? rota_result_of(acquire()) : rota_result(rota_await(acquire(), NULL));
 }
 
 static rota_value call_for_ever(rota_loop *own, void *arg)
@@ -117,7 +117,8 @@ static rota_value call_for_ever(rota_loop *own, void *arg)
 START_TEST(caller_of_helpers_that_never_wait_can_be_stopped)
 {
     ck_ok(rota_semaphore_new(loop, 1, &semaphore));
-    ck_result(rota_timeout(rota_async(loop, call_for_ever, NULL), rota_ms(3)), -ETIMEDOUT);
+    ck_result(rota_timeout(rota_async(loop, call_for_ever, _i ? &_i : NULL), rota_ms(3)),
+              -ETIMEDOUT);
     ck_result(acquire(), 0);
 }
 END_TEST
@@ -128,6 +129,6 @@ void add_tests(void)
     add_test(mutex_goes_to_its_waiters_in_order);
     add_test(permit_that_nobody_hears_of_is_returned);
     add_loop_test(freeing_cancels_the_waits_and_spares_the_permits, 2);
-    add_test(caller_of_helpers_that_never_wait_can_be_stopped);
+    add_loop_test(caller_of_helpers_that_never_wait_can_be_stopped, 2);
     add_test(endless_contention_lets_timers_fire);
 }

@@ -663,6 +663,37 @@ START_TEST(many_long_replies_are_neither_idle_nor_cut_short_by_a_shutdown)
 }
 END_TEST
 
+static int served_at_last_piece;
+
+static void yield_between_pieces(rota_stream stream, void *arg)
+{
+    if (client_of(stream) != &clients[QUIET]) {
+        serve_awaiting(stream, arg);
+        return;
+    }
+    rota_await(rota_stream_read(stream, 1), NULL);
+    for (int piece = 0; piece < 3; piece++) {
+        ck_ok(rota_await(rota_stream_write_async(stream, "x", 1), NULL));
+        ck_ok(rota_await(rota_yield(stream.loop, ROTA_USER_VISIBLE), NULL));
+    }
+    served_at_last_piece = served;
+}
+
+START_TEST(a_writer_is_not_charged_for_slices_that_run_while_it_waits)
+{
+    work_us = 100;
+    open_clients(60, (rota_stream_options){on_open, .on_open_async = yield_between_pieces,
+                                           .on_close = on_close});
+    ask_all(QUIET + 1, 100);
+    RUN_UNTIL(served > 600);
+    peer_send_text(clients[QUIET].fd, "?");
+    int before = served;
+    RUN_UNTIL(served_at_last_piece);
+    ck_assert_int_lt(served_at_last_piece - before, 120);
+    close_clients();
+}
+END_TEST
+
 enum { LARGE_ROW = 100000 };
 
 static void write_large_rows(rota_stream stream, void *arg)
@@ -959,6 +990,7 @@ void add_tests(void)
     add_loop_test(a_shutdown_serves_the_requests_that_wait_for_a_slice, STYLES);
     add_loop_test(and_those_behind_a_reply_that_has_given_way, 6);
     add_test(many_long_replies_are_neither_idle_nor_cut_short_by_a_shutdown);
+    add_test(a_writer_is_not_charged_for_slices_that_run_while_it_waits);
     add_test(writers_that_get_room_together_take_turns);
     add_test(a_feed_does_not_hide_a_silent_peer);
     add_loop_test(a_feed_with_input_left_over_is_told_of_a_shutdown, 2);
