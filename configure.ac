@@ -51,11 +51,33 @@ AS_IF([test -n "$STACK_PROBE_CFLAGS"],
 
 AC_SEARCH_LIBS([dladdr], [dl])
 AC_SEARCH_LIBS([fegetenv], [m])
+# Other processors switch stacks with swapcontext, which musl leaves to a library.
+AS_CASE([$host_cpu], [x86_64 | amd64 | aarch64 | arm64], [], [
+    AC_SEARCH_LIBS([swapcontext], [ucontext], [],
+                   [AC_MSG_ERROR([$host_cpu needs swapcontext; with musl, install libucontext])])
+])
 AC_CACHE_CHECK([for swapcontext], [rota_cv_swapcontext], [
     ROTA_TRY_LINK([], [], [#include <ucontext.h>], [ucontext_t a, b; return swapcontext(&a, &b);],
                   [rota_cv_swapcontext=yes], [rota_cv_swapcontext=no])
 ])
 AM_CONDITIONAL([HAVE_SWAPCONTEXT], [test $rota_cv_swapcontext = yes])
+
+# What older C libraries lack.
+
+AC_CHECK_FUNCS([statx preadv2 posix_spawn_file_actions_addchdir \
+    posix_spawn_file_actions_addchdir_np posix_spawn_file_actions_addclosefrom_np])
+
+# No time_t appears in rota's interface, so programs need not make the same choice.
+AC_CACHE_CHECK([whether time_t has to be widened, and can be], [rota_cv_widen_time], [
+    rota_cv_widen_time=no
+    m4_define([rota_wide_time], [[char is_wide[sizeof(time_t) == 8 ? 1 : -1]; (void)is_wide;]])
+    ROTA_TRY_LINK([], [], [#include <time.h>], [rota_wide_time], [], [
+        ROTA_TRY_LINK([-D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64], [], [#include <time.h>],
+                      [rota_wide_time], [rota_cv_widen_time=yes])
+    ])
+])
+AS_IF([test $rota_cv_widen_time = yes],
+      [AC_SUBST([TIME_CPPFLAGS], ["-D_TIME_BITS=64 -DROTA_WIDENS_TIME"])])
 
 # Backends.
 

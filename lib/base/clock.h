@@ -31,8 +31,11 @@ static inline int64_t time_until(int64_t deadline)
     return deadline > now ? deadline - now : 0;
 }
 
+/* Saturates where time_t has 32 bits. */
 static inline struct timespec to_timespec(int64_t ns)
 {
+    if (sizeof(time_t) < sizeof ns && ns / SECOND > INT32_MAX)
+        return (struct timespec){INT32_MAX, 0};
     return (struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)};
 }
 

@@ -60,7 +60,9 @@ LIBRARY_FILES += \
 	lib/net/names/search.c \
 	lib/net/names/search.h \
 	lib/net/names/text_file.c \
-	lib/net/names/text_file.h
+	lib/net/names/text_file.h \
+	lib/net/names/timeout.c \
+	lib/net/names/timeout.h
 else
 LIBRARY_FILES += lib/net/names/no_resolver.c
 endif

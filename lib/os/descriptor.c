@@ -1,6 +1,9 @@
 #include "os/descriptor.h"
 
 #include "os/system.h"
+#ifdef __linux__
+#include "os/linux_calls.h"
+#endif
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,10 +1,10 @@
 /* File system calls that Linux can answer from its caches. If an attempt fails for any reason,
  * such as an old kernel or a seccomp filter, the call is made the blocking way instead. */
 #include "os/file.h"
+#include "os/linux_calls.h"
 #include "os/system.h"
 
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>

@@ -1,10 +1,10 @@
 /* Notifiers on Linux: inotify and pidfd. */
+#include "os/linux_calls.h"
 #include "os/notify.h"
 #include "os/spawn.h"
 #include "os/system.h"
 
 #include <sys/inotify.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define CONTENT_EVENTS (IN_MODIFY | IN_ATTRIB)

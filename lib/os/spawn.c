@@ -1,3 +1,5 @@
+#include "config.h"
+
 #include "os/spawn.h"
 
 #include "base/compiler.h"
@@ -19,18 +21,10 @@
 extern char **environ;
 #endif
 
-#ifdef __NetBSD__
-#define posix_spawn_file_actions_addchdir_np posix_spawn_file_actions_addchdir
-#endif
-
 #ifdef POSIX_SPAWN_SETSID
 #define SESSION_FLAG POSIX_SPAWN_SETSID
 #else
 #define SESSION_FLAG POSIX_SPAWN_SETPGROUP
-#endif
-
-#if defined(__FreeBSD__) || (defined(__GLIBC__) && __GLIBC_MINOR__ >= 34)
-#define HAS_CLOSEFROM_ACTION 1
 #endif
 
 enum { MOST_PROBED = 65536 };
@@ -52,7 +46,7 @@ static int add_stream(posix_spawn_file_actions_t *actions, int source, int targe
     return 0;
 }
 
-#if defined(HAS_CLOSEFROM_ACTION)
+#if defined(HAVE_POSIX_SPAWN_FILE_ACTIONS_ADDCLOSEFROM_NP)
 
 static int add_closing_of_others(posix_spawn_file_actions_t *actions)
 {
@@ -105,6 +99,18 @@ static int add_closing_of_others(posix_spawn_file_actions_t *actions)
 
 #endif
 
+static int add_directory(posix_spawn_file_actions_t *actions, const char *directory)
+{
+#if defined(HAVE_POSIX_SPAWN_FILE_ACTIONS_ADDCHDIR_NP)
+    return posix_spawn_file_actions_addchdir_np(actions, directory);
+#elif defined(HAVE_POSIX_SPAWN_FILE_ACTIONS_ADDCHDIR)
+    return posix_spawn_file_actions_addchdir(actions, directory);
+#else
+    (void)actions, (void)directory;
+    return ENOTSUP;
+#endif
+}
+
 static int add_actions(posix_spawn_file_actions_t *actions, const struct spawn *spawn)
 {
     int error = 0;
@@ -113,7 +119,7 @@ static int add_actions(posix_spawn_file_actions_t *actions, const struct spawn *
     if (!error)
         error = add_closing_of_others(actions);
     if (!error && spawn->directory)
-        error = posix_spawn_file_actions_addchdir_np(actions, spawn->directory);
+        error = add_directory(actions, spawn->directory);
     return error;
 }
 

@@ -38,7 +38,7 @@ bool rota__stack_protect(void *start, size_t size)
 
 #ifdef __linux__
 
-#include <sys/syscall.h>
+#include "os/linux_calls.h"
 
 /* The headers may be older than the kernel. */
 #ifndef MADV_POPULATE_READ
@@ -63,9 +63,7 @@ static bool mark_together(const struct iovec *guards, size_t count)
     long left = 0;
     for (size_t i = 0; i < count; i++)
         left += (long)guards[i].iov_len;
-#ifdef SYS_process_madvise
     left -= syscall(SYS_process_madvise, PIDFD_SELF_THREAD, guards, count, MADV_GUARD_INSTALL, 0);
-#endif
     return left == 0;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 static rota_timer timer;
 static int remaining;
@@ -383,8 +384,30 @@ START_TEST(signals_neither_hasten_a_timer_nor_hold_it_up)
 }
 END_TEST
 
+static void close_watcher(rota_watcher watcher, int events, void *arg)
+{
+    (void)events, (void)arg;
+    ck_ok(rota_watcher_close(watcher));
+}
+
+START_TEST(the_loop_can_sleep_towards_a_timer_a_century_away)
+{
+    const rota_duration century = rota_ms(INT64_C(36525) * 86400 * 1000);
+    int ends[2];
+    ck_ok(pipe(ends));
+    ck_ok(rota_timer_start(loop, century, note_arg, (void *)"early", NULL));
+    rota_watcher_options options = {.on_ready = close_watcher};
+    ck_ok(rota_watch(loop, ends[1], ROTA_WRITABLE, &options, NULL, NULL));
+    ck_assert_int_eq(rota_loop_step(loop, rota_forever()), 1);
+    ck_assert_str_eq(notes(), "");
+    close(ends[0]);
+    close(ends[1]);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_test(the_loop_can_sleep_towards_a_timer_a_century_away);
     add_test(a_delay_under_a_millisecond_is_a_millisecond);
     add_loop_test(the_seventh_timer_of_a_chain_is_the_first_to_be_clamped, INTERVAL + 1);
     add_loop_test(a_chain_of_any_length_stays_clamped, INTERVAL + 1);

@@ -231,6 +231,22 @@ static void expect_status_of(const char *path, rota_file_type type)
     ck_assert_int_eq(got.info.changed_ns / 1000000000, status.st_ctime);
 }
 
+START_TEST(a_file_may_be_dated_after_2038_and_larger_than_4_gib)
+{
+    const int64_t in_2040 = 2208988800, size = INT64_C(5) << 30;
+    enter_scratch_directory();
+    int fd = open_pattern("file", 1);
+    if (sizeof(time_t) < sizeof in_2040)
+        skip_test("the C library has no 64-bit time");
+    struct timespec date = {(time_t)in_2040, 0};
+    if (ftruncate(fd, size) < 0 || futimens(fd, (struct timespec[]){date, date}) < 0)
+        skip_test("the file system cannot hold such a file");
+    ck_ok(DO(rota_file_stat, record_info, "file"));
+    ck_assert_int_eq(got.info.modified_ns / 1000000000, in_2040);
+    ck_assert_uint_eq(got.info.size, size);
+    close(fd);
+}
+
 START_TEST(stat_agrees_with_the_system)
 {
     enter_scratch_directory();
@@ -382,6 +398,7 @@ void add_tests(void)
     add_loop_test(a_whole_file_is_read_up_to_its_limit, 2);
     add_test(a_whole_file_need_not_know_its_size);
     add_test(stat_agrees_with_the_system);
+    add_test(a_file_may_be_dated_after_2038_and_larger_than_4_gib);
     add_loop_test(stat_agrees_with_the_system_off_the_loops_thread, 2);
     add_test(each_of_a_crowd_of_stats_gets_its_own_answer);
     add_test(names_are_made_moved_and_removed);

@@ -3,6 +3,8 @@
  * depends on that. */
 #include "net/names/query.h"
 
+#include "net/names/timeout.h"
+
 /* Far below the 65,536 identifiers that DNS has. */
 enum { MOST_QUERIES_SENT = 512 };
 /* A try that times out is repeated if the loop was stalled for over this fraction of its time. */
@@ -205,10 +207,8 @@ int64_t rota__queries_flush(struct queries *queries)
     }
     int64_t due = NEVER;
     LIST_FOR_EACH (&queries->channels, struct channel, node, channel) {
-        struct timeval left;
-        if (!channel->sent || !ares_timeout(channel->ares, NULL, &left))
-            continue;
-        int64_t at = clock_now() + left.tv_sec * SECOND + left.tv_usec * MICROSECOND + MILLISECOND;
+        int64_t left = channel->sent ? rota__time_to_timeout(channel->ares) : NEVER;
+        int64_t at = left == NEVER ? NEVER : clock_now() + left + MILLISECOND;
         due = SMALLER(due, at);
     }
     return due;
