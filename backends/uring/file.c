@@ -2,6 +2,7 @@
 #include "os/file.h"
 
 #include "backends/uring/ring.h"
+#include "os/linux_calls.h"
 #include "os/system.h"
 
 #include <unistd.h>
