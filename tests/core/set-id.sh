@@ -3,7 +3,8 @@
 . "${srcdir:-.}/tests/tree/report.sh"
 
 # To the C library, a program is set-id if it starts with an effective group that is not its own.
-set_id() { setpriv --egid 65534 --keep-groups "$@"; }
+[ "$(id -g)" = 65534 ] && other_group=65533 || other_group=65534
+set_id() { setpriv --egid "$other_group" --keep-groups "$@"; }
 plainly() { "$@"; }
 
 : >"$scratch/empty.scn"
