@@ -385,7 +385,7 @@ void add_tests(void)
 {
     add_test(a_closed_stream_is_stale_even_once_its_place_is_reused);
     add_loop_test(a_stream_keeps_its_loop_alive_except_while_unreferenced, KIND_COUNT);
-    add_loop_test(a_stream_can_be_ended_from_each_callback, ON_CLOSE * ENDING_COUNT);
+    add_loop_test(a_stream_can_be_ended_from_each_callback, (int)ON_CLOSE * ENDING_COUNT);
     add_loop_test(a_tick_can_abort_a_stream_between_offers, FAMILY_COUNT);
     add_test(a_stream_closed_while_ready_passes_its_event_to_nobody);
     add_loop_test(freeing_the_loop_on_any_thread_cancels_everything_once, 2);

@@ -79,7 +79,7 @@ static void start_counting(void)
 static void expect_few_pages(void)
 {
     protect_all(PROT_READ | PROT_WRITE);
-    int touched = pages_touched;
+    int touched = (int)pages_touched;
     rota_loop_free(measured);
     ck_assert_int_gt(touched, 0);
     ck_assert_int_le(touched, FEW_PAGES);
@@ -94,15 +94,22 @@ static void count_change(rota_file_watcher watcher, int events, const char *name
     *(bool *)heard = true;
 }
 
+/* Elsewhere each watcher has a descriptor, and the kernel walks a list of them to close one. */
+#ifdef __linux__
+enum { FILE_WATCHERS = MANY };
+#else
+enum { FILE_WATCHERS = MANY / 10 };
+#endif
+
 START_TEST(one_of_many_watchers_of_a_path_costs_little)
 {
-    static rota_file_watcher watchers[MANY];
-    static bool heard[MANY];
+    static rota_file_watcher watchers[FILE_WATCHERS];
+    static bool heard[FILE_WATCHERS];
     const rota_file_watcher_options options = {.on_change = count_change};
     enter_scratch_directory();
     put_text("file", "old");
     open_measured_loop();
-    for (int i = 0; i < MANY; i++) {
+    for (int i = 0; i < FILE_WATCHERS; i++) {
         int error = rota_file_watch(measured, "file", &options, &heard[i], &watchers[i]);
         if (error == -EMFILE || error == -ENFILE)
             skip_test("each watcher takes a descriptor here, and there are too few");
@@ -110,11 +117,11 @@ START_TEST(one_of_many_watchers_of_a_path_costs_little)
     }
     put_text("next", "new");
     ck_ok(rename("next", "file"));
-    while (calls < MANY)
+    while (calls < FILE_WATCHERS)
         REQUIRE(rota_loop_step(measured, rota_ms(5)) == 1);
 
     start_counting();
-    ck_ok(rota_file_watcher_close(watchers[MANY / 2]));
+    ck_ok(rota_file_watcher_close(watchers[FILE_WATCHERS / 2]));
     ck_ok(rota_file_watch(measured, "file", &options, heard, NULL));
     expect_few_pages();
 }
