@@ -14,6 +14,9 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef F_KINFO
+#include <sys/user.h>
+#endif
 
 /* Each descriptor's marks. */
 enum { CLAIMED = 1, UNBLOCKED = 2, MARK_BITS = 2, ALL_MARKS = 3, MARKS_PER_WORD = 16 };
@@ -103,16 +106,68 @@ void rota__descriptor_unblock(int fd)
         add_mark(fd, UNBLOCKED);
 }
 
-static bool names_file(int fd, const struct stat *file)
+#ifdef F_KINFO
+
+static bool describe(int fd, int type, struct kinfo_file *file)
 {
-    struct stat status;
+    file->kf_structsize = sizeof *file;
+    return fcntl(fd, F_KINFO, file) == 0 && file->kf_type == type;
+}
+
+/* The kernel keeps both ends in one structure, with the one for reading first. */
+static int direction_of_pipe(int fd)
+{
+    struct kinfo_file file;
+    if (!describe(fd, KF_TYPE_PIPE, &file))
+        return O_RDWR;
+    return file.kf_un.kf_pipe.kf_pipe_addr < file.kf_un.kf_pipe.kf_pipe_peer ? O_RDONLY : O_WRONLY;
+}
+
+/* The same for all copies of a socket, and for no other descriptor; 0 if that is unknown. */
+static uint64_t identity_of_socket(int fd)
+{
+    struct kinfo_file file;
+    return describe(fd, KF_TYPE_SOCKET, &file) ? file.kf_un.kf_sock.kf_sock_pcb : 0;
+}
+
+#else
+
+static int direction_of_pipe(int fd)
+{
+    (void)fd;
+    return O_RDWR;
+}
+
+static bool get_status(int fd, struct stat *status)
+{
 #ifdef AT_EMPTY_PATH
     /* The descriptor may be another thread's. ThreadSanitizer would report fstat(2) as a race. */
-    int result = fstatat(fd, "", &status, AT_EMPTY_PATH);
+    return fstatat(fd, "", status, AT_EMPTY_PATH) == 0;
 #else
-    int result = fstat(fd, &status);
+    return fstat(fd, status) == 0;
 #endif
-    return result == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+}
+
+/* The other BSDs and macOS give TCP sockets no inode. */
+static uint64_t identity_of_socket(int fd)
+{
+    struct stat status;
+    return get_status(fd, &status) && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+#endif
+
+int rota__descriptor_direction(int fd)
+{
+    int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
+    struct stat status;
+    /* A named pipe has links, and is open both ways only if that was asked for. */
+    if (mode != O_RDWR || fstat(fd, &status) < 0 || !S_ISFIFO(status.st_mode) || status.st_nlink)
+        return mode;
+    /* FreeBSD's popen(3) can give a child one end as both its input and its output. */
+    if (fd <= STDERR_FILENO)
+        return fd == STDIN_FILENO ? O_RDONLY : O_WRONLY;
+    return direction_of_pipe(fd);
 }
 
 /* Those that are not open get POLLNVAL. */
@@ -143,16 +198,16 @@ size_t rota__descriptors_free(size_t enough)
 
 static bool is_open_below(int fd, int limit)
 {
-    struct stat socket;
     if (fd <= STDERR_FILENO)
         return true;
-    /* The BSDs give TCP sockets no inode. */
-    if (fstat(fd, &socket) < 0 || socket.st_ino == 0)
+    uint64_t identity = identity_of_socket(fd);
+    if (!identity)
         return false;
     struct pollfd others[SEARCHED_FOR_COPIES];
     find_open_numbers(others, 0, limit);
     for (int other = 0; other < limit; other++) {
-        if (other != fd && !(others[other].revents & POLLNVAL) && names_file(other, &socket))
+        if (other != fd && !(others[other].revents & POLLNVAL) &&
+            identity_of_socket(other) == identity)
             return true;
     }
     return false;
@@ -175,6 +230,13 @@ static bool has_hung_up(int fd)
 }
 
 #ifdef __linux__
+
+static bool names_file(int fd, const struct stat *file)
+{
+    struct stat status;
+    return get_status(fd, &status) && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
 
 /* 0 for what is not a terminal. A name such as /dev/tty may lead to another one by now. */
 static unsigned terminal_device(int fd)

@@ -19,6 +19,10 @@ void rota__descriptor_release(int fd);
 /* Releases it and closes it. */
 void rota__descriptor_close(int fd);
 
+/* O_RDONLY, O_WRONLY or O_RDWR. Both ends of a pipe are open both ways on FreeBSD and OpenBSD.
+ * Where the ends can be told apart, this gives the one direction that pipe(2) means each for. */
+int rota__descriptor_direction(int fd);
+
 /* A non-blocking descriptor for the same pipe or terminal, whose flags nobody shares. */
 int rota__descriptor_reopen(int fd);
 bool rota__descriptor_is_blocking(int fd);
