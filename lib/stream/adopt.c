@@ -38,9 +38,11 @@ static int new_stream(rota_loop *loop, const rota_stream_options *options, bool 
 }
 
 /* A descriptor that is open in one direction starts with the other ended. */
-static void end_missing_direction(struct stream *stream, int fd)
+static void end_missing_direction(struct stream *stream, int fd, enum adoption adoption)
 {
-    int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
+    int mode = adoption == ADOPT_READ_END    ? O_RDONLY
+               : adoption == ADOPT_WRITE_END ? O_WRONLY
+                                             : rota__descriptor_direction(fd);
     if (mode == O_RDONLY)
         rota__stream_set_output(stream, OUTPUT_ENDED);
     if (mode == O_WRONLY) {
@@ -64,7 +66,7 @@ static int avoid_sharing(rota_loop *loop, struct stream *stream, int fd)
 int rota__stream_adopt(rota_loop *loop, int fd, enum adoption adoption,
                        const rota_stream_options *options, void *arg, rota_stream *result)
 {
-    bool shared = adoption != ADOPT_PRIVATE;
+    bool shared = adoption == ADOPT_SHARED || adoption == ADOPT_ACCEPTED;
     struct stat status;
     int error = check_descriptor(fd, &status, options);
     if (error || (error = rota__descriptor_claim(fd)) != 0)
@@ -80,7 +82,7 @@ int rota__stream_adopt(rota_loop *loop, int fd, enum adoption adoption,
         stream->receive.flags |= shared ? OPERATION_SHARED : 0;
     } else {
         stream->receive.flags |= OPERATION_ANY_DESCRIPTOR;
-        end_missing_direction(stream, fd);
+        end_missing_direction(stream, fd, adoption);
         /* A disk is waited for, whatever the flags say. */
         if (shared && !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode))
             fd = avoid_sharing(loop, stream, fd);

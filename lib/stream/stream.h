@@ -25,9 +25,10 @@ void rota__stream_run_due(rota_loop *loop, struct stream *stream);
 /* adopt.c */
 
 enum adoption {
-    ADOPT_PRIVATE,  /* the descriptor is non-blocking, and has no copy */
-    ADOPT_SHARED,   /* as rota_stream_adopt() */
-    ADOPT_ACCEPTED, /* as rota_stream_adopt_accepted() */
+    ADOPT_READ_END,  /* of a pipe; it is non-blocking, and has no copy */
+    ADOPT_WRITE_END, /* likewise */
+    ADOPT_SHARED,    /* as rota_stream_adopt() */
+    ADOPT_ACCEPTED,  /* as rota_stream_adopt_accepted() */
 };
 
 int rota__stream_adopt(rota_loop *loop, int fd, enum adoption adoption,

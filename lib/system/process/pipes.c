@@ -45,9 +45,9 @@ static int open_pipe(rota_loop *loop, const rota_stdio *choice, int target, rota
     if (error >= 0)
         error = rota__set_blocking(theirs, true);
     if (error >= 0)
-        error = rota__stream_adopt(loop, ours, ADOPT_PRIVATE,
-                                   choice->options ? choice->options : &no_callbacks, choice->arg,
-                                   stream);
+        error = rota__stream_adopt(
+            loop, ours, target == STDIN_FILENO ? ADOPT_WRITE_END : ADOPT_READ_END,
+            choice->options ? choice->options : &no_callbacks, choice->arg, stream);
     if (!error)
         return theirs;
     if (ours >= 0)
