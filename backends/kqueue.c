@@ -75,9 +75,9 @@ static int kqueue_change(struct poller *poller, int fd, int current, int wanted)
         error = apply(poller, fd, EVFILT_WRITE, EV_ADD);
         if (error && (added & ROTA_READABLE))
             apply(poller, fd, EVFILT_READ, EV_DELETE);
-        /* FreeBSD's and NetBSD's answers for a pipe with no reader, where no write will wait. */
-        if (is_unknown && (error == -EPIPE || error == -EBADF))
-            return -EPERM;
+        /* NetBSD's answer for a pipe with no reader, where FreeBSD and OpenBSD give EPIPE. */
+        if (error == -EBADF && fcntl(fd, F_GETFD) >= 0)
+            return -EPIPE;
     }
     if (!error && (removed & ROTA_READABLE))
         apply(poller, fd, EVFILT_READ, EV_DELETE);
@@ -94,6 +94,8 @@ static struct poller_event translate(const struct kevent *raw)
     if (raw->flags & EV_EOF) {
         event.events |= ROTA_HANGUP;
         event.socket_error = (uint8_t)raw->fflags;
+        /* FreeBSD deletes the write filter of a pipe whose reader has left. */
+        event.is_final = raw->flags & EV_ONESHOT;
     }
     return event;
 }

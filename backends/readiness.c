@@ -15,8 +15,8 @@ enum { BATCH = 2 * POLLER_BATCH, TABLE_STEP = 512 };
  */
 enum {
     STATE_EVENTS = OPERATION_EVENTS,
-    STATE_ALWAYS_READY = 4,
-    STATE_ERRORS_ONLY = 8, /* its events are reported only along with ROTA_HANGUP */
+    STATE_ALWAYS_READY = 4, /* it is in `always_ready` or `hung_up`, unknown to the poller */
+    STATE_ERRORS_ONLY = 8,  /* its events are reported only along with ROTA_HANGUP */
     STATE_PLACE_SHIFT = 4,
     STATE_FLAGS = (1 << STATE_PLACE_SHIFT) - 1,
 };
@@ -40,6 +40,7 @@ struct readiness {
     size_t table_size;
     size_t table_capacity;
     struct lifo always_ready;
+    struct lifo hung_up;
     size_t taken;
     size_t collected;
     struct ready batch[BATCH];
@@ -174,6 +175,27 @@ int rota__readiness_events(const struct poller *poller, int fd)
     return events_of(&CONTAINER_OF(poller, struct readiness, poller)->waiting[fd], NULL);
 }
 
+/* Takes over from the poller the reporting of a descriptor that has hung up for good. */
+static COLD void keep_hung_up(struct readiness *self, int fd)
+{
+    struct lifo *list = &self->waiting[fd];
+    if (list->first)
+        self->calls->change(&self->poller, fd, events_of(list, NULL), 0);
+    for (struct lifo_node *node; (node = lifo_pop(list)) != NULL;) {
+        CONTAINER_OF(node, struct operation, lifo_node)->state |= STATE_ALWAYS_READY;
+        lifo_push(&self->hung_up, node);
+    }
+}
+
+static struct lifo *always_ready_list_of(struct readiness *self, const struct operation *wanted)
+{
+    LIST_FOR_EACH (&self->hung_up, struct operation, lifo_node, operation) {
+        if (operation == wanted)
+            return &self->hung_up;
+    }
+    return &self->always_ready;
+}
+
 /* `state` has STATE_EVENTS and STATE_ERRORS_ONLY. */
 static int start_waiting(struct readiness *self, struct operation *operation, int state)
 {
@@ -189,7 +211,11 @@ static int start_waiting(struct readiness *self, struct operation *operation, in
         error = self->calls->change(&self->poller, fd, events_of(list, NULL),
                                     wanted | (operation->flags & OPERATION_ANY_DESCRIPTOR));
     }
-    if (error == -EPERM && !listed) {
+    if (error == -EPIPE) {
+        keep_hung_up(self, fd);
+        list = &self->hung_up;
+        operation->state |= STATE_ALWAYS_READY;
+    } else if (error == -EPERM && !listed) {
         list = &self->always_ready;
         operation->state |= STATE_ALWAYS_READY;
     } else if (error) {
@@ -225,7 +251,7 @@ static bool readiness_cancel(struct backend *backend, struct operation *operatio
     struct readiness *self = readiness_of(backend);
     ASSERT(operation->state & STATE_EVENTS);
     if (operation->state & STATE_ALWAYS_READY) {
-        lifo_remove(&self->always_ready, &operation->lifo_node);
+        lifo_remove(always_ready_list_of(self, operation), &operation->lifo_node);
     } else {
         struct lifo *list = &self->waiting[operation->fd];
         lifo_remove(list, &operation->lifo_node);
@@ -291,13 +317,16 @@ static int readiness_wait(struct backend *backend, int64_t deadline)
     struct readiness *self = readiness_of(backend);
     struct poller_event events[POLLER_BATCH];
     self->taken = self->collected = 0;
-    int count = self->calls->wait(&self->poller, self->always_ready.first ? 0 : deadline, events);
+    bool has_ready = self->always_ready.first || self->hung_up.first;
+    int count = self->calls->wait(&self->poller, has_ready ? 0 : deadline, events);
     if (count < 0)
         return count == -EINTR ? 0 : count;
     /* One place may have gone to the poller's timer. */
     backend->left_some = count >= POLLER_BATCH - 1;
     for (int i = 0; i < count; i++) {
-        if (LIKELY(events[i].fd >= 0))
+        if (UNLIKELY(events[i].is_final))
+            keep_hung_up(self, events[i].fd);
+        else if (LIKELY(events[i].fd >= 0))
             collect(self, &self->waiting[events[i].fd], events[i]);
         else if (self->collected == 0 || self->collected == BATCH)
             backend->passed_wake = true;
@@ -305,6 +334,7 @@ static int readiness_wait(struct backend *backend, int64_t deadline)
             self->batch[self->collected++] = (struct ready){0};
     }
     collect(self, &self->always_ready, (struct poller_event){.events = OPERATION_EVENTS});
+    collect(self, &self->hung_up, (struct poller_event){.events = OPERATION_EVENTS | ROTA_HANGUP});
     return self->collected > 0;
 }
 

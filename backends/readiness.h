@@ -31,6 +31,7 @@ struct poller_event {
     int fd;         /* -1 for a wake-up */
     uint8_t events; /* ROTA_READABLE and so on */
     uint8_t socket_error;
+    bool is_final; /* the descriptor has hung up for good, and may not be reported again */
 };
 
 /* Level-triggered throughout. The readiness layer closes the poller's descriptors and frees its
@@ -39,7 +40,8 @@ struct poller_calls {
     /* epoll's uses wake_fds[0], if that is an eventfd already. */
     int (*open)(struct poller *poller, const char **step);
     /* Takes effect at once. `wanted` may include OPERATION_ANY_DESCRIPTOR. Gives -EPERM for a
-     * descriptor, such as a regular file's, that is always ready. */
+     * descriptor, such as a regular file's, that is always ready, and -EPIPE for one that has hung
+     * up for good. */
     int (*change)(struct poller *poller, int fd, int current, int wanted);
     /* Stores up to POLLER_BATCH events, and returns how many. */
     int (*wait)(struct poller *poller, int64_t deadline, struct poller_event *events);

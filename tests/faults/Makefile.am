@@ -28,10 +28,13 @@ FAULT_LIBS = tests/libtlspair.la $(CHECKED_LIBS)
 else
 FAULT_LIBS = $(CHECKED_LIBS)
 endif
+FAULTY_POLLER = tests/faults/faulty_poller.c tests/faults/faulty_poller.h
 DRIVER_LIBS = tests/faults/libdriver.la tests/faults/libchoices.la
 
 SUITES += tests/faults/cancel_points_test tests/faults/exhaustion_test tests/faults/faulty_backend_test \
-	tests/faults/random_calls_test tests/faults/regression_test
+	tests/faults/pipe_ends_test tests/faults/random_calls_test tests/faults/regression_test
+tests_faults_pipe_ends_test_SOURCES = tests/faults/pipe_ends_test.c $(FAULTY_POLLER)
+tests_faults_pipe_ends_test_LDADD = $(CHECKED_LIBS) $(CHECK_LIBS)
 tests_faults_exhaustion_test_SOURCES = tests/faults/exhaustion_test.c backends/table.c
 tests_faults_random_calls_test_SOURCES = tests/faults/random_calls_test.c tests/faults/seeds.c \
 	backends/table.c
@@ -42,7 +45,7 @@ tests_faults_exhaustion_test_LDADD = $(FAULT_LIBS) $(CHECK_LIBS)
 tests_faults_regression_test_LDADD = $(tests_faults_exhaustion_test_LDADD)
 tests_faults_random_calls_test_LDADD = $(DRIVER_LIBS) $(tests_faults_exhaustion_test_LDADD)
 tests_faults_cancel_points_test_LDADD = $(tests_faults_random_calls_test_LDADD)
-tests_faults_faulty_backend_test_SOURCES = tests/faults/faulty_backend.c \
+tests_faults_faulty_backend_test_SOURCES = tests/faults/faulty_backend.c $(FAULTY_POLLER) \
 	tests/faults/random_calls_test.c tests/faults/seeds.c
 tests_faults_faulty_backend_test_LDADD = $(DRIVER_LIBS) $(FAULT_LIBS) $(CHECK_LIBS)
 
@@ -57,7 +60,7 @@ check_PROGRAMS += $(FUZZ_TARGETS)
 TESTS += tests/fuzz/samples.sh
 AM_TESTS_ENVIRONMENT += export FUZZ_TARGETS='$(FUZZ_TARGETS)';
 tests_fuzz_address_LDADD = $(FUZZ_LIBS) lib/librota.la
-tests_fuzz_calls_SOURCES = tests/fuzz/calls.c tests/faults/faulty_backend.c
+tests_fuzz_calls_SOURCES = tests/fuzz/calls.c tests/faults/faulty_backend.c $(FAULTY_POLLER)
 tests_fuzz_calls_LDADD = tests/fuzz/libreplay.la $(DRIVER_LIBS) $(CHECKED_LIBS)
 tests_fuzz_http_SOURCES = tests/fuzz/http.c examples/http-request.c
 tests_fuzz_http_LDADD = $(FUZZ_LIBS)

@@ -2,12 +2,11 @@
  *
  * The readiness layer does the real work, on a stand-in for each operation. What it finds is held
  * here, and handed over late, in pieces, or after a cancel. */
-#include "config.h"
-
 #include "backends/attempt.h"
 #include "backends/readiness.h"
 #include "base/compiler.h"
 #include "driver.h"
+#include "faulty_poller.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -361,10 +360,6 @@ static const struct backend_calls faulty_calls = {
 };
 
 const struct backend_row rota__backends[] = {
-#ifdef HAVE_EPOLL
-    {"faulty", &faulty_calls, &rota__epoll},
-#else
-    {"faulty", &faulty_calls, &rota__kqueue},
-#endif
+    {"faulty", &faulty_calls, &faulty_poller},
     {NULL, NULL, NULL},
 };
