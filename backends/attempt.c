@@ -1,5 +1,6 @@
 #include "backends/attempt.h"
 
+#include "base/assert.h"
 #include "base/compiler.h"
 #include "os/descriptor.h"
 #include "os/sigpipe.h"
@@ -203,16 +204,42 @@ int rota__attempt_send_fd(int socket, const void *data, size_t size, int fd)
     return result == -EMSGSIZE ? -ETOOMANYREFS : result;
 }
 
+#if defined(__linux__)
+
 int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
 {
-#ifdef __linux__
     struct sigpipe_guard guard;
     off_t position = (off_t)offset;
     rota__sigpipe_hold(&guard);
     int result = io_result(sendfile(socket, file, &position, SMALLER(size, MAX_BYTES_PER_SEND)));
     return rota__transfer_finish(&guard, socket, size, result);
+}
+
+#elif defined(__FreeBSD__) || defined(__APPLE__)
+
+/* FreeBSD's raises no SIGPIPE, and on macOS every socket forbids that signal. */
+int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
+{
+    /* Both would take a size of 0 for the rest of the file. */
+    ASSERT(size > 0);
+    size = SMALLER(size, MAX_BYTES_PER_SEND);
+#ifdef __APPLE__
+    off_t sent = (off_t)size;
+    int error = io_result(sendfile(file, socket, (off_t)offset, &sent, NULL, 0));
 #else
+    off_t sent = 0;
+    int error = io_result(sendfile(file, socket, (off_t)offset, size, NULL, &sent, 0));
+#endif
+    /* A failure may come after some bytes. A broken connection is reported only once. */
+    return sent > 0 && error != -ECONNRESET ? (int)sent : error;
+}
+
+#else
+
+int rota__attempt_send_file(int socket, int file, uint64_t offset, size_t size)
+{
     (void)socket, (void)file, (void)offset, (void)size;
     return -ENOTSUP;
-#endif
 }
+
+#endif
