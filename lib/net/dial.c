@@ -101,10 +101,7 @@ static int outcome(const struct completion *completion)
 {
     if (completion->result < 0 || completion->socket_error)
         return completion->result < 0 ? completion->result : -completion->socket_error;
-    if (!(completion->result & ROTA_HANGUP))
-        return 0;
-    int error = rota__socket_option(completion->operation->fd, SOL_SOCKET, SO_ERROR);
-    return error > 0 ? -error : error;
+    return rota__connect_result(completion->operation->fd, completion->result & ROTA_HANGUP);
 }
 
 static void on_writable(rota_loop *loop, const struct completion *completion)

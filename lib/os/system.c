@@ -136,6 +136,19 @@ void rota__choose_port_at_connect(int fd)
 #endif
 }
 
+int rota__connect_result(int fd, bool hung_up)
+{
+#ifdef __linux__
+    if (!hung_up)
+        return 0;
+#else
+    /* The BSDs report a socket as writable once it has an error, and as hung up a moment later. */
+    (void)hung_up;
+#endif
+    int error = rota__socket_option(fd, SOL_SOCKET, SO_ERROR);
+    return error > 0 ? -error : error;
+}
+
 int rota__set_keepalive_idle(int fd, int seconds)
 {
 #ifdef TCP_KEEPIDLE

@@ -34,6 +34,8 @@ int rota__share_port(int fd);
 /* Where the system allows, a bind to port 0 then leaves the choice to the connect, which can use
  * one port for many peers. */
 void rota__choose_port_at_connect(int fd);
+/* For a connecting socket that has polled as writable: 0, or why it failed. */
+int rota__connect_result(int fd, bool hung_up);
 int rota__set_keepalive_idle(int fd, int seconds);
 /* Makes a listening TCP socket ignore new attempts, and finish those that are under way. */
 int rota__ignore_new_connections(int fd);
