@@ -19,6 +19,8 @@ tests_libsupport_la_SOURCES = \
 	tests/support/harness.h \
 	tests/support/kernel.c \
 	tests/support/kernel.h \
+	tests/support/loopback.c \
+	tests/support/loopback.h \
 	tests/support/name_server.c \
 	tests/support/name_server.h \
 	tests/support/names.h \

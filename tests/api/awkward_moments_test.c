@@ -108,8 +108,7 @@ START_TEST(a_close_outlasts_the_linger_while_the_peer_takes_what_the_kernel_hold
     const size_t step = 256 * KIB;
     use_clock(ROTA_CLOCK_MANUAL);
     accept_stream(OVER_IPV4, recording());
-    int fd = rota_stream_fd(near.stream);
-    ck_ok(setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){4 << 20}, sizeof(int)));
+    enlarge_send_buffer(rota_stream_fd(near.stream), 4 << 20);
     while (near.written < 2 * MIB && rota_stream_queued(near.stream) == 0) {
         ck_assert_int_ge(write_pattern(&near, 16 * KIB), 0);
         settle();

@@ -682,7 +682,7 @@ END_TEST
 /* A busy kernel may deliver on loopback well after the send has returned. The loop does not run. */
 static void await_arrival(int fd)
 {
-    for (int unsent; ioctl(fd, TIOCOUTQ, &unsent) == 0 && unsent > 0;)
+    while (undelivered_bytes(fd) > 0)
         sleep_ms(1);
 }
 
@@ -690,6 +690,7 @@ START_TEST(so_it_is_in_a_burst_that_one_poll_cannot_deliver)
 {
     enum { MANY = 300 };
     int many[MANY];
+    need_backlog(MANY);
     rota_listener_options options = serving(0);
     rota_listener listener;
     ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));

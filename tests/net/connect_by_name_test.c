@@ -58,6 +58,10 @@ static void open_places(const enum conduct conducts[PLACES])
             close(sockets[--bound]);
     }
     for (int i = 0; i < PLACES; i++) {
+#ifndef __linux__
+        if (conducts[i] == STALLS)
+            skip_test("only Linux is known to ignore connections to a full backlog");
+#endif
         if (conducts[i] != REFUSES)
             ck_ok(listen(sockets[i], conducts[i] == STALLS ? 0 : 128));
         fillers[i] = conducts[i] == STALLS ? peer_connect(at_port(ips[i]).text) : -1;

@@ -1,4 +1,5 @@
 /* Streams: the connect, write, linger and idle deadlines, mostly on a clock that the test moves. */
+#include "tests/support/core.h"
 #include "tests/support/outcome.h"
 #include "tests/support/recorder.h"
 
@@ -18,7 +19,8 @@ static int pass_ms(int limit)
     int passed = 0;
     for (settle(); passed < limit && !near.count[ON_CLOSE]; passed += STEP_MS) {
         ck_ok(rota_advance_clock(loop, rota_ms(STEP_MS)));
-        settle();
+        for (int turns = 0; turns < 8; turns++)
+            step_now();
     }
     return passed;
 }
@@ -186,6 +188,9 @@ START_TEST(a_close_times_out_if_the_peer_never_takes_the_output)
 {
     accept_stream(OVER_UNIX, on_manual_clock());
     ck_ok(write_text(&near, "unread"));
+    settle();
+    if (!undelivered_bytes(rota_stream_fd(near.stream)))
+        skip_test("a Unix socket does not count what its peer has yet to read here");
     ck_ok(rota_stream_close(near.stream));
     expect_timeout_after_ms(60000);
     close(far);
@@ -208,8 +213,7 @@ END_TEST
 START_TEST(a_close_outlasts_the_linger_while_the_peer_is_acknowledging)
 {
     accept_stream(OVER_IPV4, on_manual_clock());
-    int size = 4 * MIB;
-    ck_ok(setsockopt(rota_stream_fd(near.stream), SOL_SOCKET, SO_SNDBUF, &size, sizeof size));
+    enlarge_send_buffer(rota_stream_fd(near.stream), 4 << 20);
     while (near.written < 2 * MIB && rota_stream_queued(near.stream) == 0)
         ck_assert_int_ge(write_pattern(&near, 16 * KIB), 0);
     ck_ok(rota_stream_close(near.stream));

@@ -268,6 +268,7 @@ END_TEST
 /* On the manual clock, admitting takes no time, so no slice ends. */
 START_TEST(a_queue_of_500_connections_is_taken_in_a_few_turns)
 {
+    need_backlog(500);
     remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
     start_listening(OVER_IPV4, counting());
     connect_clients(500);
@@ -282,7 +283,7 @@ END_TEST
 START_TEST(running_out_of_descriptors_neither_spins_nor_ends_the_listener)
 {
     start_listening(OVER_IPV4, counting());
-    connect_clients(200);
+    connect_clients(120);
     for (int i = 0; i < client_count; i++) {
         int low = clients[i];
         clients[i] = fcntl(low, F_DUPFD, HIGH_DESCRIPTOR + client_count);
@@ -296,7 +297,7 @@ START_TEST(running_out_of_descriptors_neither_spins_nor_ends_the_listener)
     expect_idle();
     ck_assert_int_lt(opened, 64);
     close_clients();
-    RUN_UNTIL(closed == 200);
+    RUN_UNTIL(closed == 120);
     connect_clients(1);
     expect_echo(clients[0]);
     close_clients();

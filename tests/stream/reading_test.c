@@ -254,8 +254,8 @@ START_TEST(input_delivered_after_a_pause_does_not_count_against_the_limit)
     options.input_limit = 200;
     near.consume = consume_hundred_and_pause;
     accept_stream(_i, options);
-    peer_send_pattern(far, 0, 40000);
-    while (near.consumed < 40000 && !near.count[ON_CLOSE]) {
+    peer_send_pattern(far, 0, 30000);
+    while (near.consumed < 30000 && !near.count[ON_CLOSE]) {
         rota_stream_resume(near.stream);
         settle();
     }

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include "kernel.h"
+#include "loopback.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -227,6 +228,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     /* No packet can then leave the machine, and no other suite can take a port that one freed. */
     isolate_network();
+    prepare_loopback();
 
     const char *only = getenv("ROTA_BACKEND");
     const char *name;

@@ -266,6 +266,7 @@ size_t send_until_blocked(size_t offset)
 
 void settle(void)
 {
+    await_loopback();
     for (int i = 0; i < 8; i++)
         if (rota_loop_step(loop, rota_ms(0)) < 0)
             ck_abort_msg("the loop failed");

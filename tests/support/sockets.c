@@ -133,6 +133,7 @@ int peer_connect(const char *address)
     rota_address target;
     int fd = socket_for(address, &target);
     REQUIRE(connect(fd, (struct sockaddr *)&target.storage, target.length) == 0);
+    await_loopback();
     return prepare_connection(fd);
 }
 
@@ -179,6 +180,7 @@ size_t peer_send_some(int fd, const void *data, size_t size)
     if (sent < 0 && errno == ENOTSOCK)
         sent = write(fd, data, size);
     REQUIRE(sent >= 0 || errno == EAGAIN || errno == EINTR);
+    await_loopback();
     return sent < 0 ? 0 : (size_t)sent;
 }
 

@@ -7,6 +7,7 @@
 #define TESTS_SOCKETS_H
 
 #include "harness.h"
+#include "loopback.h"
 
 /* For add_loop_test(test, FAMILY_COUNT) or, for TCP alone, TCP_FAMILY_COUNT. */
 enum { OVER_IPV4, OVER_IPV6, OVER_UNIX, FAMILY_COUNT, TCP_FAMILY_COUNT = OVER_UNIX };
