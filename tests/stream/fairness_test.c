@@ -131,6 +131,7 @@ static void step(void)
 static int replies_held(void)
 {
     int held = 0;
+    await_loopback();
     for (struct client *client = clients; client < clients + opened; client++) {
         char replies[4096];
         ssize_t size = read(client->fd, replies, sizeof replies);
