@@ -1,4 +1,6 @@
 LIBRARY_FILES += \
+	lib/os/bind.c \
+	lib/os/bind.h \
 	lib/os/cgroup.h \
 	lib/os/cpu.c \
 	lib/os/cpu.h \

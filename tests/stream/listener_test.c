@@ -166,6 +166,41 @@ START_TEST(an_address_in_use_is_refused_and_stays_with_its_owner)
 }
 END_TEST
 
+static int listen_at(const char *host, int port, rota_listener *result)
+{
+    char text[64];
+    snprintf(text, sizeof text, "%s:%d", host, port);
+    return rota_listen(loop, text, NULL, NULL, result);
+}
+
+static const struct {
+    const char *first, *second;
+    int result;
+} neighbours[] = {
+    {"0.0.0.0", "127.0.0.1", -EADDRINUSE},
+    {"127.0.0.1", "0.0.0.0", -EADDRINUSE},
+    {"[::]", "[::1]", -EADDRINUSE},
+    {"[::1]", "[::]", -EADDRINUSE},
+    {"[::]", "127.0.0.1", -EADDRINUSE},
+    {"127.0.0.1", "[::]", -EADDRINUSE},
+    {"[::]", "0.0.0.0", -EADDRINUSE},
+    {"0.0.0.0", "[::]", -EADDRINUSE},
+    {"0.0.0.0", "[::1]", 0},
+    {"[::1]", "0.0.0.0", 0},
+};
+
+START_TEST(an_address_is_in_use_if_it_overlaps_a_listeners)
+{
+    listening_address(OVER_IPV6);
+    rota_listener first;
+    rota_address address;
+    ck_ok(listen_at(neighbours[_i].first, 0, &first));
+    ck_ok(rota_listener_address(first, &address));
+    ck_assert_int_eq(listen_at(neighbours[_i].second, rota_address_port(&address), NULL),
+                     neighbours[_i].result);
+}
+END_TEST
+
 START_TEST(a_path_that_is_not_a_socket_is_left_alone)
 {
     rota_address_text path = listening_address(OVER_UNIX);
@@ -429,6 +464,8 @@ void add_tests(void)
     add_test(a_closed_listener_is_stale_even_once_its_place_is_reused);
     add_test(bad_requests_are_refused_without_a_callback);
     add_loop_test(an_address_in_use_is_refused_and_stays_with_its_owner, FAMILY_COUNT);
+    add_loop_test(an_address_is_in_use_if_it_overlaps_a_listeners,
+                  sizeof neighbours / sizeof *neighbours);
     add_test(a_path_that_is_not_a_socket_is_left_alone);
     add_loop_test(listeners_that_agree_to_can_share_a_port, TCP_FAMILY_COUNT);
     add_test(an_ipv6_listener_takes_ipv4_unless_told_not_to);

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "net/address.h"
+#include "os/bind.h"
 #include "os/descriptor.h"
 #include "os/system.h"
 
@@ -49,6 +50,8 @@ static int configure(int fd, const rota_address *address, const rota_listener_op
 
 static int bind_socket(int fd, const rota_address *address)
 {
+    if (address->storage.ss_family != AF_UNIX)
+        return rota__bind_to_listen(fd, address);
     int error = checked(bind(fd, address_raw(address), address->length));
     if (error == -EADDRINUSE && path_of(address) && is_abandoned(address)) {
         unlink(path_of(address));
