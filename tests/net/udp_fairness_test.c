@@ -1,6 +1,9 @@
 /* A UDP socket shares the loop. The clock is manual, and each datagram's work moves it on. */
 #include "tests/support/datagrams.h"
 
+#include <netinet/in.h>
+#include <netinet/udp.h>
+
 enum { BURST = 64 };
 
 static struct station server, client;
@@ -32,8 +35,13 @@ START_TEST(dear_datagrams_are_delivered_in_slices_and_answered_at_once)
 {
     work_us = 300;
     send_burst();
+#ifdef UDP_GRO
+    /* Unmerged, the burst takes several reads. */
+    station_set_option(&server, IPPROTO_UDP, UDP_GRO, _i);
+#endif
     while (client.received < BURST) {
         int before = server.received;
+        await_loopback();
         ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
         ck_assert_int_le(server.received - before, 2);
     }
@@ -84,7 +92,7 @@ END_TEST
 
 void add_tests(void)
 {
-    add_test(dear_datagrams_are_delivered_in_slices_and_answered_at_once);
+    add_loop_test(dear_datagrams_are_delivered_in_slices_and_answered_at_once, 2);
     add_test(busy_sockets_divide_one_slice_and_each_gets_a_part);
     add_test(cheap_ones_are_answered_together);
 }

@@ -197,6 +197,8 @@ void rota__udp_deliver_kept(rota_loop *loop, struct udp_state *state, struct udp
          (stored = stored_run_of(udp->kept.first)) != NULL &&
          deliver(loop, udp, &stored->run, stored->received_at, &delivery);)
         loop_free(loop, stored_run_of(list_take_first(&udp->kept)));
+    if (is_over(loop, &delivery))
+        udp->spent_turn = loop->meter.turns;
     end_delivery(loop, state, &delivery);
 }
 
@@ -230,6 +232,8 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
         rota__handle_defer(loop, &udp->handle);
         return;
     }
+    if (UNLIKELY(udp->spent_turn == loop->meter.turns))
+        return;
     struct delivery delivery = begin_delivery(loop, state);
     while (delivery.count < DATAGRAMS_PER_TURN && !is_over(loop, &delivery) &&
            udp_is_listening(udp) && loop_is_usable(loop)) {

@@ -47,7 +47,8 @@ struct udp {
     uint32_t kernel_drops; /* the kernel's count when it was last added to `drops` */
 
     int64_t last_read;
-    uint8_t lone_reads; /* left before a whole batch is next asked for */
+    uint64_t spent_turn; /* the last in which what was kept used up its slice */
+    uint8_t lone_reads;  /* left before a whole batch is next asked for */
     bool dirty;
     bool blocked;    /* the kernel's buffer is full */
     bool owes_drain; /* on_drain is due once the output is empty */
