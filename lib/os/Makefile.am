@@ -6,6 +6,7 @@ LIBRARY_FILES += \
 	lib/os/cpu.h \
 	lib/os/datagram.c \
 	lib/os/datagram.h \
+	lib/os/datagram_broadcast.c \
 	lib/os/datagram_connect.c \
 	lib/os/datagram_groups.c \
 	lib/os/datagram_options.c \

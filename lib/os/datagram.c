@@ -40,23 +40,29 @@ struct receive_storage {
 };
 
 #ifdef __APPLE__
-
 struct mmsghdr {
     struct msghdr msg_hdr;
     unsigned msg_len;
 };
+#endif
+
+/* macOS has no calls for batches. FreeBSD's are loops in the C library, which drop any error that
+ * follows a success. */
+#if defined(__APPLE__) || defined(__FreeBSD__)
 
 /* One at a time, so that an error is never hidden behind a count. */
 static int send_messages(int fd, struct mmsghdr *messages, int count)
 {
     (void)count;
-    return sendmsg(fd, &messages->msg_hdr, MSG_DONTWAIT) < 0 ? -errno : 1;
+    return sendmsg(fd, &messages->msg_hdr, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 1;
 }
 
-static int receive_messages(int fd, struct mmsghdr *messages, int most)
+static int receive_messages(int fd, struct mmsghdr *messages, int most, int *later_error)
 {
     for (int count = 0; count < most; count++) {
         int size = checked(recvmsg(fd, &messages[count].msg_hdr, MSG_DONTWAIT));
+        if (size < 0 && count && size != -EAGAIN && size != -EINTR)
+            *later_error = size;
         if (size < 0)
             return count ? count : size;
         messages[count].msg_len = (unsigned)size;
@@ -71,8 +77,9 @@ static int send_messages(int fd, struct mmsghdr *messages, int count)
     return checked(sendmmsg(fd, messages, (unsigned)count, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-static int receive_messages(int fd, struct mmsghdr *messages, int most)
+static int receive_messages(int fd, struct mmsghdr *messages, int most, int *later_error)
 {
+    (void)later_error; /* the kernel keeps it for the next call */
     if (most > 1)
         return checked(recvmmsg(fd, messages, (unsigned)most, MSG_DONTWAIT, NULL));
     int size = checked(recvmsg(fd, &messages->msg_hdr, MSG_DONTWAIT));
@@ -133,8 +140,7 @@ static void attach_class(struct msghdr *message, int family, int class)
     if (family == AF_INET6)
         attach(message, IPPROTO_IPV6, IPV6_TCLASS, &class, sizeof class);
 #if defined(__FreeBSD__)
-    if (family == AF_INET)
-        attach(message, IPPROTO_IP, IP_TOS, &(uint8_t){(uint8_t) class}, 1);
+    attach(message, IPPROTO_IP, IP_TOS, &(uint8_t){(uint8_t) class}, 1);
 #elif defined(__APPLE__)
     if (family == AF_INET)
         attach(message, IPPROTO_IP, IP_TOS, &class, sizeof class);
@@ -156,7 +162,7 @@ static void address_message(const struct datagram_socket *socket, const struct d
     }
     if (route->local.family)
         attach_source(message, socket->family, &route->local);
-    if (route->ecn)
+    if (route->ecn || socket->marks_each_message)
         attach_class(message, socket->family, socket->dscp << 2 | (int)route->ecn);
 #ifdef UDP_SEGMENT
     uint16_t segment = run->size > run->segment ? (uint16_t)run->segment : 0;
@@ -287,7 +293,8 @@ static int64_t stamp_in(struct msghdr *message)
     return NEVER;
 }
 
-int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int64_t *stamps, int most)
+int rota__datagram_receive(struct datagram_socket *socket, char *area, struct datagram_run *runs,
+                           int64_t *stamps, int most, int *later_error)
 {
     struct mmsghdr messages[RUNS_PER_CALL];
     struct receive_storage storages[RUNS_PER_CALL];
@@ -301,13 +308,17 @@ int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int64_
                                               .msg_control = storage->control,
                                               .msg_controllen = sizeof storage->control};
     }
-    int count = receive_messages(fd, messages, most);
+    int count = receive_messages(socket->fd, messages, most, later_error);
     int kept = 0;
     for (int i = 0; i < count; i++) {
         if (stamps)
             stamps[kept] = stamp_in(&messages[i].msg_hdr);
         kept += read_message(&messages[i].msg_hdr, (unsigned)messages[i].msg_len, &runs[kept]);
     }
+#ifdef IP_RECVDSTADDR
+    for (int i = 0; i < kept; i++)
+        rota__datagram_find_reply_source(socket, &runs[i].route.local);
+#endif
     return count < 0 ? count : kept;
 }
 

@@ -48,15 +48,20 @@ struct datagram_socket {
     int fd;
     uint16_t family;
     uint8_t dscp;
+    bool marks_each_message;  /* with `dscp`, which the socket's own option gives only to IPv6 */
     bool shared;              /* others may have copies, so its options are not rota's alone */
     bool always_segments;     /* one of those options cuts up any message that does not opt out */
     uint32_t largest_segment; /* of a run that the kernel can cut up; 0 if it cuts none */
+#ifdef IP_RECVDSTADDR
+    in_addr_t unicast[8]; /* local addresses that are known not to be for broadcast */
+#endif
 };
 
 /* Applies the options and turns on whatever the kernel can tell or offload. `fd`, `family` and
- * `shared` are set. With `wildcard`, arrivals say which local address they were for. */
+ * `shared` are set. `target` is where the socket is or will be bound, or with `connects`, its
+ * peer. If it is bound to every address, arrivals say which they were for. */
 int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
-                             bool wildcard);
+                             const struct endpoint *target, bool connects);
 /* Fills in the rest of `socket`, once all of its options are set. */
 void rota__datagram_learn_segmenting(struct datagram_socket *socket);
 /* 0 for no name, or -ENODEV. */
@@ -77,14 +82,21 @@ int rota__datagram_send(const struct datagram_socket *socket, const struct datag
                         int count);
 /* Fills up to `most` runs, at most RUNS_PER_CALL, whose bytes are in `area`, and returns how
  * many; 0 once input has been shut down. `local` has no port, and may be none. Unless it is NULL,
- * `stamps` gets each run's arrival in nanoseconds of the wall clock, or NEVER if it has none. */
-int rota__datagram_receive(int fd, char *area, struct datagram_run *runs, int64_t *stamps,
-                           int most);
+ * `stamps` gets each run's arrival in nanoseconds of the wall clock, or NEVER if it has none.
+ * If an error of the socket's ends the batch and is used up, it is stored in `later_error`. */
+int rota__datagram_receive(struct datagram_socket *socket, char *area, struct datagram_run *runs,
+                           int64_t *stamps, int most, int *later_error);
 /* Clears the socket's pending error and its error queue, or a bounded part of a long one. Returns
  * the first error that the network gave, or 0. */
 int rota__datagram_take_errors(int fd, uint64_t *system_calls);
 /* For a socket that polls as hung up and yields nothing. */
 bool rota__datagram_input_is_shut(int fd);
+
+#ifdef IP_RECVDSTADDR
+/* This kernel says only to which address an IPv4 datagram was sent. This replaces a broadcast
+ * address in `local` with one that a reply can come from, or with none. */
+void rota__datagram_find_reply_source(struct datagram_socket *socket, struct endpoint *local);
+#endif
 
 /* Writes a socket address of `family`, which is IPv6 or the endpoint's own; returns its length. */
 socklen_t rota__endpoint_write(const struct endpoint *endpoint, int family, void *address);

@@ -29,13 +29,17 @@ static void write_request_address(const struct endpoint *endpoint, struct sockad
 static int set_ipv4_membership(int fd, const struct endpoint *group, int index, bool member)
 {
 #ifdef MCAST_JOIN_GROUP
-    struct group_req request = {.gr_interface = (uint32_t)index};
-    write_request_address(group, &request.gr_group);
-    int name = member ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP;
-#else
+    /* On FreeBSD and macOS, only the older request leaves the interface to the system. */
+    if (index) {
+        struct group_req request = {.gr_interface = (uint32_t)index};
+        write_request_address(group, &request.gr_group);
+        int name = member ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP;
+        return checked(setsockopt(fd, IPPROTO_IP, name, &request, sizeof request));
+    }
+#endif
+    /* RFC 1724: 0.0.0.0/8 holds indexes. */
     struct ip_mreq request = {endpoint_ipv4(group), {htonl(index)}};
     int name = member ? IP_ADD_MEMBERSHIP : IP_DROP_MEMBERSHIP;
-#endif
     return checked(setsockopt(fd, IPPROTO_IP, name, &request, sizeof request));
 }
 
@@ -48,11 +52,27 @@ static int set_membership(int fd, const struct endpoint *group, int index, bool 
     return checked(setsockopt(fd, IPPROTO_IPV6, name, &request, sizeof request));
 }
 
+/* Returns the interface's index. */
+static int prepare_request(int fd, const struct endpoint *group, const char *interface)
+{
+    if (group->family == AF_INET && !rota__takes_ipv4_options(fd))
+        return -ENOTSUP;
+    return rota__interface_index(interface);
+}
+
+/* The addresses are valid, so EINVAL means a membership of the other kind, or none. */
+static int translate_error(int error, bool member)
+{
+    if (error == -EINVAL)
+        return member ? -EADDRINUSE : -EADDRNOTAVAIL;
+    return error;
+}
+
 int rota__datagram_set_membership(int fd, const struct endpoint *group, const char *interface,
                                   bool member)
 {
-    int index = rota__interface_index(interface);
-    return index < 0 ? index : set_membership(fd, group, index, member);
+    int index = prepare_request(fd, group, interface);
+    return translate_error(index < 0 ? index : set_membership(fd, group, index, member), member);
 }
 
 #ifdef MCAST_JOIN_SOURCE_GROUP
@@ -127,10 +147,7 @@ int rota__datagram_set_source_membership(int fd, const struct endpoint *group,
                                          const struct endpoint *source, const char *interface,
                                          bool member)
 {
-    int index = rota__interface_index(interface);
-    int error = index < 0 ? index : set_source(fd, group, source, index, member);
-    /* The addresses are valid, so this means a membership of the other kind, or none. */
-    if (error == -EINVAL)
-        return member ? -EADDRINUSE : -EADDRNOTAVAIL;
-    return error;
+    int index = prepare_request(fd, group, interface);
+    return translate_error(index < 0 ? index : set_source(fd, group, source, index, member),
+                           member);
 }

@@ -40,6 +40,15 @@ static int set_for_ip(const struct datagram_socket *socket, int ipv4, int ipv6, 
     return rota__set_socket_option(socket->fd, IPPROTO_IPV6, ipv6, value);
 }
 
+/* Whether the socket can carry IPv4 to which set_for_ip() makes no difference. */
+static bool misses_ipv4(const struct datagram_socket *socket, const struct endpoint *target)
+{
+    return socket->family == AF_INET6 &&
+           (target->family == AF_INET || endpoint_is_wildcard(target)) &&
+           !rota__takes_ipv4_options(socket->fd) &&
+           rota__socket_option(socket->fd, IPPROTO_IPV6, IPV6_V6ONLY) == 0;
+}
+
 /* Linux lowers a size that is too large; the others refuse it. */
 static void size_buffer(int fd, int name, size_t asked)
 {
@@ -138,13 +147,17 @@ static void configure_input(const struct datagram_socket *socket, bool merges)
 }
 
 int rota__datagram_configure(struct datagram_socket *socket, const rota_udp_options *options,
-                             bool wildcard)
+                             const struct endpoint *target, bool connects)
 {
+    /* A program that probes the path's MTU would be misled by fragments that arrive. */
+    if (options->dont_fragment && misses_ipv4(socket, target))
+        return -ENOTSUP;
     socket->dscp = options->dscp;
+    socket->marks_each_message = options->dscp && misses_ipv4(socket, target);
     size_buffer(socket->fd, SO_RCVBUF, options->kernel_buffer);
     size_buffer(socket->fd, SO_SNDBUF, options->kernel_buffer);
     set_for_ip(socket, IP_RECVTOS, IPV6_RECVTCLASS, 1);
-    if (wildcard)
+    if (!connects && endpoint_is_wildcard(target))
         set_for_ip(socket, IP_RECVDSTADDR, IPV6_RECVPKTINFO, 1);
     if (!socket->shared)
         configure_input(socket, !options->count_drops);

@@ -37,6 +37,11 @@ int rota__socket_option(int fd, int level, int name)
     return getsockopt(fd, level, name, &value, &size) < 0 ? -errno : value;
 }
 
+bool rota__takes_ipv4_options(int fd)
+{
+    return rota__socket_option(fd, IPPROTO_IP, IP_TTL) >= 0;
+}
+
 int rota__set_blocking(int fd, bool blocking)
 {
     int flags = fcntl(fd, F_GETFL);

@@ -29,6 +29,8 @@ void rota__forbid_sigpipe(int fd);
 int rota__set_socket_option(int fd, int level, int name, int value);
 /* The value, which is not negative. */
 int rota__socket_option(int fd, int level, int name);
+/* False for an IPv6 socket on the BSDs and macOS, though it may carry IPv4. */
+bool rota__takes_ipv4_options(int fd);
 /* Lets sockets share a port. Returns 1 if the kernel spreads connections among them. */
 int rota__share_port(int fd);
 /* Where the system allows, a bind to port 0 then leaves the choice to the connect, which can use

@@ -62,15 +62,14 @@ START_TEST(groups_are_joined_and_left)
 {
     static struct station member;
     padding = paddings[_i];
-    if (!network_is_isolated())
-        skip_test("groups are joined only in a network of the test's own, which needs root");
-    rota_udp_options options = {.multicast_interface = padded("lo")};
+    need_only_loopback();
+    rota_udp_options options = {.multicast_interface = padded(LOOPBACK)};
     int error = rota_udp_bind(loop, "0.0.0.0:0", &options, NULL, &member.udp);
     if (error == -ENOPROTOOPT)
         skip_test("this system cannot choose an interface for multicast");
     ck_ok(error);
-    ck_ok(rota_udp_join(member.udp, padded("239.255.77.1"), "lo"));
-    ck_ok(rota_udp_leave(member.udp, "239.255.77.1", padded("lo")));
+    ck_ok(rota_udp_join(member.udp, padded("239.255.77.1"), LOOPBACK));
+    ck_ok(rota_udp_leave(member.udp, "239.255.77.1", padded(LOOPBACK)));
 }
 
 static void note_first(rota_loop *unused, int status, const rota_address *addresses, size_t count,

@@ -50,6 +50,13 @@ START_TEST(a_batch_to_a_closed_port_is_reported)
 {
     open_client(OVER_IPV4, (enum reading)(_i / 2), true);
     send_batch(_i % 2);
+#ifndef __linux__
+    /* The refusals may come after the batch, and a socket that is not read learns of them only by
+     * sending. FreeBSD gives 200 a second, so a pause leaves some for the next test. */
+    step_now();
+    sleep_ms(1100);
+    ck_ok(station_send(&client, 1, NULL));
+#endif
     RUN_UNTIL(client.errors);
     ck_assert_int_eq(client.error, -ECONNREFUSED);
     expect_no_spin();

@@ -163,6 +163,8 @@ START_TEST(a_reply_leaves_from_the_address_that_was_asked)
         {"0.0.0.0:0", "127.0.0.9"}, {":0", "127.0.0.9"}, {":0", "[::1]"}};
     if (_i == 2)
         listening_address(OVER_IPV6);
+    else
+        need_local_address(cases[_i][1]);
     station_bind(&server, cases[_i][0], DEFAULTS);
     server.then = echo;
     rota_address asked = station_at(&server, cases[_i][1]);
@@ -334,13 +336,15 @@ START_TEST(a_group_is_heard_only_between_join_and_leave)
 {
     static struct station bystander;
     rota_udp_options shared = {.reuse_port = true};
-    if (!network_is_isolated())
-        skip_test("multicast is sent only in a network of the test's own, which needs root");
+    need_only_loopback();
     station_bind(&server, _i ? ":0" : "0.0.0.0:0", shared);
-    if (rota_udp_join(server.udp, "239.255.77.1", "lo") != 0)
-        skip_test("no multicast on an interface called lo");
+    int error = rota_udp_join(server.udp, "239.255.77.1", LOOPBACK);
+    if (error == -ENOTSUP && _i)
+        skip_test("an IPv6 socket cannot join an IPv4 group here");
+    if (error)
+        skip_test("the loopback interface has no multicast");
     station_bind(&bystander, TEXT(server.address), shared);
-    station_bind(&client, "127.0.0.1:0", (rota_udp_options){.multicast_interface = "lo"});
+    station_bind(&client, "127.0.0.1:0", (rota_udp_options){.multicast_interface = LOOPBACK});
     rota_address group = station_at(&server, "239.255.77.1");
     server.then = echo;
     for (int i = 0; i < 3; i++)
@@ -348,28 +352,57 @@ START_TEST(a_group_is_heard_only_between_join_and_leave)
     RUN_UNTIL(client.received == 3);
     ck_assert_str_eq(server.local.text, TEXT(group));
 
-    ck_ok(rota_udp_leave(server.udp, "239.255.77.1", "lo"));
+    ck_ok(rota_udp_leave(server.udp, "239.255.77.1", LOOPBACK));
     ck_ok(station_send(&client, 200, &group));
     run_for_ms(20);
     ck_assert_int_eq(server.received, 3);
     ck_assert_int_eq(bystander.received, 0);
-    ck_assert_int_eq(rota_udp_leave(server.udp, "239.255.77.1", "lo"), -EADDRNOTAVAIL);
+    ck_assert_int_eq(rota_udp_leave(server.udp, "239.255.77.1", LOOPBACK), -EADDRNOTAVAIL);
+}
+END_TEST
+
+START_TEST(a_group_can_be_joined_for_chosen_sources)
+{
+    const char *const group = "232.1.2.3";
+    need_only_loopback();
+    station_bind(&server, "0.0.0.0:0", DEFAULTS);
+    int error = rota_udp_join_source(server.udp, group, "127.0.0.2", LOOPBACK);
+    if (error == -ENOTSUP || error == -ENOPROTOOPT)
+        skip_test("this system has no source-specific groups");
+    ck_ok(error);
+    station_bind(&client, "127.0.0.1:0", (rota_udp_options){.multicast_interface = LOOPBACK});
+    rota_address to = station_at(&server, group);
+    ck_ok(rota_udp_send(client.udp, "unheard", 7, &to));
+    run_for_ms(20);
+    ck_ok(rota_udp_join_source(server.udp, group, "127.0.0.1", LOOPBACK));
+    ck_ok(station_send(&client, 200, &to));
+    RUN_UNTIL(server.received);
+    ck_assert_int_eq(rota_udp_join(server.udp, group, LOOPBACK), -EADDRINUSE);
+    ck_ok(rota_udp_leave_source(server.udp, group, "127.0.0.1", LOOPBACK));
+    ck_assert_int_eq(rota_udp_leave_source(server.udp, group, "127.0.0.1", LOOPBACK),
+                     -EADDRNOTAVAIL);
+    ck_ok(station_send(&client, 200, &to));
+    run_for_ms(20);
+    ck_assert_int_eq(server.received, 1);
 }
 END_TEST
 
 START_TEST(an_ipv6_group_can_be_joined_and_left)
 {
     station_bind(&server, listening_address(OVER_IPV6).text, DEFAULTS);
-    if (rota_udp_join(server.udp, "FF01::77", "lo") != 0)
-        skip_test("no IPv6 multicast on an interface called lo");
-    ck_assert_int_eq(rota_udp_join(server.udp, "ff01::77", "lo"), -EADDRINUSE);
-    ck_ok(rota_udp_leave(server.udp, "ff01::77", "lo"));
-    ck_assert_int_eq(rota_udp_leave(server.udp, "ff01::77", "lo"), -EADDRNOTAVAIL);
+    if (rota_udp_join(server.udp, "FF01::77", LOOPBACK) != 0)
+        skip_test("the loopback interface has no IPv6 multicast");
+    ck_assert_int_eq(rota_udp_join(server.udp, "ff01::77", LOOPBACK), -EADDRINUSE);
+    ck_ok(rota_udp_leave(server.udp, "ff01::77", LOOPBACK));
+    ck_assert_int_eq(rota_udp_leave(server.udp, "ff01::77", LOOPBACK), -EADDRNOTAVAIL);
 }
 END_TEST
 
 START_TEST(a_broadcast_needs_its_option_and_can_be_answered)
 {
+#ifndef __linux__
+    skip_test("only Linux can broadcast on loopback");
+#endif
     station_bind(&server, "0.0.0.0:0", DEFAULTS);
     station_bind(&client, "127.0.0.1:0", (rota_udp_options){.broadcast = _i});
     server.then = echo;
@@ -438,8 +471,8 @@ START_TEST(mistakes_get_errors)
     address = station_at(&server, "[::1]");
     ck_assert_int_eq(rota_udp_send(server.udp, "x", 1, &address), -EAFNOSUPPORT);
     ck_assert_int_eq(rota_udp_set_peer(server.udp, &address), -EAFNOSUPPORT);
-    ck_assert_int_eq(rota_udp_join(server.udp, "127.0.0.1", "lo"), -EINVAL);
-    ck_assert_int_eq(rota_udp_join(server.udp, "ff01::77", "lo"), -EAFNOSUPPORT);
+    ck_assert_int_eq(rota_udp_join(server.udp, "127.0.0.1", LOOPBACK), -EINVAL);
+    ck_assert_int_eq(rota_udp_join(server.udp, "ff01::77", LOOPBACK), -EAFNOSUPPORT);
     ck_assert_int_eq(rota_udp_join(server.udp, "239.255.77.1", "?"), -ENODEV);
     ck_assert_int_eq(rota_udp_send((rota_udp){0}, "x", 1, NULL), -ESTALE);
 }
@@ -548,6 +581,7 @@ void add_tests(void)
     add_test(a_burst_after_lone_datagrams_is_soon_read_in_batches);
     add_loop_test(the_queue_signals_its_high_water_mark_and_holds_its_limit, 2);
     add_loop_test(a_group_is_heard_only_between_join_and_leave, 2);
+    add_test(a_group_can_be_joined_for_chosen_sources);
     add_test(an_ipv6_group_can_be_joined_and_left);
     add_loop_test(a_broadcast_needs_its_option_and_can_be_answered, 2);
     add_test(a_socket_with_a_peer_hears_nobody_else);

@@ -87,9 +87,9 @@ struct target {
 };
 
 /* The program's function comes last, so that what it sets stands. */
-static int configure(struct udp *udp, bool wildcard, bool binds)
+static int configure(struct udp *udp, const struct endpoint *target, bool connects, bool binds)
 {
-    int error = rota__datagram_configure(&udp->socket, &udp->options, wildcard);
+    int error = rota__datagram_configure(&udp->socket, &udp->options, target, connects);
     if (!error && binds && udp->options.reuse_port)
         error = rota__share_port(udp->socket.fd);
     if (error < 0)
@@ -113,7 +113,7 @@ static int attach(struct udp *udp, const struct target *target)
     udp->socket.family = address->storage.ss_family;
     udp->socket.shared = target->how == ADOPT;
     bool binds = target->how == BIND || (target->how == ADOPT && !endpoint.port);
-    int error = configure(udp, !connects && endpoint_is_wildcard(&endpoint), binds);
+    int error = configure(udp, &endpoint, connects, binds);
     if (error)
         return error;
     if (target->how == CONNECT)

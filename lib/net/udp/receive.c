@@ -241,7 +241,11 @@ void rota__udp_receive(rota_loop *loop, struct udp_state *state, struct udp *udp
         int64_t room[RUNS_PER_CALL];
         int64_t *stamps = udp->options.receive_times ? room : NULL;
         int most = batch_size(udp);
-        int count = rota__datagram_receive(udp->socket.fd, state->area, runs, stamps, most);
+        int later_error = 0;
+        int count =
+            rota__datagram_receive(&udp->socket, state->area, runs, stamps, most, &later_error);
+        if (UNLIKELY(later_error))
+            rota__udp_report(loop, udp, later_error);
         loop->backend->system_calls++;
         for (int i = 0; i < count; i++)
             loop->meter.bytes_received += runs[i].size;
