@@ -115,7 +115,7 @@ static void attach(struct msghdr *message, int level, int type, const void *valu
     header->cmsg_level = level;
     header->cmsg_type = type;
     memcpy(CMSG_DATA(header), value, size);
-    message->msg_controllen += CMSG_SPACE(size);
+    message->msg_controllen += (socklen_t)CMSG_SPACE(size);
 }
 
 static void attach_source(struct msghdr *message, int family, const struct endpoint *local)

@@ -29,8 +29,14 @@ static bool asks_for_offload(struct msghdr *message)
     return false;
 }
 
+#ifdef __GLIBC__
+typedef int send_flags;
+#else
+typedef unsigned send_flags;
+#endif
+
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, send_flags flags)
 {
     calls++;
     int sent = 0;

@@ -39,7 +39,7 @@ static int tunnel;
 static struct station member, witness, senders[HOSTS];
 static int heard;
 
-static void configure(int family, unsigned long command, void *request)
+static void configure(int family, int command, void *request)
 {
     int fd = socket(family, SOCK_DGRAM, 0);
     REQUIRE(ioctl(fd, command, request) == 0);
