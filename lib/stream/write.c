@@ -236,7 +236,7 @@ int rota_stream_write_file(rota_stream handle, int fd, uint64_t offset, uint64_t
         return -EBADF;
     struct borrowed_segment range = {
         {{.size = (size_t)size}, SEGMENT_FILE}, release, arg, offset, fd};
-    if (size < SMALL_FILE && can_gather(stream, size)) {
+    if (size < SMALL_FILE && can_gather(stream, (size_t)size)) {
         int result = copy_file(handle.loop, stream, &range);
         if (result < 0 || (!release && range.segment.span.size == 0))
             return result;
