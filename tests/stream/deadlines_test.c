@@ -13,15 +13,19 @@ static rota_stream_options on_manual_clock(void)
     return recording();
 }
 
+static void pass_step(void)
+{
+    ck_ok(rota_advance_clock(loop, rota_ms(STEP_MS)));
+    for (int turns = 0; turns < 8; turns++)
+        step_now();
+}
+
 /* Moves the clock on, stopping early if the stream closes. Returns how far it went. */
 static int pass_ms(int limit)
 {
     int passed = 0;
-    for (settle(); passed < limit && !near.count[ON_CLOSE]; passed += STEP_MS) {
-        ck_ok(rota_advance_clock(loop, rota_ms(STEP_MS)));
-        for (int turns = 0; turns < 8; turns++)
-            step_now();
-    }
+    for (settle(); passed < limit && !near.count[ON_CLOSE]; passed += STEP_MS)
+        pass_step();
     return passed;
 }
 
@@ -99,11 +103,22 @@ START_TEST(a_quiet_stream_has_no_deadline_by_default)
 }
 END_TEST
 
+/* TCP's own timers run in real time, and may yet move a few bytes, which is progress. */
 START_TEST(blocked_output_times_out_after_60_s)
 {
     accept_stream(_i, on_manual_clock());
     block_output();
-    expect_timeout_after_ms(60000);
+    int stalled_ms = 0;
+    for (size_t before = 0; !near.count[ON_CLOSE]; stalled_ms += STEP_MS) {
+        size_t left =
+            rota_stream_queued(near.stream) + undelivered_bytes(rota_stream_fd(near.stream));
+        stalled_ms = left == before ? stalled_ms : 0;
+        before = left;
+        ck_assert_int_le(stalled_ms, 75000 + STEP_MS);
+        pass_step();
+    }
+    ck_assert_int_ge(stalled_ms, 60000 - STEP_MS);
+    ck_assert_int_eq(near.status, -ETIMEDOUT);
     ck_assert_uint_gt(near.unsent, 3 * MIB);
     close(far);
 }
