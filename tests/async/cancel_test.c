@@ -358,6 +358,8 @@ static void expect_line(const char *text)
 
 START_TEST(reads_that_nobody_hears_go_back_in_order)
 {
+    /* A stream that had spent its slice would leave the first read waiting, and refuse the rest. */
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_VIRTUAL});
     open_streams(2);
     peer_send_text(peers[0], "0\n1\n2\n3\n");
     expect_line("0\n");
