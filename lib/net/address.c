@@ -48,8 +48,10 @@ static bool parse_number(const char *text, unsigned long limit, unsigned long *n
     size_t digits = strspn(text, "0123456789");
     if (digits == 0 || digits > 10 || text[digits])
         return false;
-    *number = strtoul(text, NULL, 10);
-    return *number <= limit;
+    /* Ten digits can overflow a 32-bit long. */
+    unsigned long long wide = strtoull(text, NULL, 10);
+    *number = (unsigned long)wide;
+    return wide <= limit;
 }
 
 static int parse_ipv6(struct host_and_port *parts, rota_address *address)
