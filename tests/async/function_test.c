@@ -25,6 +25,8 @@ START_TEST(twenty_thousand_functions_keep_their_locals)
 {
     if (_i)
         ck_ok(rota_async_set_stack_size(loop, 64 << 10));
+    else if (sizeof(void *) == 4)
+        skip_test("so many stacks of the usual size do not fit in 32 bits");
     int started = 0;
     for (intptr_t i = 0; i < 20000; i++)
         started += rota_async_start(loop, keep_locals, (void *)i) == 0;

@@ -1,6 +1,7 @@
 /* When a datagram was received, and what else its control messages must still say. */
 #include "tests/support/core.h"
 #include "tests/support/datagrams.h"
+#include "tests/support/kernel.h"
 
 #include <netinet/in.h>
 #include <time.h>
@@ -281,7 +282,7 @@ static time_t wall_error_s;
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
-    int result = (int)syscall(SYS_clock_gettime, clock, now);
+    int result = read_kernel_clock(clock, now);
     if (clock == CLOCK_REALTIME)
         now->tv_sec += wall_error_s;
     return result;

@@ -346,7 +346,7 @@ START_TEST(a_detached_source_has_all_that_was_not_passed_on)
     produce_until_blocked();
     size_t expected = relay.consumed;
     size_t passed_on = relay.consumed =
-        stats_now().bytes_sent + (size_t)rota_stream_queued(relay.sink.stream);
+        (size_t)stats_now().bytes_sent + (size_t)rota_stream_queued(relay.sink.stream);
     ck_ok(rota_stream_detach(relay.source.stream, take_descriptor, &fd));
     RUN_UNTIL(fd >= 0);
     peer_expect_pattern(fd, relay.consumed, relay.produced - relay.consumed);

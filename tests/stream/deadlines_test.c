@@ -110,8 +110,8 @@ START_TEST(blocked_output_times_out_after_60_s)
     block_output();
     int stalled_ms = 0;
     for (size_t before = 0; !near.count[ON_CLOSE]; stalled_ms += STEP_MS) {
-        size_t left =
-            rota_stream_queued(near.stream) + undelivered_bytes(rota_stream_fd(near.stream));
+        size_t left = (size_t)rota_stream_queued(near.stream) +
+                      undelivered_bytes(rota_stream_fd(near.stream));
         stalled_ms = left == before ? stalled_ms : 0;
         before = left;
         ck_assert_int_le(stalled_ms, 75000 + STEP_MS);

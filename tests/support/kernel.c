@@ -122,6 +122,15 @@ static const struct {
 #endif
 };
 
+int read_kernel_clock(clockid_t clock, struct timespec *now)
+{
+#ifdef SYS_clock_gettime64
+    if (sizeof now->tv_sec > sizeof(long))
+        return (int)syscall(SYS_clock_gettime64, clock, now);
+#endif
+    return (int)syscall(SYS_clock_gettime, clock, now);
+}
+
 static unsigned number_of(const char *name)
 {
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)

@@ -5,6 +5,8 @@
 
 #include "harness.h"
 
+#include <time.h>
+
 /* Makes that call fail with `error` in this thread, and in the threads and children that it starts.
  */
 void deny_system_call(const char *name, int error);
@@ -26,6 +28,11 @@ bool read_ring_state(struct ring_state *state);
 /* On io_uring, checks whether `fd` is in an epoll set. Skips the test if the kernel does not say.
  */
 void expect_in_set(int fd, bool expected);
+
+#ifdef __linux__
+/* As clock_gettime(2), for a test that takes that function's place. */
+int read_kernel_clock(clockid_t clock, struct timespec *now);
+#endif
 
 /* Raises the limit on descriptors to at least `count`, or skips the test. */
 void need_descriptors(int count);
