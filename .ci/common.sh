@@ -87,6 +87,14 @@ run_suites() {
     make -s -j$((jobs + 1)) LOG_COMPILER="$LOG_COMPILER $wrapper" "${@/%/.log}"
 }
 
+# Builds and runs the suites, apart from rota-bench's, and nothing that they do not need.
+run_library_suites() {
+    local all
+    mapfile -t all < <(suites | xargs -n 1 | grep -v '^tests/bench/')
+    build "${all[@]}"
+    run_suites '' "${all[@]}"
+}
+
 # unpack_packages ARCHITECTURE DIRECTORY PACKAGE...: downloads without installing. The package lists
 # are private, so the machine's own are neither needed nor changed.
 unpack_packages() {
