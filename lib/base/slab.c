@@ -29,7 +29,9 @@ static bool totals_match_chunks(const struct slab *slab)
 
 void rota__slab_init(struct slab *slab, struct memory *memory, size_t object_size)
 {
-    ASSERT(object_size >= sizeof(struct slab_free_slot) && object_size % 8 == 0);
+    ASSERT(object_size >= sizeof(struct slab_free_slot));
+    /* On 32-bit x86, a structure's size need only be a multiple of 4. */
+    object_size = (object_size + 7) / 8 * 8;
     *slab = (struct slab){
         .open = SLAB_NONE,
         .object_size = (uint32_t)object_size,
