@@ -30,10 +30,17 @@ static void output_failed(rota_loop *loop, struct stream_hook *hook)
     rota__waiters_finish_all(loop, &writers->line, output_error(writers->stream));
 }
 
+/* Tells the slices of a turn from the rest of it. Their time is added up only when they are over.
+ */
+static uint16_t part_of_turn(const rota_loop *loop)
+{
+    return (uint16_t)(2 * loop->meter.turns + (loop->pace.served != NULL));
+}
+
 static void slice_begun(rota_loop *loop, struct stream_hook *hook)
 {
     struct writers *writers = CONTAINER_OF(hook, struct writers, hook);
-    writers->stream->extras->producing_turn = (uint16_t)(loop->meter.turns - 1);
+    writers->stream->extras->producing_turn = (uint16_t)(part_of_turn(loop) - 2);
     rota__waiters_finish_all(loop, &writers->giving_way, 0);
 }
 
@@ -77,8 +84,8 @@ static bool has_produced_for_a_slice(rota_loop *loop, struct stream *stream)
     if (!extras || !stream_end_step(loop, stream))
         return false;
     uint16_t now = (uint16_t)((loop->pace.read_at - stream_part_of(loop)->sliced) / MICROSECOND);
-    if (extras->producing_turn != (uint16_t)loop->meter.turns) {
-        extras->producing_turn = (uint16_t)loop->meter.turns;
+    if (extras->producing_turn != part_of_turn(loop)) {
+        extras->producing_turn = part_of_turn(loop);
         extras->producing_since = now;
     }
     return (uint16_t)(now - extras->producing_since) >= SLICE / MICROSECOND;

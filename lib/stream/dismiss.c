@@ -1,6 +1,7 @@
 /* Ending accepted streams, all together, when their server shuts down. */
 #include "stream/dismiss.h"
 
+#include "async/function.h"
 #include "core/callback.h"
 #include "os/system.h"
 #include "stream/ending.h"
@@ -52,17 +53,18 @@ static void begin_stage(struct stream_extras *extras, enum dismissal stage)
 }
 
 /* A function that has given way in the middle of a reply has yet to ask for the next request. One
- * that goes on writing for this many slices without reading is taken to be sending an endless feed.
- */
-static bool is_between_requests(const struct stream *stream)
+ * that goes on for this many slices without reading is taken to be sending an endless feed. */
+static bool is_between_requests(const rota_loop *loop, const struct stream *stream)
 {
     enum { LONGEST_REPLY = 256 };
     struct stream_extras *extras = stream->extras;
-    uint16_t kept = (uint16_t)kept_bytes(stream->kept).size;
-    if (kept != extras->dismissal_kept)
-        extras->reply_slices = 0;
-    extras->dismissal_kept = kept;
-    return extras->writer_waits && extras->reply_slices < LONGEST_REPLY;
+    /* Any function that is held back may be this stream's, and gets a slice in each turn. */
+    bool may_be_held_back = !extras->writer_waits && rota__any_function_is_held_back(loop);
+    if (extras->reply_slices >= LONGEST_REPLY)
+        return false;
+    if (may_be_held_back)
+        extras->reply_slices++;
+    return extras->writer_waits || may_be_held_back;
 }
 
 /* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be
@@ -83,7 +85,7 @@ static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
         begin_stage(extras, DISMISSAL_COUNTS_UNREAD);
     }
     uint32_t polls = extras->dismissal_polls++;
-    bool will_read = stream->holds & HOLD_ROTATION || is_between_requests(stream);
+    bool will_read = stream->holds & HOLD_ROTATION || is_between_requests(loop, stream);
     unsigned own_holds = HOLD_ROTATION | HOLD_THROTTLED | (will_read ? HOLD_READER : 0);
     if (stream->holds & ~own_holds || !stream_has_consumer(stream))
         return false;

@@ -94,15 +94,14 @@ struct stream_extras {
     int64_t read_arrived;  /* by when the input of the latest awaited read had */
     int adopted_fd;        /* the program's descriptor, if the stream has reopened that; else -1 */
     int16_t socket_status; /* how the socket ended, if input is still ahead of that news */
-    /* The low bits of the turn in which awaited writes were last timed, and of the microsecond at
-     * which they first were in that turn. */
+    /* The low bits of the part of a turn in which awaited writes were last timed, and of the
+     * microsecond at which they first were in that part. */
     uint16_t producing_turn;
     uint16_t producing_since;
     /* While it waits to be told of its server's shutdown; see dismiss.c. */
     uint16_t reply_slices;    /* that its writer has had since its reader last took any input */
     uint32_t dismissal_polls; /* in the present stage */
     uint32_t unread;          /* what the socket held at first, less what has been counted since */
-    uint16_t dismissal_kept;  /* the low bits of how much input it kept at the latest poll */
     unsigned dismissal : 2;   /* an enum dismissal */
     unsigned bulk_credit : 4; /* see bulk.h */
     bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
