@@ -30,17 +30,9 @@ static void output_failed(rota_loop *loop, struct stream_hook *hook)
     rota__waiters_finish_all(loop, &writers->line, output_error(writers->stream));
 }
 
-/* Tells the slices of a turn from the rest of it. Their time is added up only when they are over.
- */
-static uint16_t part_of_turn(const rota_loop *loop)
-{
-    return (uint16_t)(2 * loop->meter.turns + (loop->pace.served != NULL));
-}
-
 static void slice_begun(rota_loop *loop, struct stream_hook *hook)
 {
     struct writers *writers = CONTAINER_OF(hook, struct writers, hook);
-    writers->stream->extras->producing_turn = (uint16_t)(part_of_turn(loop) - 2);
     rota__waiters_finish_all(loop, &writers->giving_way, 0);
 }
 
@@ -76,16 +68,17 @@ static struct writers *writers_of(rota_loop *loop, struct stream *stream)
 }
 
 /* The work that led up to a turn's first write does not count, or the body of a dear reply would
- * wait a whole round behind its header. Nor do the slices that have run while the function waited.
+ * wait a whole round behind its header. The count starts again wherever a slice begins or ends.
  */
 static bool has_produced_for_a_slice(rota_loop *loop, struct stream *stream)
 {
     struct stream_extras *extras = stream->extras;
     if (!extras || !stream_end_step(loop, stream))
         return false;
-    uint16_t now = (uint16_t)((loop->pace.read_at - stream_part_of(loop)->sliced) / MICROSECOND);
-    if (extras->producing_turn != part_of_turn(loop)) {
-        extras->producing_turn = part_of_turn(loop);
+    uint16_t now = (uint16_t)(loop->pace.read_at / MICROSECOND);
+    uint16_t part_of_turn = (uint16_t)(loop->meter.turns + stream_part_of(loop)->slice_edges);
+    if (extras->producing_turn != part_of_turn) {
+        extras->producing_turn = part_of_turn;
         extras->producing_since = now;
     }
     return (uint16_t)(now - extras->producing_since) >= SLICE / MICROSECOND;

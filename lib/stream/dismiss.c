@@ -58,13 +58,16 @@ static bool is_between_requests(const rota_loop *loop, const struct stream *stre
 {
     enum { LONGEST_REPLY = 256 };
     struct stream_extras *extras = stream->extras;
-    /* Any function that is held back may be this stream's, and gets a slice in each turn. */
-    bool may_be_held_back = !extras->writer_waits && rota__any_function_is_held_back(loop);
-    if (extras->reply_slices >= LONGEST_REPLY)
+    if (extras->reply_slices >= LONGEST_REPLY || extras->writer_waits)
+        return extras->reply_slices < LONGEST_REPLY;
+    /* Any function that is held back, or that writes to another stream, may be this one's. Its
+     * slices can only be estimated. */
+    const struct stream_part *part = stream_part_of(loop);
+    if (!part->waiting_writers && !rota__any_function_is_held_back(loop))
         return false;
-    if (may_be_held_back)
+    if (extras->dismissal_polls % (part->waiting + 1) == 0)
         extras->reply_slices++;
-    return extras->writer_waits || may_be_held_back;
+    return true;
 }
 
 /* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be

@@ -88,16 +88,19 @@ static void run_slice(rota_loop *loop, enum rotation rotation)
     const struct rotation_entry entry = *first;
     loop_free(loop, first);
     part->waiting--;
+    part->waiting_writers -= entry.is_writer;
     struct stream *stream = stream_find_any((rota_stream){loop, entry.id});
     if (!stream || stream->life == LIFE_CLOSED)
         return;
     int64_t polled_at = pace->input_since, began = pace->read_at;
     pace->served = stream;
+    part->slice_edges++;
     pace->must_give_way = false;
     stream_set_debt(pace, stream, 0);
     bool is_handshake = stream->transport == TRANSPORT_HANDSHAKING && !entry.is_writer;
     (entry.is_writer ? serve_writer : serve_input)(loop, stream, entry.since);
     pace->served = NULL;
+    part->slice_edges++;
     if (!operation_is_wanted(&stream->receive))
         rota__stream_update_receiving(loop, stream);
     stream_check(stream);
@@ -164,7 +167,7 @@ static void serve_handshakes(rota_loop *loop)
 
 void rota__streams_run_slices(rota_loop *loop, void *state)
 {
-    struct stream_part *part = state;
+    const struct stream_part *part = state;
     struct pace *pace = &loop->pace;
     rota__loop_flush(loop);
     pace_restart(pace, loop_now(loop));
@@ -173,7 +176,6 @@ void rota__streams_run_slices(rota_loop *loop, void *state)
     serve_streams(loop);
     serve_handshakes(loop);
     pace->sliced += pace->read_at - start;
-    part->sliced += pace->read_at - start;
     pace->has_stepped = false;
     if (part->waiting == 0)
         loop->backlogged = NULL;

@@ -129,7 +129,8 @@ struct stream_part {
     size_t waiting;       /* in all the rotations */
     int64_t fair_share;   /* the time that a stream would have had by now, had it always waited */
     size_t largest_input; /* that any has received lately */
-    int64_t sliced;       /* all the time that the rotations have had */
+    uint64_t slice_edges; /* counts the beginnings and ends of slices */
+    size_t waiting_writers; /* in the rotations */
     struct config_cache configs;
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */

@@ -665,6 +665,7 @@ START_TEST(many_long_replies_are_neither_idle_nor_cut_short_by_a_shutdown)
 END_TEST
 
 static rota_channel gossip;
+static rota_stream log_stream;
 
 static void gossip_and_reply(rota_stream stream, void *arg)
 {
@@ -672,21 +673,30 @@ static void gossip_and_reply(rota_stream stream, void *arg)
     while (!is_told[0] && rota_await(rota_stream_read(stream, 1), NULL) > 0) {
         for (int i = 0; i < 200; i++) {
             rota_advance_clock(stream.loop, rota_us(10));
-            rota_promise_drop(rota_channel_send(gossip, rota_result(0)));
+            if (log_stream.loop)
+                rota_await(rota_stream_write_async(log_stream, "x", 1), NULL);
+            else
+                rota_promise_drop(rota_channel_send(gossip, rota_result(0)));
         }
         rota_await(rota_stream_write_async(stream, "x", 1), NULL);
     }
 }
 
-START_TEST(a_shutdown_waits_for_a_function_that_a_streak_holds_back)
+START_TEST(a_shutdown_waits_for_a_function_that_has_given_way_elsewhere)
 {
     rota_listener listener = open_clients(
         1, (rota_stream_options){on_open, .on_open_async = gossip_and_reply,
                                  .on_server_shutdown = note_telling, .on_close = on_close});
     ck_ok(rota_channel_new(loop, SIZE_MAX, &gossip));
+    int log[2];
+    connected_pair(OVER_IPV4, log);
+    if (_i)
+        ck_ok(rota_stream_adopt(loop, dup(log[0]), NULL, NULL, &log_stream));
+    close(log[0]);
     ask_all(0, 20);
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     peer_expect(clients[0].fd, "xxxxxxxxxxxxxxxxxxxx");
+    close(log[1]);
     close_clients();
 }
 END_TEST
@@ -1019,7 +1029,7 @@ void add_tests(void)
     add_loop_test(and_those_behind_a_reply_that_has_given_way, 6);
     add_test(many_long_replies_are_neither_idle_nor_cut_short_by_a_shutdown);
     add_test(a_writer_is_not_charged_for_slices_that_run_while_it_waits);
-    add_test(a_shutdown_waits_for_a_function_that_a_streak_holds_back);
+    add_loop_test(a_shutdown_waits_for_a_function_that_has_given_way_elsewhere, 2);
     add_test(writers_that_get_room_together_take_turns);
     add_test(a_feed_does_not_hide_a_silent_peer);
     add_loop_test(a_feed_with_input_left_over_is_told_of_a_shutdown, 2);
