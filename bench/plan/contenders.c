@@ -122,6 +122,8 @@ static void add_techniques(struct session *session, const struct contender *plai
 static void add_backend(struct session *session, const struct options *options, const char *self,
                         const char *backend)
 {
+    if (!wanted(options, KIND_ROTA, "rota") && !wanted(options, KIND_SERVER, "servers"))
+        return;
     struct contender *own = add(session, KIND_ROTA, self, line_of("rota/%s", backend));
     own->backend = backend;
     session->host->describe(own);
