@@ -60,13 +60,11 @@ static bool is_between_requests(const rota_loop *loop, const struct stream *stre
     struct stream_extras *extras = stream->extras;
     if (extras->reply_slices >= LONGEST_REPLY || extras->writer_waits)
         return extras->reply_slices < LONGEST_REPLY;
-    /* Any function that is held back, or that writes to another stream, may be this one's. Its
-     * slices can only be estimated. */
-    const struct stream_part *part = stream_part_of(loop);
-    if (!part->waiting_writers && !rota__any_function_is_held_back(loop))
+    /* Any function that is held back, or that writes to another stream, may be this one's. It may
+     * as well not be, so each poll counts as a slice. */
+    if (!stream_part_of(loop)->waiting_writers && !rota__any_function_is_held_back(loop))
         return false;
-    if (extras->dismissal_polls % (part->waiting + 1) == 0)
-        extras->reply_slices++;
+    extras->reply_slices++;
     return true;
 }
 
