@@ -677,6 +677,7 @@ static void pass_more_descriptors_than_may_be_in_flight(void)
         waiting = rota_stream_queued(senders[WORKERS - 1].stream);
         ck_assert_int_ge(waiting, 0);
     }
+    run_for_ms(400); /* each sender tries again often at first */
     expect_idle();
     for (int i = 0; i < WORKERS; i++)
         ck_ok(rota_stream_resume(workers[i].stream));
