@@ -83,6 +83,13 @@ static ALWAYS_INLINE rota_value take_permit(rota_semaphore handle, struct semaph
     return number < 0 ? plain_value(number) : permit_value(handle, (uint32_t)number);
 }
 
+/* The same, for a caller that must not overtake those who wait. */
+static ALWAYS_INLINE rota_value take_in_turn(rota_semaphore handle, struct semaphore *semaphore)
+{
+    return anyone_waits(&semaphore->waiters) ? plain_value(-EAGAIN)
+                                             : take_permit(handle, semaphore);
+}
+
 /* For after a wait that was not for want of a permit. */
 static void serve_waiters(rota_loop *loop, void *arg)
 {
@@ -131,9 +138,7 @@ rota_promise rota_semaphore_acquire(rota_semaphore handle)
                       rota_immediate_start(loop, serve_waiters, semaphore, NULL) == 0;
     if (UNLIKELY(is_put_off))
         handle_hold(&semaphore->handle);
-    rota_value permit = is_put_off || anyone_waits(&semaphore->waiters)
-                            ? plain_value(-EAGAIN)
-                            : take_permit(handle, semaphore);
+    rota_value permit = is_put_off ? plain_value(-EAGAIN) : take_in_turn(handle, semaphore);
     value_store(&promise->value, value_in_registers(permit));
     if (LIKELY(promise->value.result >= 0)) {
         promise_settle_at_once(promise, PROMISE_AT_ONCE);
@@ -151,11 +156,7 @@ int rota_semaphore_try_acquire(rota_semaphore handle, rota_value *permit)
     struct semaphore *semaphore = find_semaphore(handle);
     if (!permit)
         return -EINVAL;
-    if (!semaphore)
-        *permit = plain_value(stale_error(handle.loop));
-    else
-        *permit = anyone_waits(&semaphore->waiters) ? plain_value(-EAGAIN)
-                                                    : take_permit(handle, semaphore);
+    *permit = semaphore ? take_in_turn(handle, semaphore) : plain_value(stale_error(handle.loop));
     return (int)permit->result;
 }
 

@@ -1,6 +1,6 @@
 #include "stream/await_value.h"
 
-static void close_stream(rota_value *value)
+void rota__value_close_stream(rota_value *value)
 {
     rota_stream_close(value->stream);
 }
@@ -13,5 +13,5 @@ rota_value rota__stream_value(rota_loop *loop, struct stream *stream)
     }
     stream->extras->is_awaited = true;
     stream->extras->is_unannounced = false;
-    return (rota_value){.stream = stream_handle(loop, stream), .destroy = close_stream};
+    return (rota_value){.stream = stream_handle(loop, stream), .destroy = rota__value_close_stream};
 }

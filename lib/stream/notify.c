@@ -2,6 +2,7 @@
 
 #include "async/function.h"
 #include "core/callback.h"
+#include "stream/await_value.h"
 #include "stream/deadline.h"
 #include "stream/dismiss.h"
 #include "stream/ending.h"
@@ -28,18 +29,13 @@ static void tell_hooks(rota_loop *loop, struct stream *stream, enum hook_event e
     after_callback(loop);
 }
 
-static void close_stream(rota_value *value)
-{
-    rota_stream_close(value->stream);
-}
-
 /* The stream may be freed while the function waits, so only its handle is kept. */
 static rota_value run_on_open_async(rota_loop *loop, void *arg)
 {
     const struct stream *stream = arg;
     rota_stream handle = stream_handle(loop, stream);
     stream->config->options.on_open_async(handle, stream->arg);
-    return (rota_value){.stream = handle, .destroy = close_stream};
+    return (rota_value){.stream = handle, .destroy = rota__value_close_stream};
 }
 
 static void start_async_once(rota_loop *loop, struct stream *stream)
