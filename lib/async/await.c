@@ -225,9 +225,7 @@ static void hold_back(rota_loop *loop, struct fibre *fibre)
     promise->flags &= ~(uint32_t)(FUNCTION_HELD_BACK | PROMISE_CANCELLING);
     if (!loop->freeing) {
         promise_wait_for(loop, promise, next_turn(loop));
-        promises_of(loop)->held_back++;
         context_leave(&fibre->context, false);
-        promises_of(loop)->held_back--;
     }
     if (loop->freeing && promise->function.scopes.first) {
         leave_scopes(loop, promise);
@@ -237,12 +235,6 @@ static void hold_back(rota_loop *loop, struct fibre *fibre)
         promise->flags |= PROMISE_CANCELLING | FUNCTION_OVERDUE;
     promise->flags &= ~(uint32_t)(PROMISE_INTERRUPTED | PROMISE_STOPPED | FUNCTION_LEAVING);
     promise->value = outcome;
-}
-
-bool rota__any_function_is_held_back(const rota_loop *loop)
-{
-    const struct promises *promises = usable_promises(loop);
-    return promises && promises->held_back > 0;
 }
 
 /* An await that was cancelled says so, whatever its handlers and callees have made of that. Only

@@ -18,8 +18,6 @@ int rota__function_start_child(rota_loop *loop, rota_async_fn *fn, void *arg,
 /* For the `close` of a part that is newer than that of promises. Ends every wait, except those for
  * other functions, and drains. */
 void rota__promises_abort(rota_loop *loop);
-/* Whether any waits for the next turn only because of a streak; see streak.h. */
-bool rota__any_function_is_held_back(const rota_loop *loop);
 /* The promise kind's `list`. */
 void rota__list_functions(rota_loop *loop, void *state, struct listing *listing);
 

@@ -131,7 +131,6 @@ struct promises {
     /* The operations of this drain that needed no I/O, and when they began; see streak.h. */
     unsigned streak;
     int64_t streak_began;
-    size_t held_back; /* functions that wait for the next turn because of one */
     rota_unhandled_fn *on_unhandled;
     void *unhandled_arg;
 };

@@ -111,7 +111,6 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
         used = value.size;
         reader->stream->extras->read_arrived = offered_since(loop, reader->stream);
         reader->stream->extras->has_been_read = true;
-        reader->stream->extras->reply_slices = 0;
         if (LIKELY(used))
             rota__promised_lend(loop, take_promise(loop, reader), &value,
                                 lender_of(reader->stream));
@@ -287,7 +286,6 @@ static ALWAYS_INLINE rota_promise read_message(rota_stream handle, struct read_r
     promise->lender = lender_of(stream);
     promise_settle_at_once(promise, PROMISE_LENT | PROMISE_HANDLED);
     stream->extras->read_arrived = stream->kept->arrived;
-    stream->extras->reply_slices = 0;
     stream_note_pull(loop, stream, length);
     return promise_handle(loop, promise);
 }

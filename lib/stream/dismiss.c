@@ -1,15 +1,34 @@
-/* Ending accepted streams, all together, when their server shuts down. */
+/* Ending accepted streams, all together, when their server shuts down.
+ *
+ * A stream is told once the input that had arrived has been offered, however much follows it. That
+ * input is with the backend, in the socket, or kept. So the stream first stops receiving, which
+ * makes the backend hand its share over. It then receives as much as the socket holds, stops again,
+ * and waits until what it keeps has been offered. */
 #include "stream/dismiss.h"
 
-#include "async/function.h"
 #include "core/callback.h"
 #include "os/system.h"
 #include "stream/ending.h"
+#include "stream/flow.h"
+#include "stream/hook.h"
 #include "stream/kept.h"
 #include "stream/send.h"
 
-/* A poll that leaves events behind has delivered at least the oldest of this many operations. */
-enum { OPERATIONS_PER_POLL = 1024 };
+/* How much of the loop's time an async function may have without reading any of that input. It may
+ * be in the middle of a long reply, but it may as well be sending an endless feed. */
+#define READER_PATIENCE (256 * SLICE)
+
+enum dismissal_stage { EMPTYING_BACKEND, EMPTYING_SOCKET, OFFERING_KEPT };
+
+struct dismissal {
+    struct stream_hook hook;
+    struct stream *stream;
+    rota_immediate next_look;
+    enum dismissal_stage stage;
+    size_t least_backlog; /* the fewest bytes that have been left to offer */
+    int64_t time_unread;  /* that the reader could have used since that last fell */
+    int64_t fair_share;   /* the part's, at the last look */
+};
 
 static bool comes_from(const struct stream *stream, const struct stream_origin *origin)
 {
@@ -46,72 +65,99 @@ static void tell(rota_loop *loop, struct stream *stream)
               stream_handle(loop, stream), stream->arg);
 }
 
-static void begin_stage(struct stream_extras *extras, enum dismissal stage)
+static void stop_receiving(rota_loop *loop, struct stream *stream, bool stops)
 {
-    extras->dismissal = stage;
-    extras->dismissal_polls = 0;
+    stream->holds = (uint8_t)((stream->holds & ~HOLD_DISMISSAL) | (stops ? HOLD_DISMISSAL : 0));
+    rota__stream_update_receiving(loop, stream);
 }
 
-/* A function that has given way in the middle of a reply has yet to ask for the next request. One
- * that goes on for this many slices without reading is taken to be sending an endless feed. */
-static bool is_between_requests(const rota_loop *loop, const struct stream *stream)
+/* Whether the program has chosen not to be offered input. */
+static bool declines_input(const struct stream *stream)
 {
-    enum { LONGEST_REPLY = 256 };
-    struct stream_extras *extras = stream->extras;
-    if (extras->reply_slices >= LONGEST_REPLY || extras->writer_waits)
-        return extras->reply_slices < LONGEST_REPLY;
-    /* Any function that is held back, or that writes to another stream, may be this one's. It may
-     * as well not be, so each poll counts as a slice. */
-    if (!stream_part_of(loop)->waiting_writers && !rota__any_function_is_held_back(loop))
-        return false;
-    extras->reply_slices++;
-    return true;
+    return stream->holds & (HOLD_OPENING | HOLD_PAUSED | HOLD_BACKPRESSURE) ||
+           !(stream_has_consumer(stream) || stream->extras->is_awaited);
 }
 
-/* Input is in the socket, with the backend, or kept. The backend's comes first, and cannot be
- * counted, so it is given some polls to arrive. The socket's is counted from then on. A count that
- * those polls have made too high is put right once the socket is found empty; the backend may have
- * just emptied it, and so is given its polls again. */
-static bool has_input_to_come(const rota_loop *loop, struct stream *stream)
+/* A turn counts as a slice, unless streams are taking turns and so each gets only a part of it. */
+static bool has_lost_patience(const rota_loop *loop, struct dismissal *dismissal)
 {
+    const struct stream *stream = dismissal->stream;
+    int64_t share = stream_part_of(loop)->fair_share - dismissal->fair_share;
+    dismissal->fair_share += share;
+    size_t backlog = kept_bytes(stream->kept).size + stream->extras->unread;
+    if (dismissal->stage == EMPTYING_BACKEND)
+        return false;
+    if (backlog < dismissal->least_backlog) {
+        dismissal->least_backlog = backlog;
+        dismissal->time_unread = 0;
+    } else if (!(stream->holds & HOLD_ROTATION)) {
+        dismissal->time_unread += loop->backlogged ? SMALLER(share, SLICE) : SLICE;
+    }
+    return dismissal->time_unread >= READER_PATIENCE;
+}
+
+/* Moves on through the stages, and returns whether they are over. */
+static bool has_offered_all(rota_loop *loop, struct dismissal *dismissal)
+{
+    struct stream *stream = dismissal->stream;
     struct stream_extras *extras = stream->extras;
-    if (extras->dismissal == DISMISSAL_AWAITS_POLL) {
-        begin_stage(extras, DISMISSAL_AWAITS_BACKEND);
-        return true;
+    /* A filter that needs input to go on sending keeps the stream receiving. */
+    if (dismissal->stage == EMPTYING_BACKEND &&
+        (!operation_is_active(&stream->receive) || operation_is_wanted(&stream->receive))) {
+        dismissal->stage = EMPTYING_SOCKET;
+        extras->unread = (uint32_t)rota__unread_size(stream->receive.fd);
     }
-    if (extras->dismissal == DISMISSAL_AWAITS_BACKEND) {
-        if (loop->backend->left_some &&
-            extras->dismissal_polls++ < loop->operations / OPERATIONS_PER_POLL)
-            return true;
-        begin_stage(extras, DISMISSAL_COUNTS_UNREAD);
+    if (dismissal->stage == EMPTYING_SOCKET) {
+        if (extras->unread == 0 || stream->socket_ended || stream->holds & HOLD_THROTTLED)
+            dismissal->stage = OFFERING_KEPT;
+        stop_receiving(loop, stream, dismissal->stage == OFFERING_KEPT);
     }
-    uint32_t polls = extras->dismissal_polls++;
-    bool will_read = stream->holds & HOLD_ROTATION || is_between_requests(loop, stream);
-    unsigned own_holds = HOLD_ROTATION | HOLD_THROTTLED | (will_read ? HOLD_READER : 0);
-    if (stream->holds & ~own_holds || !stream_has_consumer(stream))
-        return false;
-    if (stream->due & DUE_OFFER || (stream->holds & HOLD_READER && stream->kept))
-        return true;
-    if (extras->unread == 0 || stream->socket_ended || stream->holds & HOLD_THROTTLED)
-        return false;
-    bool is_time_to_look = (polls & (polls - 1)) == 0;
-    if (is_time_to_look && rota__unread_size(stream->receive.fd) == 0) {
-        extras->unread = 0;
-        begin_stage(extras, DISMISSAL_AWAITS_BACKEND);
-    }
-    return true;
+    return dismissal->stage == OFFERING_KEPT && !(stream->due & DUE_OFFER) &&
+           !(stream->holds & HOLD_READER && stream->kept);
 }
 
 /* An immediate that is started from another runs in the next turn, after its poll. */
 static void tell_after_input(rota_loop *loop, void *arg)
 {
-    struct stream *stream = arg;
-    if (is_untold(stream) && has_input_to_come(loop, stream) &&
-        rota_immediate_start(loop, tell_after_input, stream, NULL) == 0)
+    struct dismissal *dismissal = arg;
+    struct stream *stream = dismissal->stream;
+    if (is_untold(stream) && !declines_input(stream) && !has_offered_all(loop, dismissal) &&
+        !has_lost_patience(loop, dismissal) &&
+        rota_immediate_start(loop, tell_after_input, dismissal, &dismissal->next_look) == 0)
         return;
-    begin_stage(stream->extras, DISMISSAL_NONE);
+    rota__stream_remove_hook(loop, stream, &dismissal->hook);
+    loop_free(loop, dismissal);
+    stop_receiving(loop, stream, false);
     tell(loop, stream);
-    rota__handle_release(loop, &stream->handle);
+}
+
+static void forget_dismissal(rota_loop *loop, struct stream_hook *hook, int status)
+{
+    (void)status;
+    struct dismissal *dismissal = CONTAINER_OF(hook, struct dismissal, hook);
+    rota_immediate_cancel(dismissal->next_look);
+    loop_free(loop, dismissal);
+}
+
+static const struct stream_hook_calls dismissal_calls = {.closed = forget_dismissal};
+
+/* For a stream that has extras. Returns false if memory has run out. */
+static bool await_input(rota_loop *loop, struct stream *stream)
+{
+    struct dismissal *dismissal = loop_alloc(loop, sizeof *dismissal);
+    if (!dismissal)
+        return false;
+    *dismissal = (struct dismissal){{&dismissal_calls},
+                                    stream,
+                                    .least_backlog = SIZE_MAX,
+                                    .fair_share = stream_part_of(loop)->fair_share};
+    if (rota_immediate_start(loop, tell_after_input, dismissal, &dismissal->next_look) < 0) {
+        loop_free(loop, dismissal);
+        return false;
+    }
+    rota__stream_add_hook(loop, stream, &dismissal->hook);
+    stop_receiving(loop, stream, true);
+    return true;
 }
 
 void rota__stream_dismiss(rota_loop *loop, struct stream *stream)
@@ -126,15 +172,10 @@ void rota__stream_dismiss(rota_loop *loop, struct stream *stream)
     }
     if (extras)
         extras->owes_dismissal = true;
-    if (is_opening || (extras && extras->dismissal != DISMISSAL_NONE))
+    if (is_opening || rota__stream_find_hook(stream, &dismissal_calls))
         return;
-    if (extras && rota_immediate_start(loop, tell_after_input, stream, NULL) == 0) {
-        begin_stage(extras, DISMISSAL_AWAITS_POLL);
-        extras->unread = (uint32_t)rota__unread_size(stream->receive.fd);
-        handle_hold(&stream->handle);
-    } else {
+    if (!extras || !await_input(loop, stream))
         tell(loop, stream);
-    }
 }
 
 void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)
@@ -144,11 +185,20 @@ void rota__streams_dismiss(rota_loop *loop, const struct stream_origin *origin)
     for_each_accepted(loop, origin, rota__stream_dismiss);
 }
 
-/* However short the timeout, a stream gets to say its last words. */
-static void time_out(rota_loop *loop, struct stream *stream)
+static void hear_last_words(rota_loop *loop, struct stream *stream)
 {
     tell(loop, stream);
     rota__stream_send_now(loop, stream);
+}
+
+void rota__streams_tell_now(rota_loop *loop, const struct stream_origin *origin)
+{
+    for_each_accepted(loop, origin, hear_last_words);
+}
+
+static void time_out(rota_loop *loop, struct stream *stream)
+{
+    hear_last_words(loop, stream);
     rota__stream_close_now(loop, stream, -ETIMEDOUT);
 }
 

@@ -33,7 +33,7 @@ int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, 
     ASSERT(size > 0 && !stream->offering);
     bool fits = stream->kept && size <= capacity_of(stream->kept) - stream->kept->end;
     /* Bytes that were refused were only the start of a message, which may be whole now. */
-    bool is_backlog = stream->kept && (stream->holds & ~HOLD_THROTTLED || stream->due & DUE_OFFER);
+    bool is_backlog = stream->kept && (stream->holds & ~RECEIVING_HOLDS || stream->due & DUE_OFFER);
     if (!fits && !move_bytes(loop, stream, 0, kept_bytes(stream->kept).size / 2 + size))
         return -ENOMEM;
     memcpy(stream->kept->bytes + stream->kept->end, data, size);

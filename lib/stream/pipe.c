@@ -107,7 +107,7 @@ static bool is_under_way(const struct pipe *answer)
 {
     const struct stream *sink = answer->sink;
     return answer->has_moved || output_queued(sink) != answer->was_queued ||
-           answer->source->holds & (HOLD_THROTTLED | HOLD_ROTATION) ||
+           answer->source->holds & (RECEIVING_HOLDS | HOLD_ROTATION) ||
            (output_queued(sink) > 0 && (stream_is_socket(sink) || sink->output->awaits_tokens));
 }
 

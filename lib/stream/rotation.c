@@ -51,7 +51,6 @@ static bool add_entry(rota_loop *loop, struct stream *stream, bool is_writer)
     struct stream_part *part = stream_part_of(loop);
     entry->fair_share = part->fair_share;
     part->waiting++;
-    part->waiting_writers += is_writer;
     fifo_append(&part->rotations[rotation_for(loop, stream, is_writer)], &entry->node);
     loop->backlogged = part_find(loop, &rota__stream_kind);
     return true;

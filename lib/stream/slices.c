@@ -2,7 +2,6 @@
 
 #include "stream/check.h"
 #include "stream/deadline.h"
-#include "stream/dismiss.h"
 #include "stream/flow.h"
 #include "stream/kept.h"
 #include "stream/notify.h"
@@ -35,8 +34,6 @@ static void serve_writer(rota_loop *loop, struct stream *stream, int64_t joined)
     loop->pace.waited = loop->pace.read_at - joined;
     loop->pace.input_since = loop->pace.read_at;
     stream->extras->writer_waits = false;
-    if (stream->extras->dismissal != DISMISSAL_NONE)
-        stream->extras->reply_slices++;
     deadline_restart(loop, stream, WAIT_TRAFFIC);
     rota__stream_begin_slice(loop, stream);
 }
@@ -88,7 +85,6 @@ static void run_slice(rota_loop *loop, enum rotation rotation)
     const struct rotation_entry entry = *first;
     loop_free(loop, first);
     part->waiting--;
-    part->waiting_writers -= entry.is_writer;
     struct stream *stream = stream_find_any((rota_stream){loop, entry.id});
     if (!stream || stream->life == LIFE_CLOSED)
         return;

@@ -46,9 +46,13 @@ enum {
     HOLD_PAUSED = 2,       /* by the program */
     HOLD_READER = 4,       /* its reader cannot take more just now */
     HOLD_BACKPRESSURE = 8, /* see rota__stream_update_backpressure() */
-    HOLD_THROTTLED = 16,   /* this stops receiving only: what is kept is still offered */
+    HOLD_THROTTLED = 16,   /* by a rate limit */
     HOLD_ROTATION = 32,    /* it waits for a slice; see rotation.h */
+    HOLD_DISMISSAL = 64,   /* earlier input is to be offered before a shutdown is told */
 };
+
+/* These stop receiving only: what is kept is still offered. */
+enum { RECEIVING_HOLDS = HOLD_THROTTLED | HOLD_DISMISSAL };
 
 /* Work for the pending phase. */
 enum {
@@ -98,11 +102,7 @@ struct stream_extras {
      * microsecond at which they first were in that part. */
     uint16_t producing_turn;
     uint16_t producing_since;
-    /* While it waits to be told of its server's shutdown; see dismiss.c. */
-    uint16_t reply_slices;    /* that its writer has had since its reader last took any input */
-    uint32_t dismissal_polls; /* in the present stage */
-    uint32_t unread;          /* what the socket held at first, less what has been counted since */
-    unsigned dismissal : 2;   /* an enum dismissal */
+    uint32_t unread; /* of the bytes that the socket held when dismiss.c counted them */
     unsigned bulk_credit : 4; /* see bulk.h */
     bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
     bool writer_waits : 1;    /* an awaited write is in a rotation */
@@ -130,7 +130,6 @@ struct stream_part {
     int64_t fair_share;   /* the time that a stream would have had by now, had it always waited */
     size_t largest_input; /* that any has received lately */
     uint64_t slice_edges; /* counts the beginnings and ends of slices */
-    size_t waiting_writers; /* in the rotations */
     struct config_cache configs;
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */
@@ -228,7 +227,7 @@ static inline bool stream_input_is_finished(const struct stream *stream)
 /* Whether input, or its end, may be offered now. */
 static inline bool stream_may_offer(const struct stream *stream)
 {
-    return stream->life == LIFE_OPEN && !(stream->holds & ~HOLD_THROTTLED) &&
+    return stream->life == LIFE_OPEN && !(stream->holds & ~RECEIVING_HOLDS) &&
            stream_has_consumer(stream);
 }
 

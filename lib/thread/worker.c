@@ -110,6 +110,8 @@ static void *run_worker(void *arg)
         status = rota_loop_run(worker->inside.loop);
     if (status == 0 && lingers(worker))
         status = rota_loop_run(worker->inside.loop);
+    if (status == 0 && worker->aborted && worker->calls && worker->inside.loop)
+        worker->calls->aborted(worker->inside.loop, worker->arg);
     worker->unhandled = *rota__unhandled(); /* freeing the loop may reject more */
     rota_loop_free(worker->inside.loop);
     worker->status = status;

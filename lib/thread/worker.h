@@ -4,12 +4,14 @@
 
 #include "async/unhandled.h"
 
-/* Both are given the worker's loop and its arg. */
+/* All are given the worker's loop and its arg. */
 struct worker_calls {
     /* On the parent's thread, before the worker's starts. An error is that of the start. */
     int (*prepare)(rota_loop *loop, void *arg);
     /* On the worker's, once nothing keeps its loop alive. Returns whether to run that once more. */
     bool (*lingers)(rota_loop *loop, void *arg);
+    /* On the worker's, when an abort has stopped its loop and that has yet to be freed. */
+    void (*aborted)(rota_loop *loop, void *arg);
 };
 
 /* As rota_worker_start(). `calls` is borrowed for the worker's life, and may be NULL. */

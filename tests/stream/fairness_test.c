@@ -880,6 +880,46 @@ START_TEST(clients_that_keep_asking_do_not_put_off_being_told)
 }
 END_TEST
 
+enum { IN_FLIGHT = 64 };
+
+static void ask_for_one_more(struct client *client)
+{
+    char *request = new_pattern((uint64_t)client->served + IN_FLIGHT, 1);
+    ck_assert_uint_eq(peer_send_some(client->fd, request, 1), 1);
+    free(request);
+}
+
+static int served_when_told[MOST_CLIENTS];
+
+static void note_served(rota_stream stream, void *arg)
+{
+    served_when_told[client_of(stream) - clients] = client_of(stream)->served;
+    count_telling(stream, arg);
+}
+
+START_TEST(nor_do_those_whose_pipeline_never_empties)
+{
+    rota_stream_options options = in_style(_i % STYLES);
+    options.on_server_shutdown = note_served;
+    work_us = 100;
+    rota_listener listener = open_clients(_i / STYLES ? 10 : 1, options);
+    look = ask_for_one_more;
+    ask_all(0, IN_FLIGHT);
+    RUN_UNTIL(served > 3 * IN_FLIGHT * opened);
+    await_loopback();
+    int arrived[MOST_CLIENTS];
+    for (int i = 0; i < opened; i++)
+        arrived[i] = clients[i].served + IN_FLIGHT;
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    for (int limit = served + 4 * IN_FLIGHT * opened; told < opened; step())
+        ck_assert_int_le(served, limit);
+    for (int i = 0; i < opened; i++)
+        ck_assert_int_ge(served_when_told[i], arrived[i]);
+    RUN_UNTIL(clients[0].served > arrived[0] + 5 * IN_FLIGHT);
+    close_clients();
+}
+END_TEST
+
 START_TEST(a_backlog_does_not_keep_an_unreferenced_stream_alive)
 {
     work_us = 300;
@@ -1036,6 +1076,7 @@ void add_tests(void)
     add_test(input_that_a_feed_makes_whole_is_fresh);
     add_test(a_fed_terminal_is_still_heard);
     add_loop_test(clients_that_keep_asking_do_not_put_off_being_told, STYLES);
+    add_loop_test(nor_do_those_whose_pipeline_never_empties, 2 * STYLES);
     add_test(a_backlog_does_not_keep_an_unreferenced_stream_alive);
     add_test(a_producer_that_awaits_its_writes_gives_way);
     add_test(and_its_own_input_is_still_offered);

@@ -202,6 +202,30 @@ START_TEST(a_shutdown_that_takes_too_long_is_cut_short)
 }
 END_TEST
 
+static size_t answer_slowly(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)stream, (void)data, (void)size, (void)arg;
+    usleep(10000);
+    return 1;
+}
+
+START_TEST(a_stream_that_is_still_being_served_then_hears_of_it)
+{
+    int fd;
+    static const char requests[2000];
+    serving.stream.on_data = answer_slowly;
+    serving.stream.on_server_shutdown = say_goodbye;
+    serve(SHARED_IPV4, (rota_group_options){.shutdown_timeout = rota_ms(30)});
+    visit(&fd);
+    ck_assert_uint_eq(peer_send_some(fd, requests, sizeof requests), sizeof requests);
+    await_loopback();
+    ck_ok(rota_group_shutdown(group));
+    peer_expect(fd, "bye");
+    assert_closes_with(-ETIMEDOUT);
+    close(fd);
+}
+END_TEST
+
 START_TEST(a_group_that_is_cut_short_leaks_no_connection)
 {
     bool by_freeing_the_loop = _i % 2;
@@ -374,6 +398,7 @@ void add_tests(void)
     add_loop_test(a_shutdown_stops_listening_and_waits_for_open_streams, WAYS);
     add_loop_test(each_stream_hears_of_a_shutdown, WAYS);
     add_test(a_shutdown_that_takes_too_long_is_cut_short);
+    add_test(a_stream_that_is_still_being_served_then_hears_of_it);
     add_loop_test(a_group_that_is_cut_short_leaks_no_connection, 2 * WAYS);
     add_test(connections_past_the_limit_wait_for_a_loop_with_room);
     add_test(a_second_server_cannot_take_the_port_unless_it_asks_to_share);

@@ -52,8 +52,10 @@ static void cut_short(rota_loop *loop, struct group *group, int status)
     rota__handle_close(loop, &group->handle);
 }
 
-static void time_out(rota_loop *loop, void *group)
+static void time_out(rota_loop *loop, void *arg)
 {
+    struct group *group = arg;
+    group->has_timed_out = true;
     cut_short(loop, group, -ETIMEDOUT);
 }
 

@@ -36,6 +36,7 @@ struct group {
     unsigned acceptors; /* the parent's listeners that may yet hand a connection off */
     rota_timer deadline;
     atomic_int launch;
+    atomic_bool has_timed_out;
     bool shutting;
     bool has_asked_for_room;
     int status;

@@ -4,6 +4,7 @@
  * while the group has callers: the parent's unfinished calls, and each member that has asked for
  * the group's handle and still has work of its own. */
 #include "net/group/group.h"
+#include "stream/dismiss.h"
 
 /* The id of every handle that rota_group_of() gives. No slab has it, so other calls find nothing.
  */
@@ -93,7 +94,21 @@ static int join(rota_loop *loop, void *arg)
     return error;
 }
 
-const struct worker_calls rota__member_calls = {.prepare = join, .lingers = lingers};
+static void tell_streams(rota_loop *loop, void *arg)
+{
+    (void)arg;
+    rota__streams_tell_now(loop, NULL);
+}
+
+/* However short the shutdown's timeout, each stream gets to say its last words. */
+static void aborted(rota_loop *loop, void *arg)
+{
+    const struct member *member = arg;
+    if (member->group->has_timed_out && rota_next_tick(loop, tell_streams, NULL) == 0)
+        rota_loop_step(loop, (rota_duration){0});
+}
+
+const struct worker_calls rota__member_calls = {join, lingers, aborted};
 
 rota_group rota_group_of(rota_loop *loop)
 {
