@@ -23,6 +23,7 @@ LIBRARY_FILES += \
 	lib/async/messages.c \
 	lib/async/messages.h \
 	lib/async/operation_promise.h \
+	lib/async/outlast.c \
 	lib/async/portable.c \
 	lib/async/portable.h \
 	lib/async/promise.c \

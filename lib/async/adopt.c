@@ -32,6 +32,8 @@ void rota__promise_adopt_value(rota_loop *loop, struct promise *promise)
 {
     rota_promise handle = {promise->value.handle.loop, promise->value.handle.id};
     struct promise *target = promise_take(loop, handle);
+    if (!target)
+        target = rota__promise_outlast(loop, &handle, 1);
     if (target)
         rota__promise_adopt(loop, promise, target);
     else

@@ -85,9 +85,6 @@ static ALWAYS_INLINE int make_function(rota_loop *loop, rota_async_fn *fn, void 
         promise_free(loop, promise);
         return error;
     }
-    const struct fibre *caller = promises_of(loop)->running;
-    if (caller)
-        promise->flags |= caller->promise->flags & FUNCTION_OVERDUE;
     promise->step = resume;
     promise->function.fibre = fibre;
     promise->function.name = (any_fn *)fn;
@@ -154,17 +151,14 @@ int rota__function_start_child(rota_loop *loop, rota_async_fn *fn, void *arg,
     return 0;
 }
 
-/* An await fails while the loop is being freed, but not before the work that it names has ended,
- * since that may have borrowed from the function's stack. */
-static void outlast(rota_promise handle)
+void rota__function_outlast(rota_promise handle)
 {
     rota_loop *loop = handle.loop;
-    const struct part *part = loop && loop->freeing ? part_find(loop, &rota__promise_kind) : NULL;
-    struct fibre *fibre = part ? promises_of(loop)->running : NULL;
-    struct promise *work = fibre ? slab_find(&promises_of(loop)->slab, handle.id) : NULL;
-    if (!work || !(work->flags & PROMISE_OWNED) || !promise_is_pending(work))
+    struct fibre *fibre =
+        loop && part_find(loop, &rota__promise_kind) ? promises_of(loop)->running : NULL;
+    struct promise *work = fibre ? rota__promise_take_unfinished(loop, handle) : NULL;
+    if (!work)
         return;
-    work->flags &= ~(uint32_t)PROMISE_OWNED;
     promise_add_reaction(work, fibre->promise, !work->reactions.first);
     context_leave(&fibre->context, false);
     value_destroy(&fibre->promise->value);
@@ -172,7 +166,7 @@ static void outlast(rota_promise handle)
 
 static COLD int64_t refuse(rota_promise handle, rota_value *value)
 {
-    outlast(handle);
+    rota__function_outlast(handle);
     int error = loop_is_usable(handle.loop) ? -EPERM : rota__promise_error(handle.loop, handle);
     if (value)
         *value = plain_value(error);
@@ -231,8 +225,11 @@ static void hold_back(rota_loop *loop, struct fibre *fibre)
         leave_scopes(loop, promise);
         context_leave(&fibre->context, false);
     }
-    if (cancelling || promise->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING))
-        promise->flags |= PROMISE_CANCELLING | FUNCTION_OVERDUE;
+    if (cancelling || promise->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)) {
+        promise->flags |= PROMISE_CANCELLING;
+        promises_of(loop)->operations_must_wait = true;
+        want_end_of_drain(loop);
+    }
     promise->flags &= ~(uint32_t)(PROMISE_INTERRUPTED | PROMISE_STOPPED | FUNCTION_LEAVING);
     promise->value = outcome;
 }
@@ -248,8 +245,7 @@ static void tell_of_cancellation(struct promise *promise)
     promise->flags &= ~(uint32_t)PROMISE_INTERRUPTED;
     if (!was_stopped && !can_undo && outcome.result != -ECANCELED)
         return;
-    promise->flags &=
-        ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_UNTOLD | FUNCTION_OVERDUE);
+    promise->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_UNTOLD);
     if (outcome.result != -ECANCELED || can_undo) {
         value_destroy(&outcome);
         promise->value = plain_value(-ECANCELED);

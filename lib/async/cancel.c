@@ -171,7 +171,7 @@ void rota__function_interrupt(rota_loop *loop, struct promise *function)
 
 void rota__promise_cancel_next(rota_loop *loop, struct promise *promise)
 {
-    promise->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_OVERDUE);
+    promise->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED);
     if (promise->flags & FUNCTION_UNTOLD)
         rota__function_cancel_scopes(loop, promise, NULL);
     cancel_sources(loop, &(struct search){promise, .spares_cancelled = true});
@@ -202,18 +202,26 @@ static struct promise *relayed_by(const struct promise *promise)
     return promise->flags & PROMISE_RELAY && is_only_listener(promise) ? promise->source : NULL;
 }
 
+/* Behind a catch or a finally, a wait has lost no race: its handler would see the rejection. */
+static enum unheard reason_for_input(const struct promise *input, const struct search *search)
+{
+    return input->input.combined->flags & PROMISE_UNHEARD * search->how ? search->how
+                                                                        : UNHEARD_DROPPED;
+}
+
 static void withdraw_branch(rota_loop *loop, struct promise *promise, struct search *search)
 {
+    enum unheard how = promise == search->start ? search->how : reason_for_input(promise, search);
     for (struct promise *next = promise; next; next = relayed_by(promise)) {
         promise = next;
-        if (promise->flags & PROMISE_UNHEARD * search->how)
+        if (promise->flags & PROMISE_UNHEARD * how)
             return;
-        promise->flags |= PROMISE_UNHEARD * search->how;
+        promise->flags |= PROMISE_UNHEARD * how;
         if (promise->flags & PROMISE_WATCHFUL)
-            search->how = UNHEARD_DROPPED;
+            how = UNHEARD_DROPPED;
     }
     if (promise->flags & PROMISE_OPERATION) {
-        if (!(promise->operation.calls->withdrawn_if & search->how))
+        if (!(promise->operation.calls->withdrawn_if & how))
             return;
         search->start->flags |= PROMISE_HANDLED;
         cancel_operation(loop, promise);

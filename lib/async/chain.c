@@ -102,12 +102,14 @@ static void run_finally(rota_loop *loop, void *arg)
     struct promise *restorer = result.result < 0 ? NULL : promise_new(loop, PROMISE_RESTORING);
     if (!restorer) {
         value_destroy(&promise->value);
-        if (result.result >= 0) {
+        /* In a loop that is being freed, adopting the body's promise fails once that has settled.
+         */
+        if (result.result >= 0 && !(loop->freeing && result.destroy == rota__value_drop_promise)) {
             value_destroy(&result);
             result = plain_value(promise_refusal(loop));
         }
         promise->value = result;
-        rota__promise_settle(loop, promise);
+        promise_resolve(loop, promise);
         return;
     }
     restorer->step = restore_outcome;
@@ -126,10 +128,10 @@ static COLD rota_promise fail_to_chain(rota_promise source, void *arg, rota_fn *
 {
     rota_loop *loop = source.loop;
     int error = loop_is_usable(loop) ? -ENOMEM : rota__promise_error(loop, source);
-    rota__promise_abandon(source);
+    rota_promise refusal = rota__refuse_promises(loop, &source, 1, error);
     if (release)
         release(loop, arg);
-    return failed_promise(loop, error);
+    return refusal;
 }
 
 static ALWAYS_INLINE rota_promise add_link(rota_promise source, rota_fn *step,

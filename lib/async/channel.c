@@ -82,7 +82,7 @@ rota_promise rota_channel_send(rota_channel handle, rota_value message)
     int error = prepare_message(end, &message);
     if (LIKELY(!error)) {
         struct channel_queue *queue = channel_lock(end);
-        bool is_put_off = streak_demands_wait(promises) && !queue->end_error;
+        bool is_put_off = promises->operations_must_wait && !queue->end_error;
         if (is_put_off)
             rota__channel_catch_up_soon(end);
         error = is_put_off ? -EAGAIN : channel_give(end, &message);
@@ -112,7 +112,7 @@ rota_promise rota_channel_receive(rota_channel handle)
     if (UNLIKELY(!promise))
         return failed_promise(loop, -ENOMEM);
     struct channel_queue *queue = channel_lock(end);
-    bool is_put_off = streak_demands_wait(promises);
+    bool is_put_off = promises->operations_must_wait;
     if (LIKELY(!is_put_off && channel_take(end, &promise->value) == 0)) {
         promise->lender = lender_of(end);
         promise_settle_at_once(promise, PROMISE_AT_ONCE | PROMISE_LENT | PROMISE_HANDLED);

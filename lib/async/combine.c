@@ -65,7 +65,7 @@ static void collect(rota_loop *loop, void *arg)
     ASSERT(combined->flags & PROMISE_COMBINED && combined->combined.waiting > 0);
     combined->combined.waiting--;
     if (UNLIKELY(input->flags & (PROMISE_INTERRUPTED | PROMISE_CANCELLING)))
-        combined->flags |= (input->flags & (PROMISE_CANCELLING | FUNCTION_OVERDUE)) |
+        combined->flags |= (input->flags & PROMISE_CANCELLING) |
                            (cancelling_was_too_late(input) ? 0 : PROMISE_STOPPED);
     if (combined->combined.decided ||
         combined->combined.rule & (input->value.result < 0 ? ERROR_DECIDES : VALUE_DECIDES)) {
@@ -118,11 +118,8 @@ static rota_promise combine(rota_loop *loop, const rota_promise *sources, size_t
     if (count && !sources)
         return rota__rejected(loop, -EINVAL);
     struct promise *combined = make_combined(loop, count, rule);
-    if (!combined) {
-        for (size_t i = 0; i < count; i++)
-            rota__promise_abandon(sources[i]);
-        return failed_promise(loop, promise_refusal(loop));
-    }
+    if (!combined)
+        return rota__refuse_promises(loop, sources, count, promise_refusal(loop));
     LIST_FOR_EACH (&combined->combined.inputs, struct promise, input.node, each)
         promise_wait_for(loop, each, sources[each->input.position]);
     if (count == 0 && rule != RACE)

@@ -18,6 +18,9 @@ int rota__function_start_child(rota_loop *loop, rota_async_fn *fn, void *arg,
 /* For the `close` of a part that is newer than that of promises. Ends every wait, except those for
  * other functions, and drains. */
 void rota__promises_abort(rota_loop *loop);
+/* If the loop is being freed, suspends the running function until the promise has settled; see
+ * outlast.c. */
+void rota__function_outlast(rota_promise handle);
 /* The promise kind's `list`. */
 void rota__list_functions(rota_loop *loop, void *state, struct listing *listing);
 

@@ -8,8 +8,8 @@
  * Every promise has a slot reserved in the microtask queue, so settling cannot fail. A promise is
  * freed once it has settled and nothing holds it.
  *
- * Each file calls only those after it: adopt.c, reference.c, cancel.c, promise.c, loan.c, spares.c,
- * value.c.
+ * Each file calls only those after it: adopt.c, outlast.c, reference.c, cancel.c, promise.c,
+ * loan.c, spares.c, value.c.
  */
 #ifndef ROTA_ASYNC_PROMISE_H
 #define ROTA_ASYNC_PROMISE_H
@@ -25,6 +25,8 @@ int rota__promises_open(rota_loop *loop);
 /* The slow paths of promise_new() and promise_free(), for when there are no spares or too many. */
 struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags);
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise);
+/* As rota__promise_allocate(), for a loop that has promises, even if it is being freed. */
+struct promise *rota__promise_add_to_slab(rota_loop *loop, uint32_t flags);
 
 /* loan.c */
 
@@ -75,6 +77,17 @@ int rota__promise_error(const rota_loop *loop, rota_promise handle);
 void rota__promise_abandon(rota_promise handle);
 /* The destructor of a value made by rota_result_of(), which also identifies such a value. */
 HIDDEN void rota__value_drop_promise(rota_value *value);
+
+/* outlast.c. The first two give NULL unless the loop is being freed and has such a promise. */
+
+/* As promise_take(), for a promise that is still pending. */
+struct promise *rota__promise_take_unfinished(rota_loop *loop, rota_promise handle);
+/* Consumes the handles of those that are pending. Returns, with one hold, a promise that is
+ * rejected with -ECANCELED when they have all settled. */
+struct promise *rota__promise_outlast(rota_loop *loop, const rota_promise *handles, size_t count);
+/* What a call returns that was given these promises and has failed with `error`. */
+rota_promise rota__refuse_promises(rota_loop *loop, const rota_promise *handles, size_t count,
+                                   int error);
 
 /* adopt.c */
 
@@ -135,13 +148,19 @@ static ALWAYS_INLINE struct promise *spare_take(struct promises *promises, uint3
     return promise_renew(promises, promise, flags);
 }
 
+/* As promise_new(), for a caller that has the result of usable_promises(). */
+static ALWAYS_INLINE struct promise *promise_new_in(rota_loop *loop, struct promises *promises,
+                                                    uint32_t flags)
+{
+    return LIKELY(promises && promises->spares.first) ? spare_take(promises, flags)
+                                                      : rota__promise_allocate(loop, flags);
+}
+
 /* A pending promise, held by its handle if `flags` has PROMISE_OWNED. NULL on failure, which
  * promise_refusal() then names. */
 static ALWAYS_INLINE struct promise *promise_new(rota_loop *loop, uint32_t flags)
 {
-    struct promises *promises = usable_promises(loop);
-    return LIKELY(promises && promises->spares.first) ? spare_take(promises, flags)
-                                                      : rota__promise_allocate(loop, flags);
+    return promise_new_in(loop, usable_promises(loop), flags);
 }
 
 /* For a promise that has just been made, and so has no reactions. Its `value` is set, and is no
@@ -202,17 +221,21 @@ static ALWAYS_INLINE struct promise *promise_find(const rota_loop *loop, uint64_
     return LIKELY(promise && promise->flags & flag) ? promise : NULL;
 }
 
-/* Consumes a handle, whose hold passes to the caller. NULL if it names no promise of `loop`. */
+/* For the object that a handle names. Returns its promise, whose hold passes to the caller. */
+static ALWAYS_INLINE struct promise *promise_consume(rota_loop *loop, struct promise *named)
+{
+    if (UNLIKELY(named->flags & PROMISE_ALIAS))
+        return rota__promise_take_alias(loop, named);
+    named->flags &= ~(uint32_t)PROMISE_OWNED;
+    return named;
+}
+
+/* Consumes a handle. NULL if it names no promise of `loop`. */
 static ALWAYS_INLINE struct promise *promise_take(rota_loop *loop, rota_promise handle)
 {
-    struct promise *promise =
+    struct promise *named =
         LIKELY(handle.loop == loop) ? promise_find(loop, handle.id, PROMISE_OWNED) : NULL;
-    if (UNLIKELY(!promise))
-        return NULL;
-    if (UNLIKELY(promise->flags & PROMISE_ALIAS))
-        return rota__promise_take_alias(loop, promise);
-    promise->flags &= ~(uint32_t)PROMISE_OWNED;
-    return promise;
+    return LIKELY(named) ? promise_consume(loop, named) : NULL;
 }
 
 static inline bool promise_is_pending(const struct promise *promise)
@@ -295,8 +318,7 @@ static ALWAYS_INLINE void promise_deliver(rota_loop *loop, struct promise *sourc
     if (LIKELY(last)) {
         if (UNLIKELY(source->flags & PROMISE_CANCELLING) && source->value.result != -ECANCELED &&
             reaction->flags & PROMISE_INTERRUPTED)
-            reaction->flags |=
-                source->flags & (PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_OVERDUE);
+            reaction->flags |= source->flags & (PROMISE_CANCELLING | PROMISE_STOPPED);
         /* An async function hears whatever it awaits. */
         if (source->flags & PROMISE_LENT && UNLIKELY(!(reaction->flags & PROMISE_FUNCTION))) {
             reaction->value = (rota_value){source->value.result, .handle = {loop},

@@ -7,6 +7,7 @@
 static void end_drain(rota_loop *loop)
 {
     promises_of(loop)->streak = 0;
+    promises_of(loop)->operations_must_wait = false;
     rota__loans_put_back(loop);
     rota__report_unhandled(loop);
 }

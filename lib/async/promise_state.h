@@ -38,10 +38,9 @@ enum {
     /* These are for async functions. The first two count no cancellation by its own scopes. */
     FUNCTION_WAS_CANCELLED = 1 << 22,
     FUNCTION_UNTOLD = 1 << 23,    /* no await has said so yet */
-    FUNCTION_HELD_BACK = 1 << 25, /* it must not go straight on from its next await; see await.c */
-    FUNCTION_OVERDUE = 1 << 26,   /* its next operation must wait; see streak.h */
-    FUNCTION_LEAVING = 1 << 27,   /* it waits for its scopes to end, and the last queues its step */
-    FUNCTION_RETURNED = 1 << 28,  /* of `function`, only `name` is left */
+    FUNCTION_HELD_BACK = 1 << 24, /* it must not go straight on from its next await; see await.c */
+    FUNCTION_LEAVING = 1 << 25,   /* it waits for its scopes to end, and the last queues its step */
+    FUNCTION_RETURNED = 1 << 26,  /* of `function`, only `name` is left */
 };
 
 /* Up to this many freed promises are kept as spares, each with its slot in the microtask queue.
@@ -78,7 +77,7 @@ struct promise {
     };
     rota_value value; /* the source's outcome while queued; its own once settled */
     union {
-        struct promise *target; /* of an alias, or of an adoption that has yet to subscribe */
+        struct promise *target; /* of an alias, or that is the next to be subscribed to */
         struct call on_cancel;  /* of a resolver */
         struct {
             const struct promised_calls *calls;
@@ -131,6 +130,9 @@ struct promises {
     /* The operations of this drain that needed no I/O, and when they began; see streak.h. */
     unsigned streak;
     int64_t streak_began;
+    /* A cancellation stops only an operation that waits. So when a function that has been held
+     * back goes on with one pending, those operations all wait until the drain has ended. */
+    bool operations_must_wait;
     rota_unhandled_fn *on_unhandled;
     void *unhandled_arg;
 };

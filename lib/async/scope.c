@@ -193,43 +193,47 @@ int rota_scope_open(rota_loop *loop, rota_duration limit, rota_scope *handle)
 }
 
 /* The child keeps the scope from ending, and the caller gives it something to wait for. */
-static int add_child(rota_scope handle, struct promise **result)
+static struct promise *add_child(rota_loop *loop, struct scope *scope)
 {
-    struct scope *scope = find_scope(handle);
-    if (!scope)
-        return stale_error(handle.loop);
-    if (scope->stage != SCOPE_RUNNING)
-        return -ECANCELED;
-    struct promise *child = *result = promise_new(handle.loop, 0);
+    struct promise *child = promise_new(loop, 0);
     if (!child) {
-        stop(handle.loop, scope, plain_value(-ENOMEM), true);
-        return -ENOMEM;
+        stop(loop, scope, plain_value(-ENOMEM), true);
+        return NULL;
     }
     child->step = end_child;
     child->child.scope = scope;
     list_append(&scope->children, &child->child.node);
-    return 0;
+    return child;
 }
 
-int rota_scope_start(rota_scope scope, rota_async_fn *fn, void *arg)
+int rota_scope_start(rota_scope handle, rota_async_fn *fn, void *arg)
 {
-    struct promise *child = NULL;
-    int error = fn ? add_child(scope, &child) : -EINVAL;
-    if (error)
-        return error;
-    return rota__function_start_child(scope.loop, fn, arg, child);
+    struct scope *scope = find_scope(handle);
+    if (!fn || !scope)
+        return fn ? stale_error(handle.loop) : -EINVAL;
+    if (scope->stage != SCOPE_RUNNING)
+        return -ECANCELED;
+    struct promise *child = add_child(handle.loop, scope);
+    return child ? rota__function_start_child(handle.loop, fn, arg, child) : -ENOMEM;
 }
 
-int rota_scope_add(rota_scope scope, rota_promise promise)
+/* The work has begun, so even a scope that has been stopped must wait for it. */
+int rota_scope_add(rota_scope handle, rota_promise work)
 {
-    struct promise *child = NULL;
-    int error = add_child(scope, &child);
-    if (error) {
-        rota__promise_abandon(promise);
-        return error;
+    rota_loop *loop = handle.loop;
+    struct scope *scope = find_scope(handle);
+    struct promise *child = scope ? add_child(loop, scope) : NULL;
+    if (!child) {
+        rota__function_outlast(work);
+        rota__promise_abandon(work);
+        return scope ? -ENOMEM : stale_error(loop);
     }
-    promise_wait_for(scope.loop, child, promise);
-    return 0;
+    promise_wait_for(loop, child, work);
+    if (scope->stage == SCOPE_RUNNING)
+        return 0;
+    if (scope->stage == SCOPE_STOPPED && child->source)
+        rota__promise_stop(loop, child->source);
+    return -ECANCELED;
 }
 
 int rota_scope_cancel(rota_scope handle)
@@ -255,7 +259,7 @@ static void forget_interruption(struct scope *scope)
             return;
         node = node->next;
     } while (node != owner->function.scopes.first);
-    owner->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED | FUNCTION_OVERDUE);
+    owner->flags &= ~(uint32_t)(PROMISE_CANCELLING | PROMISE_STOPPED);
 }
 
 rota_promise rota_scope_join(rota_scope handle)

@@ -24,10 +24,13 @@ static void finish_semaphore(rota_loop *loop, struct handle *handle)
     rota__memory_free(&loop->memory, ((struct semaphore *)handle)->returned);
 }
 
+static void serve_waiters(rota_loop *loop, struct handle *own);
+
 static struct kind semaphore_kind = {
     .name = "semaphore",
     .handle_size = sizeof(struct semaphore),
     .abort = abort_semaphore,
+    .pending = serve_waiters,
     .finish = finish_semaphore,
 };
 
@@ -90,18 +93,25 @@ static ALWAYS_INLINE rota_value take_in_turn(rota_semaphore handle, struct semap
                                              : take_permit(handle, semaphore);
 }
 
-/* For after a wait that was not for want of a permit. */
-static void serve_waiters(rota_loop *loop, void *arg)
+/* A wait that is not for want of a permit keeps the loop alive, until the pending phase ends it. */
+static void serve_waiters_soon(rota_loop *loop, struct semaphore *semaphore)
 {
-    struct semaphore *semaphore = arg;
-    rota_semaphore handle = {loop, handle_id(&semaphore->handle)};
+    rota__handle_defer(loop, &semaphore->handle);
+    rota__handle_set_ref(loop, &semaphore_kind, handle_id(&semaphore->handle), true);
+}
+
+static void serve_waiters(rota_loop *loop, struct handle *own)
+{
+    struct semaphore *semaphore = (struct semaphore *)own;
+    rota_semaphore handle = {loop, handle_id(own)};
+    rota__handle_set_ref(loop, &semaphore_kind, handle.id, false);
     while (anyone_waits(&semaphore->waiters)) {
         rota_value permit = take_permit(handle, semaphore);
         if (permit.result == -EAGAIN)
             break;
         rota__promised_finish(loop, rota__waiters_take_first(&semaphore->waiters), permit);
     }
-    rota__handle_release(loop, &semaphore->handle);
+    after_callback(loop);
 }
 
 int rota_semaphore_new(rota_loop *loop, size_t count, rota_semaphore *result)
@@ -134,10 +144,9 @@ rota_promise rota_semaphore_acquire(rota_semaphore handle)
     struct promise *promise = streak_begin_operation(loop, promises_of(loop));
     if (!promise)
         return failed_promise(loop, -ENOMEM);
-    bool is_put_off = streak_demands_wait(promises_of(loop)) &&
-                      rota_immediate_start(loop, serve_waiters, semaphore, NULL) == 0;
+    bool is_put_off = promises_of(loop)->operations_must_wait;
     if (UNLIKELY(is_put_off))
-        handle_hold(&semaphore->handle);
+        serve_waiters_soon(loop, semaphore);
     rota_value permit = is_put_off ? plain_value(-EAGAIN) : take_in_turn(handle, semaphore);
     value_store(&promise->value, value_in_registers(permit));
     if (LIKELY(promise->value.result >= 0)) {

@@ -7,10 +7,8 @@ int rota__promises_open(rota_loop *loop)
     return error ? error : rota__part_open(loop, &rota__promise_kind, NULL);
 }
 
-struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags)
+struct promise *rota__promise_add_to_slab(rota_loop *loop, uint32_t flags)
 {
-    if (!usable_promises(loop) && rota__promises_open(loop) != 0)
-        return NULL;
     if (!queue_make_room(&loop->microtasks, &loop->memory))
         return NULL;
     struct promises *promises = promises_of(loop);
@@ -22,6 +20,13 @@ struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags)
     ASSERT(loop->microtasks.reserved == promises->slab.live);
     promise->index = index;
     return promise_reset(promises, promise, flags);
+}
+
+struct promise *rota__promise_allocate(rota_loop *loop, uint32_t flags)
+{
+    if (!usable_promises(loop) && rota__promises_open(loop) != 0)
+        return NULL;
+    return rota__promise_add_to_slab(loop, flags);
 }
 
 void rota__promise_deallocate(rota_loop *loop, const struct promise *promise)

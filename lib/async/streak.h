@@ -31,22 +31,7 @@ static ALWAYS_INLINE struct promise *streak_begin_operation(rota_loop *loop,
 {
     if (UNLIKELY(promises->streak++ % STREAK_STRIDE == 0))
         rota__streak_check(loop, promises);
-    const uint32_t flags = PROMISE_OWNED | PROMISE_OPERATION;
-    return LIKELY(promises->spares.first) ? spare_take(promises, flags)
-                                          : rota__promise_allocate(loop, flags);
-}
-
-/* A cancellation stops only an operation that waits. So that it can stop a function that never has
- * to, one that has been held back with a cancellation waiting must wait for its next operation, and
- * so must any function that it starts. */
-static ALWAYS_INLINE bool streak_demands_wait(const struct promises *promises)
-{
-    struct promise *function = promises->running ? promises->running->promise : NULL;
-    if (LIKELY(!function || !(function->flags & FUNCTION_OVERDUE)))
-        return false;
-    if (!(function->flags & PROMISE_CANCELLING))
-        function->flags &= ~(uint32_t)FUNCTION_OVERDUE;
-    return true;
+    return promise_new_in(loop, promises, PROMISE_OWNED | PROMISE_OPERATION);
 }
 
 #endif

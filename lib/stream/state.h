@@ -102,7 +102,7 @@ struct stream_extras {
      * microsecond at which they first were in that part. */
     uint16_t producing_turn;
     uint16_t producing_since;
-    uint32_t unread; /* of the bytes that the socket held when dismiss.c counted them */
+    uint32_t unread;          /* of the bytes that the socket held when dismiss.c counted them */
     unsigned bulk_credit : 4; /* see bulk.h */
     bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
     bool writer_waits : 1;    /* an awaited write is in a rotation */

@@ -236,6 +236,89 @@ START_TEST(await_outlasts_its_function_while_the_loop_is_freed)
 }
 END_TEST
 
+static rota_value give_promise(rota_loop *own, void *promise)
+{
+    (void)own;
+    return rota_result_of(*(rota_promise *)promise);
+}
+
+static rota_value give_promise_instead(rota_loop *own, rota_value reason, void *promise)
+{
+    (void)reason;
+    return give_promise(own, promise);
+}
+
+static rota_value give_promise_later(rota_loop *own, void *promise)
+{
+    rota_await(nap(1000), NULL);
+    return give_promise(own, promise);
+}
+
+enum use { THEN, FINALLY, ALL, RACE, DUPLICATE, ADD, RETURNED, BY_CATCH, BY_FINALLY, USES };
+
+/* The function has several callers, each of which must end before the next can. */
+static rota_value call_deeply(rota_loop *own, void *depth)
+{
+    int deeper = *(int *)depth - 1;
+    rota_await(deeper ? rota_async(own, call_deeply, &deeper) : nap(1000), NULL);
+    *(int *)depth = 0;
+    return rota_result(0);
+}
+
+static rota_value use_calls_late(rota_loop *own, void *arg)
+{
+    enum use use = *(int *)arg;
+    int depths[] = {10, use == ALL || use == RACE ? 20 : 1};
+    rota_promise calls[2], wait = nap(1000), late = {0};
+    rota_scope scope;
+    ck_ok(rota_scope_open(own, rota_forever(), &scope));
+    if (use == RETURNED)
+        late = rota_async(own, give_promise_later, calls);
+    else if (use == BY_CATCH)
+        late = rota_catch(nap(1000), give_promise_instead, calls, NULL);
+    else if (use == BY_FINALLY)
+        late = rota_finally(nap(1000), give_promise, calls, NULL);
+    for (int i = 0; i < 2; i++)
+        calls[i] = rota_async(own, call_deeply, &depths[i]);
+    if (use == DUPLICATE)
+        late = rota_promise_dup(calls[0]);
+
+    ck_assert_int_eq(rota_await(wait, NULL), -ECANCELED);
+    ck_assert_int_ne(depths[0], 0);
+    if (use == THEN)
+        late = rota_then(rota_catch(calls[0], recover, NULL, NULL), recover, NULL, NULL);
+    else if (use == FINALLY)
+        late = rota_finally(calls[0], give_promise, calls, NULL);
+    else if (use == ALL || use == RACE)
+        late = limit_to_5_ms((use == ALL ? rota_all : rota_race)(own, calls, 2));
+    else if (use == ADD)
+        ck_assert_int_lt(rota_scope_add(scope, calls[0]), 0);
+    ck_assert_int_eq(rota_await(use == ADD ? rota_scope_join(scope) : late, NULL), -ECANCELED);
+    note(depths[0] || depths[1] ? "too soon" : "last");
+    return rota_result(0);
+}
+
+START_TEST(so_does_one_whose_promise_is_chained_or_combined_only_then)
+{
+    ck_ok(rota_async_start(loop, use_calls_late, &_i));
+    free_loop();
+    ck_assert_str_eq(notes(), "last");
+}
+END_TEST
+
+START_TEST(loser_is_withdrawn_whatever_is_beside_it)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    rota_resolver resolver;
+    rota_promise both[2];
+    both[_i] = rota_catch(rota_promise_new(loop, &resolver), recover, NULL, NULL);
+    both[!_i] = nap(9000);
+    ck_result(race_two(settled_with(7), rota_all(loop, both, 2)), 7);
+    ck_ok(rota_loop_run(loop));
+    ck_assert_int_eq(rota_now(loop).ns, 0);
+}
+END_TEST
+
 START_TEST(duplicated_promise_is_spared_by_a_limit_and_not_by_a_cancel)
 {
     use_clock(ROTA_CLOCK_VIRTUAL);
@@ -556,6 +639,8 @@ void add_tests(void)
     add_test(trigger_that_came_too_late_gives_its_message_back);
     add_test(and_so_does_one_that_comes_while_the_work_cleans_up);
     add_loop_test(await_outlasts_its_function_while_the_loop_is_freed, 2);
+    add_loop_test(so_does_one_whose_promise_is_chained_or_combined_only_then, USES);
+    add_loop_test(loser_is_withdrawn_whatever_is_beside_it, 2);
     add_test(duplicated_promise_is_spared_by_a_limit_and_not_by_a_cancel);
     add_test(trigger_gives_its_error_or_is_withdrawn);
     add_loop_test(racing_reads_of_two_streams_loses_no_line, WRAPPINGS * WRAPPINGS);

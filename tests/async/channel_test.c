@@ -238,6 +238,28 @@ START_TEST(endless_conversation_lets_timers_fire_and_can_be_stopped)
 }
 END_TEST
 
+static rota_value send_next(rota_loop *own, rota_value value, void *arg)
+{
+    (void)own, (void)arg;
+    return rota_result_of(rota_channel_send(racers[0], value));
+}
+
+static rota_value chatter_in_handlers(rota_loop *own, void *arg)
+{
+    (void)own, (void)arg;
+    int64_t result = 0;
+    while (result >= 0)
+        result = rota_await(rota_then(settled_with(1), send_next, NULL, NULL), NULL);
+    return rota_result(result);
+}
+
+START_TEST(so_can_a_function_whose_handlers_do_the_talking)
+{
+    racers[0] = new_channel(SIZE_MAX);
+    ck_result(rota_timeout(rota_async(loop, chatter_in_handlers, NULL), rota_ms(3)), -ETIMEDOUT);
+}
+END_TEST
+
 static rota_value pass_messages(rota_loop *own, void *arg)
 {
     (void)own, (void)arg;
@@ -288,6 +310,7 @@ void add_tests(void)
     add_test(cancellation_that_is_waiting_spares_sends_that_need_not);
     add_test(sender_that_never_has_to_wait_can_be_stopped_and_its_burst_is_freed);
     add_loop_test(endless_conversation_lets_timers_fire_and_can_be_stopped, 2);
+    add_test(so_can_a_function_whose_handlers_do_the_talking);
     add_test(steady_traffic_allocates_nothing);
     add_test(only_a_wait_for_other_loops_keeps_the_loop_alive);
 }

@@ -54,6 +54,21 @@ START_TEST(join_waits_for_every_child)
 }
 END_TEST
 
+START_TEST(stopped_scope_waits_for_work_that_is_added_to_it)
+{
+    use_clock(ROTA_CLOCK_VIRTUAL);
+    struct task late = {1000, .cleanup_ms = 7};
+    rota_scope scope = open_with(rota_forever(), NULL, 0);
+    ck_ok(rota_scope_cancel(scope));
+    if (_i)
+        step_now();
+    ck_assert_int_eq(rota_scope_add(scope, rota_async(loop, run_task, &late)), -ECANCELED);
+    ck_result(rota_scope_join(scope), -ECANCELED);
+    ck_assert(late.was_cancelled && late.has_ended);
+    ck_assert_int_eq(elapsed_ms(), 7);
+}
+END_TEST
+
 enum stop { BY_FAILURE, BY_DEADLINE, BY_CANCEL, BY_TIMEOUT, STOPS };
 static const int reasons[] = {-EIO, -ETIMEDOUT, -ECANCELED, -ETIMEDOUT};
 
@@ -322,6 +337,7 @@ END_TEST
 void add_tests(void)
 {
     add_test(join_waits_for_every_child);
+    add_loop_test(stopped_scope_waits_for_work_that_is_added_to_it, 2);
     add_loop_test(stopping_cancels_the_rest_and_waits_for_them, STOPS);
     add_loop_test(owner_is_interrupted_once_and_join_gives_the_reason, STOPS);
     add_loop_test(failure_at_any_step_leaves_no_cancellation_behind_the_join, 6);
