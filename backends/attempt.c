@@ -127,6 +127,11 @@ static int receive_with_fds(int fd, struct receive_buffer *buffer, size_t size, 
     return message.msg_flags & MSG_CTRUNC ? -EMFILE : result;
 }
 
+int rota__attempt_receive_bytes(int socket, void *bytes, size_t size)
+{
+    return io_result(recv(socket, bytes, size, MSG_DONTWAIT));
+}
+
 void rota__attempt_receive(const struct operation *operation, struct receive_buffer *buffer,
                            size_t limit, struct completion *completion)
 {
@@ -140,7 +145,7 @@ void rota__attempt_receive(const struct operation *operation, struct receive_buf
         completion->result = io_result(rota__descriptor_read(
             fd, operation->flags & OPERATION_SHARED, &(struct iovec){buffer->bytes, size}));
     else
-        completion->result = io_result(recv(fd, buffer->bytes, size, MSG_DONTWAIT));
+        completion->result = rota__attempt_receive_bytes(fd, buffer->bytes, size);
     if (UNLIKELY(completion->result == -EAGAIN))
         rota__discard_reports(fd);
 }

@@ -8,11 +8,12 @@
 #include <sys/uio.h>
 
 enum { MAX_SPANS_PER_SEND = 128 };
+enum { MAX_BYTES_PER_RECEIVE = 257 * 1024 }; /* a round message with a header fits */
 
 /* Where plain receives land. There is one, so that it stays in the cache. */
 struct receive_buffer {
     int fds[MAX_FDS_PER_MESSAGE];
-    char bytes[257 * 1024]; /* a round message with a header fits */
+    char bytes[MAX_BYTES_PER_RECEIVE];
 };
 
 enum { COPY_ALIGNMENT = 64 };
@@ -42,6 +43,8 @@ bool rota__accept_may_retry(int error);
 /* How many times to accept from a listener that has polled as ready, before the next wait. */
 unsigned rota__accepts_to_attempt(struct backend *backend, const struct operation *operation);
 int rota__attempt_accept(const struct operation *operation);
+/* From a socket, leaving out any descriptors. */
+int rota__attempt_receive_bytes(int socket, void *bytes, size_t size);
 /* Takes up to `limit` bytes, and fills in the result and what was received. */
 void rota__attempt_receive(const struct operation *operation, struct receive_buffer *buffer,
                            size_t limit, struct completion *completion);

@@ -32,7 +32,7 @@ int rota__value_make_portable(rota_loop *loop, rota_value *value)
         return 0;
     bool is_share = value->destroy == rota__value_destroy_share;
     const rota_value *real = is_share ? &((struct shared_value *)value->owner)->value : value;
-    if (real->destroy == rota__value_destroy_bytes || real->destroy == rota__value_destroy_received)
+    if (real->destroy == rota__value_destroy_bytes || rota__value_is_received(real))
         return copy_bytes(value);
     return is_share || value->owner == loop || value->handle.loop == loop ? -EXDEV : 0;
 }

@@ -52,7 +52,7 @@ static void offer_unless_taken(rota_loop *loop)
     }
 }
 
-void rota__value_destroy_received(rota_value *value)
+static void give_buffer_back(rota_value *value)
 {
     rota_loop *loop = value->owner;
     struct receive_buffer *buffer = CONTAINER_OF(value->data, struct receive_buffer, bytes);
@@ -74,5 +74,24 @@ rota_value rota__value_take_bytes(rota_loop *loop, const char *data, size_t size
     loop->backend->offered_buffer = NULL;
     char *bytes = (char *)buffer + offsetof(struct receive_buffer, bytes);
     bytes[size] = '\0';
-    return (rota_value){(int64_t)size, {{bytes, size}}, rota__value_destroy_received, loop};
+    return (rota_value){(int64_t)size, {{bytes, size}}, give_buffer_back, loop};
+}
+
+static void free_enclosing_block(rota_value *value)
+{
+    void *block;
+    memcpy(&block, (char *)value->data - sizeof block, sizeof block);
+    loop_free(value->owner, block);
+}
+
+rota_value rota__value_take_block(rota_loop *loop, void *block, char *data, size_t size)
+{
+    memcpy(data - sizeof block, &block, sizeof block);
+    data[size] = '\0';
+    return (rota_value){(int64_t)size, {{data, size}}, free_enclosing_block, loop};
+}
+
+bool rota__value_is_received(const rota_value *value)
+{
+    return value->destroy == give_buffer_back || value->destroy == free_enclosing_block;
 }

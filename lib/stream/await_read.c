@@ -93,6 +93,16 @@ static ALWAYS_INLINE int64_t measure(const struct read_request *request, struct 
     return size == request->most ? -EMSGSIZE : 0;
 }
 
+static rota_value value_of_front(rota_loop *loop, struct stream *stream, const struct offer *offer,
+                                 size_t size)
+{
+    struct kept_input *kept = stream->kept ? rota__kept_take_front(loop, stream, size) : NULL;
+    if (kept)
+        return rota__value_take_block(loop, kept, kept->bytes, size);
+    return size == offer->size ? rota__value_take_bytes(loop, offer->data, size)
+                               : rota__value_copy(loop, offer->data, size);
+}
+
 static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer *offer)
 {
     struct awaited_reader *reader = CONTAINER_OF(hook, struct awaited_reader, hook);
@@ -101,15 +111,10 @@ static size_t take_bytes(rota_loop *loop, struct stream_hook *hook, struct offer
         int64_t length = measure(&reader->request, offer);
         if (length == 0)
             return 0;
-        rota_value value;
-        if (length < 0)
-            value = rota_result(length);
-        else if ((size_t)length == offer->size)
-            value = rota__value_take_bytes(loop, offer->data, offer->size);
-        else
-            value = rota__value_copy(loop, offer->data, (size_t)length);
-        used = value.size;
         reader->stream->extras->read_arrived = offered_since(loop, reader->stream);
+        rota_value value = length < 0 ? rota_result(length)
+                                      : value_of_front(loop, reader->stream, offer, (size_t)length);
+        used = value.size;
         reader->stream->extras->has_been_read = true;
         if (LIKELY(used))
             rota__promised_lend(loop, take_promise(loop, reader), &value,

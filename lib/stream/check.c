@@ -42,8 +42,9 @@ static void check_input(const struct stream *stream)
     ASSERT_IF(stream->due & DUE_END, stream->input_state != INPUT_FLOWING);
     ASSERT_IF(stream->input_state == INPUT_ENDED, stream->due & DUE_END);
     ASSERT_IF(stream->holds & HOLD_READER, stream_reader(stream));
-    ASSERT_IF(stream->extras && stream->extras->bulk_credit,
+    ASSERT_IF(stream->extras && stream->extras->bulk_credit && !stream->extras->message_shift,
               stream_reader(stream) && stream_reader(stream)->calls->splice_limit);
+    ASSERT_IF(stream->extras && stream->extras->message_shift, stream->extras->bulk_credit);
     ASSERT_IF(stream->holds & HOLD_THROTTLED, stream_throttle(stream, READING));
     ASSERT_IF(stream->holds & HOLD_BACKPRESSURE, stream->output && stream->output->owes_drain);
 }

@@ -23,7 +23,7 @@ static bool wants_to_receive(const struct stream *stream)
 }
 
 /* A throttled stream only polls, and then receives as much as it is allowed at that moment. One
- * that splices must not have the backend receive for it either. */
+ * that takes input in bulk must not have the backend receive for it either. */
 static uint8_t way_to_receive(const struct stream *stream)
 {
     bool polls = UNLIKELY(stream->extras) &&

@@ -1,5 +1,6 @@
 #include "stream/hook.h"
 
+#include "stream/bulk.h"
 #include "stream/deadline.h"
 #include "stream/flow.h"
 #include "stream/kept.h"
@@ -8,7 +9,7 @@
 static void set_reader(rota_loop *loop, struct stream *stream, struct stream_hook *reader)
 {
     stream->extras->reader = reader;
-    stream->extras->bulk_credit = 0;
+    bulk_forget(stream);
     stream->holds &= (uint8_t)~HOLD_READER;
     kept_forget_search(stream);
     deadline_set_reader_idle(loop, stream, false);

@@ -1,5 +1,6 @@
 #include "stream/kept.h"
 
+#include "backends/attempt.h"
 #include "stream/budget.h"
 
 #include <string.h>
@@ -26,22 +27,55 @@ static bool move_bytes(rota_loop *loop, struct stream *stream, size_t before, si
     return true;
 }
 
-/* In both of these, room for half as much again keeps the copying linear. */
+static void count_appended(rota_loop *loop, struct stream *stream, size_t size)
+{
+    struct kept_input *kept = stream->kept;
+    /* Bytes that were refused were only the start of a message, which may be whole now. */
+    bool is_backlog =
+        kept->start < kept->end && (stream->holds & ~RECEIVING_HOLDS || stream->due & DUE_OFFER);
+    if (!is_backlog)
+        kept->arrived = loop->pace.input_since;
+    kept->end += size;
+}
+
+/* In each of these, room for half as much again keeps the copying linear. */
 
 int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, size_t size)
 {
     ASSERT(size > 0 && !stream->offering);
     bool fits = stream->kept && size <= capacity_of(stream->kept) - stream->kept->end;
-    /* Bytes that were refused were only the start of a message, which may be whole now. */
-    bool is_backlog = stream->kept && (stream->holds & ~RECEIVING_HOLDS || stream->due & DUE_OFFER);
     if (!fits && !move_bytes(loop, stream, 0, kept_bytes(stream->kept).size / 2 + size))
         return -ENOMEM;
     memcpy(stream->kept->bytes + stream->kept->end, data, size);
-    stream->kept->end += size;
-    if (!is_backlog)
-        stream->kept->arrived = loop->pace.input_since;
+    count_appended(loop, stream, size);
     budget_update(loop, stream);
     return 0;
+}
+
+struct iovec rota__kept_lend_room(rota_loop *loop, struct stream *stream, size_t expected)
+{
+    ASSERT(!stream->offering);
+    const struct kept_input *kept = stream->kept;
+    size_t size = kept_bytes(kept).size;
+    /* The start of a message is moved to the front while that is cheap, so that the rest fits. */
+    bool stays = kept && kept->end < capacity_of(kept) && expected <= capacity_of(kept) &&
+                 (kept->start == 0 || size > MAX_BYTES_PER_RECEIVE);
+    if (!stays && !move_bytes(loop, stream, 0, LARGER(expected, size + size / 2 + 1) - size))
+        return (struct iovec){NULL, 0};
+    return (struct iovec){stream->kept->bytes + stream->kept->end,
+                          capacity_of(stream->kept) - stream->kept->end};
+}
+
+void rota__kept_return_room(rota_loop *loop, struct stream *stream, size_t size)
+{
+    if (size > 0)
+        count_appended(loop, stream, size);
+    size_t total = kept_bytes(stream->kept).size;
+    if (total == 0)
+        loop_free(loop, rota__kept_take(loop, stream));
+    else if (total < WORTH_SHRINKING / 2)
+        move_bytes(loop, stream, 0, 0);
+    budget_update(loop, stream);
 }
 
 int rota__kept_prepend(rota_loop *loop, struct stream *stream, const char *data, size_t size)
@@ -76,5 +110,26 @@ struct kept_input *rota__kept_take(rota_loop *loop, struct stream *stream)
     if (kept)
         budget_charge(loop, &kept->charged, 0);
     stream->kept = NULL;
+    return kept;
+}
+
+struct kept_input *rota__kept_take_front(rota_loop *loop, struct stream *stream, size_t size)
+{
+    struct kept_input *kept = stream->kept;
+    size_t capacity = capacity_of(kept);
+    size_t rest = kept->end - kept->start - size;
+    if (size < WORTH_SHRINKING || size < capacity / 4 || rest > size || kept->start > 0 ||
+        size == capacity)
+        return NULL;
+    struct kept_input *successor = rest ? loop_alloc(loop, sizeof *kept + rest) : NULL;
+    if (rest && !successor)
+        return NULL;
+    if (successor) {
+        *successor = (struct kept_input){.end = rest, .arrived = kept->arrived};
+        memcpy(successor->bytes, kept->bytes + size, rest);
+    }
+    budget_charge(loop, &kept->charged, 0);
+    stream->kept = successor;
+    budget_recount(loop, stream);
     return kept;
 }

@@ -5,6 +5,8 @@
 #include "core/pace.h"
 #include "stream/state.h"
 
+#include <sys/uio.h>
+
 /* It exists only while it has bytes. */
 struct kept_input {
     size_t start;
@@ -18,10 +20,19 @@ struct kept_input {
 /* These two return 0 or -ENOMEM. The loop's budget may close the stream. */
 int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, size_t size);
 int rota__kept_prepend(rota_loop *loop, struct stream *stream, const char *data, size_t size);
+/* Lends the room after the kept bytes, in a block for at least `expected`; its base is NULL when
+ * out of memory. Unless it is, the next call must be the one that says how much was filled. */
+struct iovec rota__kept_lend_room(rota_loop *loop, struct stream *stream, size_t expected);
+/* The loop's budget may close the stream. */
+void rota__kept_return_room(rota_loop *loop, struct stream *stream, size_t size);
 /* Drops bytes from the front. */
 void rota__kept_consume(rota_loop *loop, struct stream *stream, size_t size);
 /* Leaves the stream with none. The caller frees the result, which may be NULL, with loop_free(). */
 struct kept_input *rota__kept_take(rota_loop *loop, struct stream *stream);
+/* For a reader that is being offered the kept bytes, and consumes the first `size`. It gets the
+ * block itself, with those bytes at its front and one to spare after them. The result is NULL,
+ * and nothing has changed, where that would pin too much memory or save too little. */
+struct kept_input *rota__kept_take_front(rota_loop *loop, struct stream *stream, size_t size);
 
 static inline struct span kept_bytes(const struct kept_input *kept)
 {
@@ -31,6 +42,13 @@ static inline struct span kept_bytes(const struct kept_input *kept)
 
 /* A block this large is given up once less than an eighth of it is in use. */
 enum { WORTH_SHRINKING = 64 * 1024 };
+
+/* A block that was made for a message of which little has come counts for more than its bytes. */
+static inline size_t kept_charge(const struct kept_input *kept)
+{
+    size_t capacity = block_capacity(kept);
+    return capacity > WORTH_SHRINKING ? LARGER(kept->end, capacity / 4) : kept->end;
+}
 
 /* Whether the block stays where it is after that many bytes have been consumed. */
 static inline bool kept_stays_after(const struct kept_input *kept, size_t size)

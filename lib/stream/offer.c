@@ -71,11 +71,15 @@ static bool gives_way(rota_loop *loop, struct stream *stream)
 
 static size_t offer_kept(rota_loop *loop, struct stream *stream)
 {
-    struct span bytes = kept_bytes(stream->kept);
-    struct offer offer = {bytes.data, bytes.size, stream->kept->searched};
+    struct kept_input *kept = stream->kept;
+    struct span bytes = kept_bytes(kept);
+    struct offer offer = {bytes.data, bytes.size, kept->searched};
     size_t used = make_offer(loop, stream, &offer);
-    stream->kept->searched = offer.searched;
-    rota__kept_consume(loop, stream, stream_keeps_input(stream) ? used : bytes.size);
+    /* A reader may have taken its bytes along with their block. */
+    if (stream->kept == kept) {
+        kept->searched = offer.searched;
+        rota__kept_consume(loop, stream, stream_keeps_input(stream) ? used : bytes.size);
+    }
     if (UNLIKELY(stream->output_state == OUTPUT_FAILED) && used > 0)
         rota__deadlines_await_peer(loop, stream);
     return used;
@@ -148,7 +152,7 @@ static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struc
                                    bool refused)
 {
     bool was_waiting = stream->holds & HOLD_ROTATION;
-    if (stream_keeps_input(stream)) {
+    if (rest.size && stream_keeps_input(stream)) {
         int error = rota__kept_append(loop, stream, rest.data, rest.size);
         if (error)
             lose_input(loop, stream, error);
@@ -210,6 +214,11 @@ void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *da
             return;
     }
     keep_rest(loop, stream, offer, refused);
+}
+
+void rota__stream_deliver_gathered(rota_loop *loop, struct stream *stream)
+{
+    keep_rest(loop, stream, (struct offer){0}, false);
 }
 
 void rota__stream_deliver_spliced(rota_loop *loop, struct stream *stream, size_t size)

@@ -7,6 +7,8 @@
 
 /* Offers bytes that are only lent, and keeps what is left of them. */
 void rota__stream_deliver(rota_loop *loop, struct stream *stream, const char *data, size_t size);
+/* The same, for bytes that have been received at the end of what is kept. */
+void rota__stream_deliver_gathered(rota_loop *loop, struct stream *stream);
 /* The same, for bytes in the loop's kernel pipe. Nothing is kept, and the reader takes them now. */
 void rota__stream_deliver_spliced(rota_loop *loop, struct stream *stream, size_t size);
 /* Nothing more will be delivered; `error` is 0 at a clean end. */

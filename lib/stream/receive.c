@@ -123,9 +123,12 @@ static void take_bytes_with_extras(rota_loop *loop, struct stream *stream, const
         filter_input(loop, stream, data, size);
     else if (data)
         rota__stream_deliver(loop, stream, data, size);
+    else if (stream->kept)
+        rota__stream_deliver_gathered(loop, stream);
     else
         rota__stream_deliver_spliced(loop, stream, size);
-    bulk_note_input(loop, stream, size);
+    if (size < SMALLEST_BULK && stream->extras->bulk_credit)
+        rota__bulk_update_credit(loop, stream, size);
 }
 
 /* Only a socket may be read without a poll: a terminal with nothing to say can return 0. */
@@ -153,7 +156,7 @@ static NEVER_INLINE void wait_after_large_input(rota_loop *loop, struct stream *
         rota__stream_update_receiving(loop, stream);
 }
 
-/* With no `data`, the bytes are in the loop's kernel pipe. */
+/* With no `data`, the bytes are where rota__bulk_take_input() has put them. */
 static ALWAYS_INLINE void take_bytes(rota_loop *loop, struct stream *stream, const char *data,
                                      size_t size)
 {
@@ -162,16 +165,19 @@ static ALWAYS_INLINE void take_bytes(rota_loop *loop, struct stream *stream, con
         take_bytes_with_extras(loop, stream, data, size);
     else
         rota__stream_deliver(loop, stream, data, size);
-    if (UNLIKELY(size > MOST_KEPT_UNOFFERED))
+    if (LIKELY(size < SMALLEST_BULK))
+        return;
+    rota__bulk_update_credit(loop, stream, size);
+    if (size > MOST_KEPT_UNOFFERED)
         wait_after_large_input(loop, stream, size);
 }
 
 /* The backend must not be receiving for it. */
 static void receive_directly(rota_loop *loop, struct stream *stream)
 {
-    size_t spliced = stream->extras ? rota__bulk_splice_input(loop, stream) : 0;
-    if (spliced) {
-        take_bytes(loop, stream, NULL, spliced);
+    size_t taken = stream->extras ? rota__bulk_take_input(loop, stream) : 0;
+    if (taken) {
+        take_bytes(loop, stream, NULL, taken);
         return;
     }
     struct stream_throttle *throttle = stream_throttle(stream, READING);

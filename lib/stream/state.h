@@ -102,14 +102,15 @@ struct stream_extras {
      * microsecond at which they first were in that part. */
     uint16_t producing_turn;
     uint16_t producing_since;
-    uint32_t unread;          /* of the bytes that the socket held when dismiss.c counted them */
-    unsigned bulk_credit : 4; /* see bulk.h */
-    bool awaits_answer : 1;   /* its handshake has sent something since it last joined a rotation */
-    bool writer_waits : 1;    /* an awaited write is in a rotation */
-    bool is_awaited : 1;      /* an async function uses it, and may read at any time */
-    bool reader_is_idle : 1;  /* no awaited read is waiting, so the read deadline stands still */
-    bool has_been_read : 1;   /* by an awaited read */
-    bool end_was_read : 1;    /* likewise */
+    uint32_t unread;            /* of the bytes that the socket held when dismiss.c counted them */
+    unsigned bulk_credit : 4;   /* see bulk.h */
+    unsigned message_shift : 5; /* log2 of the size of the messages that it gathers; else 0 */
+    bool awaits_answer : 1;  /* its handshake has sent something since it last joined a rotation */
+    bool writer_waits : 1;   /* an awaited write is in a rotation */
+    bool is_awaited : 1;     /* an async function uses it, and may read at any time */
+    bool reader_is_idle : 1; /* no awaited read is waiting, so the read deadline stands still */
+    bool has_been_read : 1;  /* by an awaited read */
+    bool end_was_read : 1;   /* likewise */
     bool output_is_partial : 1; /* a pipe feeds it, and has yet to pass on a clean end */
     bool async_started : 1;     /* on_open_async */
     bool is_unannounced : 1; /* it was accepted, and the program hears of it after its handshake */

@@ -11,6 +11,7 @@ SUITES += \
 	tests/stream/echo_test \
 	tests/stream/ending_test \
 	tests/stream/fairness_test \
+	tests/stream/large_message_test \
 	tests/stream/lifetime_test \
 	tests/stream/listener_test \
 	tests/stream/load_test \
