@@ -11,13 +11,13 @@ static void free_copy(rota_value *value)
     free(value->data);
 }
 
-static int copy_bytes(rota_value *value)
+static int copy_bytes(rota_value *value, size_t size)
 {
-    char *copy = malloc(value->size + 1);
+    char *copy = malloc(size + 1);
     if (!copy)
         return -ENOMEM;
-    memcpy(copy, value->data, value->size);
-    copy[value->size] = '\0';
+    memcpy(copy, value->data, size);
+    copy[size] = '\0';
     rota_value original = *value;
     value->data = copy;
     value->destroy = free_copy;
@@ -33,6 +33,8 @@ int rota__value_make_portable(rota_loop *loop, rota_value *value)
     bool is_share = value->destroy == rota__value_destroy_share;
     const rota_value *real = is_share ? &((struct shared_value *)value->owner)->value : value;
     if (real->destroy == rota__value_destroy_bytes || rota__value_is_received(real))
-        return copy_bytes(value);
+        return copy_bytes(value, value->size);
+    if (real->destroy == rota__value_destroy_addresses)
+        return copy_bytes(value, value->count * sizeof(rota_address));
     return is_share || value->owner == loop || value->handle.loop == loop ? -EXDEV : 0;
 }

@@ -41,6 +41,19 @@ rota_value rota__value_records(rota_loop *loop, void *block, size_t count)
     return (rota_value){(int64_t)count, {{block, count}}, destroy_records, loop};
 }
 
+void rota__value_destroy_addresses(rota_value *value)
+{
+    rota__value_destroy_bytes(value);
+}
+
+rota_value rota__value_addresses(rota_loop *loop, const rota_address *addresses, size_t count)
+{
+    rota_value copy = rota__value_copy(loop, addresses, count * sizeof *addresses);
+    if (copy.result < 0)
+        return copy;
+    return (rota_value){(int64_t)count, {{copy.data, count}}, rota__value_destroy_addresses, loop};
+}
+
 rota_value rota__value_copy(rota_loop *loop, const void *data, size_t size)
 {
     rota_value value;

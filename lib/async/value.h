@@ -31,6 +31,9 @@ rota_value rota__value_block(rota_loop *loop, void *block, size_t size);
 rota_value rota__value_copy(rota_loop *loop, const void *data, size_t size);
 /* Owns a block of `count` records, which may point into it. */
 rota_value rota__value_records(rota_loop *loop, void *block, size_t count);
+/* Owns a copy of `count` addresses; or is -ENOMEM. */
+rota_value rota__value_addresses(rota_loop *loop, const rota_address *addresses, size_t count);
+HIDDEN void rota__value_destroy_addresses(rota_value *value);
 /* Stores a copy for a second owner, or -ENOMEM. The destructor runs when the last copy is freed. */
 void rota__value_share(rota_loop *loop, rota_value *value, rota_value *copy);
 /* A value that owns `count` zeroed items; or -ENOMEM. */

@@ -375,6 +375,17 @@ static rota_value await_lookups(rota_loop *unused, void *arg)
     rota_value value;
     ck_assert_int_eq(rota_await(rota_lookup_start_async(loop, "four.test:9", AF_UNSPEC), &value),
                      2);
+    ck_assert_uint_eq(value.count, 2);
+    /* The copy that a shared channel makes has to be of whole addresses. */
+    rota_shared_channel *shared;
+    rota_channel channel;
+    ck_ok(rota_shared_channel_new(1, &shared));
+    ck_ok(rota_channel_attach(loop, shared, &channel));
+    ck_ok(rota_await(rota_channel_send(channel, value), NULL));
+    ck_assert_int_eq(rota_await(rota_channel_receive(channel), &value), 2);
+    ck_assert_uint_eq(value.count, 2);
+    ck_ok(rota_channel_free(channel));
+    rota_shared_channel_release(shared);
     rota_address_text second = rota_address_format((rota_address *)value.data + 1);
     ck_assert_str_eq(second.text, "127.0.0.5:9");
     rota_value_free(&value);

@@ -185,11 +185,9 @@ int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options)
 static void keep_promise(rota_loop *loop, int status, const rota_address *addresses, size_t count,
                          void *promise)
 {
-    rota_value value =
-        status ? rota_result(status) : rota__value_copy(loop, addresses, count * sizeof *addresses);
-    if (value.result > 0)
-        value.result = (int64_t)count;
-    rota__promised_finish(loop, promise, value);
+    rota__promised_finish(loop, promise,
+                          status ? rota_result(status)
+                                 : rota__value_addresses(loop, addresses, count));
 }
 
 static void cancel_promised(rota_loop *loop, struct promise *promise, uint64_t id)
