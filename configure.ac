@@ -62,6 +62,13 @@ AC_CACHE_CHECK([for swapcontext], [rota_cv_swapcontext], [
 ])
 AM_CONDITIONAL([HAVE_SWAPCONTEXT], [test $rota_cv_swapcontext = yes])
 
+AC_CACHE_CHECK([for __builtin_thread_pointer], [rota_cv_thread_pointer], [
+    ROTA_TRY_LINK([], [], [void *volatile self;], [self = __builtin_thread_pointer();],
+                  [rota_cv_thread_pointer=yes], [rota_cv_thread_pointer=no])
+])
+AS_IF([test $rota_cv_thread_pointer = yes],
+      [AC_DEFINE([HAVE_THREAD_POINTER], [1], [Whether __builtin_thread_pointer() works.])])
+
 # What older C libraries lack.
 
 AC_CHECK_FUNCS([statx preadv2 posix_spawn_file_actions_addchdir \

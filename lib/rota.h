@@ -10,7 +10,8 @@
  * - Option structs are copied, and may be NULL unless a member is required or the function says
  *   otherwise. Zero means the default, and `reserved` stays zero.
  * - A call that returns a promise ends in `_async` if there is a plain call of the same name.
- * - Unless a function says otherwise, only the loop's thread may call it.
+ * - Unless a function says otherwise, only the loop's thread may call it. Others get -EPERM while
+ *   the loop runs.
  */
 #ifndef ROTA_H
 #define ROTA_H
@@ -1006,7 +1007,7 @@ int rota_lookup_start(rota_loop *loop, const char *name, int family, rota_lookup
                       rota_lookup *lookup);
 /* The callback then runs with -ECANCELED. */
 int rota_lookup_cancel(rota_lookup lookup);
-/* The value's `data` is an array of rota_address, and its result their number. */
+/* The value's `data` is an array of rota_address; its `count` and its result are their number. */
 ROTA_MUST_USE rota_promise rota_lookup_start_async(rota_loop *loop, const char *name, int family);
 /* For all of the loop's look-ups, those of rota_connect() too. */
 int rota_lookup_configure(rota_loop *loop, const rota_lookup_options *options);
@@ -1173,7 +1174,7 @@ ROTA_MUST_USE rota_promise rota_file_sync_async(rota_loop *loop, int fd);
 /* For these two, `data` is a rota_file_info. */
 ROTA_MUST_USE rota_promise rota_file_stat_async(rota_loop *loop, const char *path);
 ROTA_MUST_USE rota_promise rota_file_fstat_async(rota_loop *loop, int fd);
-/* `data` is an array of rota_file_entry, and `size` counts them. */
+/* `data` is an array of rota_file_entry, and `count` is their number. */
 ROTA_MUST_USE rota_promise rota_file_list_async(rota_loop *loop, const char *path);
 ROTA_MUST_USE rota_promise rota_file_rename_async(rota_loop *loop, const char *from,
                                                   const char *to);

@@ -23,8 +23,9 @@ int rota__loop_refusal(const rota_loop *loop)
 {
     if (!loop)
         return -EINVAL;
-    ASSERT(loop_is_forked(loop) || loop->freeing);
-    return loop_is_forked(loop) ? -ECHILD : -ECANCELED;
+    if (loop_is_forked(loop))
+        return -ECHILD;
+    return loop->epoch == rota__epoch ? -EPERM : -ECANCELED;
 }
 
 int rota__loop_claim(rota_loop *loop)
@@ -32,13 +33,13 @@ int rota__loop_claim(rota_loop *loop)
     int error = loop_check(loop);
     if (error)
         return error;
-    if (!loop->has_thread) {
-        loop->thread = pthread_self();
-        loop->has_thread = true;
+    if (!loop->thread) {
+        loop->thread = current_thread();
         loop->meter.started = loop->meter.since = clock_now();
     }
-    if (!pthread_equal(loop->thread, pthread_self()))
+    if (loop->thread != current_thread())
         return -EPERM;
+    loop_set_driver(loop, loop->thread);
     return loop->running ? -EBUSY : 0;
 }
 

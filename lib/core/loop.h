@@ -55,6 +55,8 @@ struct rota_loop {
     bool called_back;    /* a callback has run in this turn */
     uint8_t timer_level; /* the nesting level of the running callback */
     bool monitored;      /* a stall hook or a trace is on; see monitor.c */
+    /* The only thread whose calls are accepted; 0 before the first run or step, and after a run. */
+    atomic_uintptr_t driver;
     struct queue ticks;
     struct queue microtasks;
     loop_hook *after_drain; /* runs once, when a drain next ends; it may queue more */
@@ -83,13 +85,12 @@ struct rota_loop {
     int64_t next_trim;
     bool nested_clamp;
     bool running;
-    bool draining; /* kept only for assertions */
-    bool has_thread;
+    bool draining;       /* kept only for assertions */
     bool free_requested; /* rota_loop_free() was called from one of its callbacks */
     bool kept_by_main;   /* rota_main() frees it, so such a call only stops it */
     bool freeing;
-    int failure; /* ends the run, which returns it */
-    pthread_t thread;
+    int failure;      /* ends the run, which returns it */
+    uintptr_t thread; /* the first to drive it */
     unsigned birth_epoch;
     const char *backend_name;
     struct fallback_reason fallback;
@@ -111,9 +112,30 @@ int rota__loop_refusal(const rota_loop *loop);
 /* Checks that this thread may drive the loop now. The first to ask owns it. */
 int rota__loop_claim(rota_loop *loop);
 
+/* Never 0. Every call of the library asks, and pthread_self() would double the cost of a tick. */
+static inline uintptr_t current_thread(void)
+{
+#ifdef HAVE_THREAD_POINTER
+    return (uintptr_t)__builtin_thread_pointer();
+#else
+    return (uintptr_t)pthread_self();
+#endif
+}
+
+static inline void loop_set_driver(rota_loop *loop, uintptr_t thread)
+{
+    atomic_store_explicit(&loop->driver, thread, memory_order_relaxed);
+}
+
+static inline bool loop_is_driven_elsewhere(const rota_loop *loop)
+{
+    uintptr_t driver = atomic_load_explicit(&loop->driver, memory_order_relaxed);
+    return UNLIKELY(driver != current_thread()) && driver != 0;
+}
+
 static inline bool loop_is_usable(const rota_loop *loop)
 {
-    return LIKELY(loop && loop->epoch == rota__epoch);
+    return LIKELY(loop && loop->epoch == rota__epoch && !loop_is_driven_elsewhere(loop));
 }
 
 static inline bool loop_is_forked(const rota_loop *loop)
@@ -122,7 +144,7 @@ static inline bool loop_is_forked(const rota_loop *loop)
 }
 
 /* Every call that starts something begins with this: 0, or -EINVAL with no loop, -ECHILD in a
- * forked child, -ECANCELED while the loop is being freed. */
+ * forked child, -EPERM on the wrong thread, -ECANCELED while the loop is being freed. */
 static inline int loop_check(const rota_loop *loop)
 {
     return loop_is_usable(loop) ? 0 : rota__loop_refusal(loop);
@@ -131,7 +153,8 @@ static inline int loop_check(const rota_loop *loop)
 /* What a call returns when its handle finds nothing. */
 static inline int stale_error(const rota_loop *loop)
 {
-    return loop && loop_is_forked(loop) ? -ECHILD : -ESTALE;
+    int error = loop ? loop_check(loop) : 0;
+    return error == -ECHILD || error == -EPERM ? error : -ESTALE;
 }
 
 static inline int64_t loop_now(const rota_loop *loop)

@@ -107,6 +107,7 @@ int rota_loop_run(rota_loop *loop)
         error = turn(loop, NEVER, false);
     meter_sleep(&loop->meter, 0); /* the time until the next run must not count as lag */
     loop->meter.marked_at = 0;
+    loop_set_driver(loop, 0); /* whoever joins this thread may look at the loop, or tidy it up */
     error = leave(loop, error);
     return SMALLER(error, 0);
 }

@@ -152,17 +152,84 @@ START_TEST(only_the_first_thread_to_run_a_loop_may_run_it)
 }
 END_TEST
 
+static rota_stream stream;
+static rota_promise promise;
+
+static void expect_refusals(int error)
+{
+    ck_assert_int_eq(rota_loop_run(loop), error);
+    ck_assert_int_eq(rota_loop_step(loop, rota_ms(0)), error);
+    ck_assert_int_eq(rota_loop_fd(loop), error);
+    ck_assert_int_eq(rota_next_tick(loop, must_not_run, NULL), error);
+    ck_assert_int_eq(rota_immediate_start(loop, must_not_run, NULL, NULL), error);
+    ck_assert_int_eq(rota_prepare_start(loop, must_not_run, NULL, NULL), error);
+    ck_assert_int_eq(rota_timer_start(loop, rota_ms(1), must_not_run, NULL, NULL), error);
+    ck_assert_int_eq(rota_timer_restart(timer, rota_ms(1)), error);
+    ck_assert_int_eq(rota_timer_cancel(timer), error);
+}
+
+static void call_from_wrong_thread(void)
+{
+    expect_refusals(-EPERM);
+    ck_assert_int_eq(rota_stream_write(stream, "wrong", 5), -EPERM);
+    ck_assert_int_eq(rota_stream_printf(stream, "wrong"), -EPERM);
+    ck_assert_int_eq(rota_stream_pause(stream), -EPERM);
+    ck_assert_int_eq(rota_stream_abort(stream), -EPERM);
+    ck_assert_int_eq(rota_promise_drop(rota_stream_write_async(stream, "wrong", 5)), -EPERM);
+    ck_assert_int_eq(rota_await(rota_stream_read(stream, 1), NULL), -EPERM);
+    ck_assert_int_eq(rota_promise_drop(promise), -EPERM);
+}
+
+static void let_another_thread_call(rota_loop *unused, void *arg)
+{
+    (void)unused;
+    (void)arg;
+    run_on_thread(call_from_wrong_thread);
+}
+
+/* Once from a callback, and once between the steps of an embedded loop. */
+START_TEST(calls_from_another_thread_are_refused_and_change_nothing)
+{
+    int fds[2];
+    ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
+    ck_ok(rota_stream_adopt(loop, fds[0], NULL, NULL, &stream));
+    keep_alive();
+    promise = rota_sleep(loop, rota_seconds(3600));
+    ck_ok(rota_stream_write(stream, "a", 1));
+    if (_i == 0)
+        ck_ok(rota_immediate_start(loop, let_another_thread_call, NULL, NULL));
+    step_now();
+    if (_i == 1)
+        let_another_thread_call(loop, NULL);
+    ck_ok(rota_stream_write(stream, "b", 1));
+    step_now();
+    char sent[8] = "";
+    ck_assert_int_eq(read(fds[1], sent, sizeof sent - 1), 2);
+    ck_assert_str_eq(sent, "ab");
+    ck_ok(rota_timer_cancel(timer));
+    ck_ok(rota_promise_drop(promise));
+    close(fds[1]);
+}
+END_TEST
+
+static void run_briefly(void)
+{
+    rota_loop_stop(loop);
+    ck_ok(rota_loop_run(loop));
+}
+
+START_TEST(a_loop_whose_run_has_returned_may_be_tidied_from_another_thread)
+{
+    keep_alive();
+    run_on_thread(run_briefly);
+    ck_ok(rota_timer_cancel(timer));
+    ck_assert_int_eq(rota_loop_run(loop), -EPERM);
+}
+END_TEST
+
 static void use_inherited_loop(void)
 {
-    ck_assert_int_eq(rota_loop_run(loop), -ECHILD);
-    ck_assert_int_eq(rota_loop_step(loop, rota_ms(0)), -ECHILD);
-    ck_assert_int_eq(rota_loop_fd(loop), -ECHILD);
-    ck_assert_int_eq(rota_next_tick(loop, must_not_run, NULL), -ECHILD);
-    ck_assert_int_eq(rota_immediate_start(loop, must_not_run, NULL, NULL), -ECHILD);
-    ck_assert_int_eq(rota_prepare_start(loop, must_not_run, NULL, NULL), -ECHILD);
-    ck_assert_int_eq(rota_timer_start(loop, rota_ms(1), must_not_run, NULL, NULL), -ECHILD);
-    ck_assert_int_eq(rota_timer_restart(timer, rota_ms(1)), -ECHILD);
-    ck_assert_int_eq(rota_timer_cancel(timer), -ECHILD);
+    expect_refusals(-ECHILD);
     ck_assert_int_eq(rota_watcher_set_events(probe.watcher, 0), -ECHILD);
     ck_assert_int_eq(rota_watcher_close(probe.watcher), -ECHILD);
     rota_loop_stop(loop);
@@ -244,6 +311,8 @@ void add_tests(void)
     add_test(no_stop_is_lost_on_an_embedded_loop);
     add_loop_test(one_thread_sets_up_a_second_runs_and_a_third_frees, 2);
     add_test(only_the_first_thread_to_run_a_loop_may_run_it);
+    add_loop_test(calls_from_another_thread_are_refused_and_change_nothing, 2);
+    add_test(a_loop_whose_run_has_returned_may_be_tidied_from_another_thread);
     add_loop_test(a_child_cannot_use_or_disturb_the_loop_that_it_inherits, 2);
     add_test(a_child_forked_in_a_callback_leaves_the_run_with_an_error);
 }
