@@ -134,6 +134,7 @@ int rota_channel_try_send(rota_channel handle, rota_value *message)
     if (error)
         return error;
     channel_lock(end);
+    rota__channel_serve_waiters(end);
     error = channel_give(end, message);
     if (!error)
         *message = plain_value(0);
@@ -149,6 +150,7 @@ int rota_channel_try_receive(rota_channel handle, rota_value *message)
     int error = stale_error(handle.loop);
     if (end) {
         channel_lock(end);
+        rota__channel_serve_waiters(end);
         error = channel_take(end, message);
         channel_unlock(end);
     }

@@ -74,6 +74,9 @@ extern HIDDEN const struct lender_calls rota__channel_lenders[2]; /* local, and 
 int rota__channel_end_new(rota_loop *loop, struct channel_end **end);
 /* For a promise that is about to wait at a shared queue. False if there is no memory. */
 bool rota__channel_note_wait(struct channel_end *end, struct promise *waiter);
+/* Messages that have gone back, or calls that were put off, may leave others waiting needlessly.
+ * The queue is locked. */
+void rota__channel_serve_waiters(struct channel_end *end);
 /* In the pending phase, serves whoever is waiting needlessly, and tells receivers of the end. */
 void rota__channel_catch_up_soon(struct channel_end *end);
 /* Gives a waiter that is in no line the outcome that it was served. */

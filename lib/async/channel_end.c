@@ -107,8 +107,7 @@ static void end_line(struct channel_end *end, struct list *line, int status, str
     }
 }
 
-/* Messages that have gone back, or calls that were put off, may leave others waiting needlessly. */
-static void serve_waiters(struct channel_end *end)
+void rota__channel_serve_waiters(struct channel_end *end)
 {
     struct channel_queue *queue = end->queue;
     while (queue->receivers.first && (queue->messages.count > 0 || queue->senders.first)) {
@@ -128,7 +127,7 @@ static void catch_up(struct channel_end *end)
 {
     struct list ended = {0};
     struct channel_queue *queue = channel_lock(end);
-    serve_waiters(end);
+    rota__channel_serve_waiters(end);
     if (queue->end_error)
         end_line(end, &queue->receivers, queue->end_error, &ended);
     channel_unlock(end);
@@ -149,7 +148,7 @@ void rota__channel_stop_sends(struct channel_end *end, int end_error)
 {
     struct list ended = {0};
     struct channel_queue *queue = channel_lock(end);
-    serve_waiters(end);
+    rota__channel_serve_waiters(end);
     if (queue->end_error != -ENOMEM)
         queue->end_error = end_error;
     if (queue->receivers.first)
@@ -192,7 +191,7 @@ static void offer_again(rota_loop *loop, uint64_t id)
     if (!end)
         return;
     channel_lock(end);
-    serve_waiters(end);
+    rota__channel_serve_waiters(end);
     channel_unlock(end);
 }
 

@@ -24,13 +24,13 @@ static void finish_semaphore(rota_loop *loop, struct handle *handle)
     rota__memory_free(&loop->memory, ((struct semaphore *)handle)->returned);
 }
 
-static void serve_waiters(rota_loop *loop, struct handle *own);
+static void run_pending(rota_loop *loop, struct handle *own);
 
 static struct kind semaphore_kind = {
     .name = "semaphore",
     .handle_size = sizeof(struct semaphore),
     .abort = abort_semaphore,
-    .pending = serve_waiters,
+    .pending = run_pending,
     .finish = finish_semaphore,
 };
 
@@ -100,17 +100,21 @@ static void serve_waiters_soon(rota_loop *loop, struct semaphore *semaphore)
     rota__handle_set_ref(loop, &semaphore_kind, handle_id(&semaphore->handle), true);
 }
 
-static void serve_waiters(rota_loop *loop, struct handle *own)
+static void serve_waiters(rota_semaphore handle, struct semaphore *semaphore)
 {
-    struct semaphore *semaphore = (struct semaphore *)own;
-    rota_semaphore handle = {loop, handle_id(own)};
-    rota__handle_set_ref(loop, &semaphore_kind, handle.id, false);
     while (anyone_waits(&semaphore->waiters)) {
         rota_value permit = take_permit(handle, semaphore);
         if (permit.result == -EAGAIN)
             break;
-        rota__promised_finish(loop, rota__waiters_take_first(&semaphore->waiters), permit);
+        rota__promised_finish(handle.loop, rota__waiters_take_first(&semaphore->waiters), permit);
     }
+}
+
+static void run_pending(rota_loop *loop, struct handle *own)
+{
+    rota_semaphore handle = {loop, handle_id(own)};
+    rota__handle_set_ref(loop, &semaphore_kind, handle.id, false);
+    serve_waiters(handle, (struct semaphore *)own);
     after_callback(loop);
 }
 
@@ -165,6 +169,8 @@ int rota_semaphore_try_acquire(rota_semaphore handle, rota_value *permit)
     struct semaphore *semaphore = find_semaphore(handle);
     if (!permit)
         return -EINVAL;
+    if (semaphore)
+        serve_waiters(handle, semaphore);
     *permit = semaphore ? take_in_turn(handle, semaphore) : plain_value(stale_error(handle.loop));
     return (int)permit->result;
 }

@@ -123,6 +123,30 @@ START_TEST(caller_of_helpers_that_never_wait_can_be_stopped)
 }
 END_TEST
 
+/* For the rest of the drain in which a cancelled function returns, the calls that wait are put off.
+ */
+static rota_value try_after_a_timeout(rota_loop *own, void *arg)
+{
+    rota_value permit, message = rota_result(2);
+    rota_channel channel;
+    ck_ok(rota_channel_new(own, 2, &channel));
+    rota_await(rota_timeout(rota_async(own, call_for_ever, arg), rota_ms(1)), NULL);
+    rota_promise first = acquire();
+    ck_assert_int_ge(rota_semaphore_try_acquire(semaphore, &permit), 0);
+    rota_promise_drop(rota_channel_send(channel, rota_result(1)));
+    ck_ok(rota_channel_try_send(channel, &message));
+    ck_assert_int_eq(rota_await(rota_channel_receive(channel), NULL), 1);
+    rota_value_free(&permit);
+    return rota_result(rota_await(first, NULL) >= 0);
+}
+
+START_TEST(a_try_is_not_refused_for_a_call_that_was_put_off)
+{
+    ck_ok(rota_semaphore_new(loop, 2, &semaphore));
+    ck_result(rota_async(loop, try_after_a_timeout, NULL), 1);
+}
+END_TEST
+
 void add_tests(void)
 {
     add_test(permits_are_numbered_and_the_latest_is_used_again);
@@ -130,5 +154,6 @@ void add_tests(void)
     add_test(permit_that_nobody_hears_of_is_returned);
     add_loop_test(freeing_cancels_the_waits_and_spares_the_permits, 2);
     add_loop_test(caller_of_helpers_that_never_wait_can_be_stopped, 2);
+    add_test(a_try_is_not_refused_for_a_call_that_was_put_off);
     add_test(endless_contention_lets_timers_fire);
 }
