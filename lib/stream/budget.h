@@ -21,7 +21,7 @@ static inline void budget_recount(rota_loop *loop, struct stream *stream)
     bool counts = stream->life != LIFE_CLOSED;
     struct output *output = stream->output;
     if (stream->kept)
-        budget_charge(loop, &stream->kept->charged, counts ? kept_charge(stream->kept) : 0);
+        budget_charge(loop, &stream->kept->charged, counts ? stream->kept->end : 0);
     if (output)
         budget_charge(loop, &output->charged,
                       counts ? output->wire.memory + output->plain.memory : 0);

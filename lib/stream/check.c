@@ -45,6 +45,7 @@ static void check_input(const struct stream *stream)
     ASSERT_IF(stream->extras && stream->extras->bulk_credit && !stream->extras->message_shift,
               stream_reader(stream) && stream_reader(stream)->calls->splice_limit);
     ASSERT_IF(stream->extras && stream->extras->message_shift, stream->extras->bulk_credit);
+    ASSERT_IF(stream->extras && stream->extras->has_forecast, stream->kept);
     ASSERT_IF(stream->holds & HOLD_THROTTLED, stream_throttle(stream, READING));
     ASSERT_IF(stream->holds & HOLD_BACKPRESSURE, stream->output && stream->output->owes_drain);
 }

@@ -10,6 +10,15 @@ static size_t capacity_of(const struct kept_input *kept)
     return block_capacity(kept) - sizeof *kept;
 }
 
+/* For a block that is about to leave the stream. */
+static void end_forecast(rota_loop *loop, struct stream *stream)
+{
+    if (!stream->extras || !stream->extras->has_forecast)
+        return;
+    stream->extras->has_forecast = false;
+    stream_part_of(loop)->forecast -= capacity_of(stream->kept);
+}
+
 /* Moves the bytes to a new block, with so much room before and after them. */
 static bool move_bytes(rota_loop *loop, struct stream *stream, size_t before, size_t after)
 {
@@ -22,6 +31,7 @@ static bool move_bytes(rota_loop *loop, struct stream *stream, size_t before, si
     kept->start = before;
     kept->end = before + bytes.size;
     memcpy(kept->bytes + before, bytes.data, bytes.size);
+    end_forecast(loop, stream);
     loop_free(loop, old);
     stream->kept = kept;
     return true;
@@ -52,15 +62,33 @@ int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, 
     return 0;
 }
 
+/* Room for bytes that may never come must not cost any stream its connection. So it stays out of
+ * the loop's budget, and has an allowance of its own, past which messages are copied instead. */
+static bool move_to_forecast(rota_loop *loop, struct stream *stream, size_t capacity)
+{
+    struct stream_part *part = stream_part_of(loop);
+    if (part->forecast + capacity > part->safe_total / 4 ||
+        !move_bytes(loop, stream, 0, capacity - kept_bytes(stream->kept).size))
+        return false;
+    stream->extras->has_forecast = true;
+    part->forecast += capacity_of(stream->kept);
+    return true;
+}
+
 struct iovec rota__kept_lend_room(rota_loop *loop, struct stream *stream, size_t expected)
 {
     ASSERT(!stream->offering);
-    const struct kept_input *kept = stream->kept;
+    struct kept_input *kept = stream->kept;
     size_t size = kept_bytes(kept).size;
     /* The start of a message is moved to the front while that is cheap, so that the rest fits. */
-    bool stays = kept && kept->end < capacity_of(kept) && expected <= capacity_of(kept) &&
-                 (kept->start == 0 || size > MAX_BYTES_PER_RECEIVE);
-    if (!stays && !move_bytes(loop, stream, 0, LARGER(expected, size + size / 2 + 1) - size))
+    if (kept && kept->start > 0 && size <= MAX_BYTES_PER_RECEIVE) {
+        memmove(kept->bytes, kept->bytes + kept->start, size);
+        kept->start = 0;
+        kept->end = size;
+    }
+    bool stays =
+        kept && kept->end < capacity_of(kept) && expected <= capacity_of(kept) - kept->start;
+    if (!stays && !move_to_forecast(loop, stream, LARGER(expected, size + size / 2 + 1)))
         return (struct iovec){NULL, 0};
     return (struct iovec){stream->kept->bytes + stream->kept->end,
                           capacity_of(stream->kept) - stream->kept->end};
@@ -73,7 +101,7 @@ void rota__kept_return_room(rota_loop *loop, struct stream *stream, size_t size)
     size_t total = kept_bytes(stream->kept).size;
     if (total == 0)
         loop_free(loop, rota__kept_take(loop, stream));
-    else if (total < WORTH_SHRINKING / 2)
+    else if (total < START_OF_MESSAGE)
         move_bytes(loop, stream, 0, 0);
     budget_update(loop, stream);
 }
@@ -103,14 +131,20 @@ void rota__kept_consume(rota_loop *loop, struct stream *stream, size_t size)
         budget_recount(loop, stream);
 }
 
-struct kept_input *rota__kept_take(rota_loop *loop, struct stream *stream)
+static struct kept_input *release_block(rota_loop *loop, struct stream *stream)
 {
-    ASSERT(!stream->offering);
     struct kept_input *kept = stream->kept;
     if (kept)
         budget_charge(loop, &kept->charged, 0);
+    end_forecast(loop, stream);
     stream->kept = NULL;
     return kept;
+}
+
+struct kept_input *rota__kept_take(rota_loop *loop, struct stream *stream)
+{
+    ASSERT(!stream->offering);
+    return release_block(loop, stream);
 }
 
 struct kept_input *rota__kept_take_front(rota_loop *loop, struct stream *stream, size_t size)
@@ -128,7 +162,7 @@ struct kept_input *rota__kept_take_front(rota_loop *loop, struct stream *stream,
         *successor = (struct kept_input){.end = rest, .arrived = kept->arrived};
         memcpy(successor->bytes, kept->bytes + size, rest);
     }
-    budget_charge(loop, &kept->charged, 0);
+    release_block(loop, stream);
     stream->kept = successor;
     budget_recount(loop, stream);
     return kept;

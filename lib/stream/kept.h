@@ -21,7 +21,8 @@ struct kept_input {
 int rota__kept_append(rota_loop *loop, struct stream *stream, const char *data, size_t size);
 int rota__kept_prepend(rota_loop *loop, struct stream *stream, const char *data, size_t size);
 /* Lends the room after the kept bytes, in a block for at least `expected`; its base is NULL when
- * out of memory. Unless it is, the next call must be the one that says how much was filled. */
+ * no such block can be had. Unless it is, the next call must be the one that says how much was
+ * filled. */
 struct iovec rota__kept_lend_room(rota_loop *loop, struct stream *stream, size_t expected);
 /* The loop's budget may close the stream. */
 void rota__kept_return_room(rota_loop *loop, struct stream *stream, size_t size);
@@ -40,21 +41,20 @@ static inline struct span kept_bytes(const struct kept_input *kept)
                 : (struct span){NULL, "", 0};
 }
 
-/* A block this large is given up once less than an eighth of it is in use. */
-enum { WORTH_SHRINKING = 64 * 1024 };
-
-/* A block that was made for a message of which little has come counts for more than its bytes. */
-static inline size_t kept_charge(const struct kept_input *kept)
-{
-    size_t capacity = block_capacity(kept);
-    return capacity > WORTH_SHRINKING ? LARGER(kept->end, capacity / 4) : kept->end;
-}
+enum {
+    /* A block that has held this much is given up once less than an eighth of that is left. */
+    WORTH_SHRINKING = 64 * 1024,
+    /* Less than this is not taken for the start of a large message, and keeps no large block. */
+    START_OF_MESSAGE = 32 * 1024,
+};
 
 /* Whether the block stays where it is after that many bytes have been consumed. */
 static inline bool kept_stays_after(const struct kept_input *kept, size_t size)
 {
     size_t left = kept->end - kept->start - size;
-    return left > 0 && (kept->end < WORTH_SHRINKING || left >= kept->end / 8);
+    if (left < START_OF_MESSAGE && (left == 0 || block_capacity(kept) / 4 >= WORTH_SHRINKING))
+        return false;
+    return kept->end < WORTH_SHRINKING || left >= kept->end / 8;
 }
 
 static inline void kept_skip(struct kept_input *kept, size_t size)

@@ -105,6 +105,7 @@ struct stream_extras {
     uint32_t unread;            /* of the bytes that the socket held when dismiss.c counted them */
     unsigned bulk_credit : 4;   /* see bulk.h */
     unsigned message_shift : 5; /* log2 of the size of the messages that it gathers; else 0 */
+    bool has_forecast : 1;      /* its kept input is in a block that was made for such a message */
     bool awaits_answer : 1;  /* its handshake has sent something since it last joined a rotation */
     bool writer_waits : 1;   /* an awaited write is in a rotation */
     bool is_awaited : 1;     /* an async function uses it, and may read at any time */
@@ -134,6 +135,7 @@ struct stream_part {
     struct config_cache configs;
     size_t buffered;         /* the bytes that count against the loop's budget */
     size_t safe_total;       /* up to this, the budget need not be worked out */
+    size_t forecast;         /* the capacity of the blocks that were made for messages to come */
     size_t largest_limit;    /* that any stream has been given */
     bool dismisses_all;      /* the loop is a group's, and is shutting down */
     uint64_t machine_memory; /* 0 until it is needed */

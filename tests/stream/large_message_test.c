@@ -175,24 +175,51 @@ START_TEST(a_message_past_the_input_limit_is_refused)
 }
 END_TEST
 
-/* Each would otherwise hold a block as large as its last message. */
+/* Each would otherwise hold a block as large as its last large message. In the second round, a
+ * smaller message comes along with the few bytes. */
 START_TEST(a_few_bytes_after_a_large_message_take_little_memory)
 {
     enum { STREAMS = 12 };
     int peers[STREAMS];
     size_t after_first = 0;
     for (int i = 0; i < MESSAGES; i++)
-        sizes[i] = 2 * (size_t)MIB;
+        sizes[i] = _i && i % 2 ? 40 * KIB : 2 * MIB;
     for (int i = 0; i < STREAMS; i++) {
         open_stream(OVER_IPV4, (rota_stream_options){.on_data = take_message});
         peers[i] = peer;
         peer_send_pattern(peer, offset, sizes[0]);
-        RUN_UNTIL(taken == i + 1);
-        peer_send_text(peer, "few");
+        RUN_UNTIL(taken == (_i + 1) * i + 1);
+        peer_send_pattern(peer, offset, _i * sizes[1] + 3);
+        RUN_UNTIL(taken == (_i + 1) * (i + 1));
         run_for_ms(1);
         after_first = i == 0 ? bytes_allocated() : after_first;
     }
     ck_assert_uint_lt(bytes_allocated(), after_first + STREAMS * sizes[0] / 2);
+    for (int i = 0; i < STREAMS; i++)
+        close(peers[i]);
+}
+END_TEST
+
+/* Each stream sends a large message, and then stops in a smaller one. */
+START_TEST(room_for_messages_to_come_is_bounded_and_closes_no_stream)
+{
+    enum { STREAMS = 16, LIMIT = 16 * MIB, START = 60 * KIB };
+    remake_loop((rota_loop_options){.buffer_limit = LIMIT});
+    int peers[STREAMS];
+    for (int i = 0; i < MESSAGES; i++)
+        sizes[i] = 4 * (size_t)MIB;
+    size_t after_first = 0;
+    for (int i = 0; i < STREAMS; i++) {
+        open_stream(OVER_IPV4, (rota_stream_options){.on_data = take_message});
+        peers[i] = peer;
+        peer_send_pattern(peer, offset, sizes[0]);
+        RUN_UNTIL(taken == i + 1 || status != PENDING);
+        peer_send_pattern(peer, 0, START);
+        run_for_ms(2);
+        ck_assert_int_eq(status, PENDING);
+        after_first = i == 0 ? bytes_allocated() : after_first;
+    }
+    ck_assert_uint_lt(bytes_allocated(), after_first + LIMIT);
     for (int i = 0; i < STREAMS; i++)
         close(peers[i]);
 }
@@ -206,5 +233,6 @@ void add_tests(void)
     add_test(a_reset_within_a_message_is_no_clean_end);
     add_test(a_pipe_carries_on_from_within_a_message);
     add_test(a_message_past_the_input_limit_is_refused);
-    add_test(a_few_bytes_after_a_large_message_take_little_memory);
+    add_loop_test(a_few_bytes_after_a_large_message_take_little_memory, 2);
+    add_test(room_for_messages_to_come_is_bounded_and_closes_no_stream);
 }
