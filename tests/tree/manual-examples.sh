@@ -1,14 +1,15 @@
 #!/bin/sh
-# Every C example in the manual, the README and docs/ compiles on its own.
+# Every C example in the manual, the README and docs/ compiles on its own. A guide may spread
+# one program over several blocks, each after a roff comment that reads "program".
 . "${srcdir:-.}/tests/tree/report.sh"
 
-# Writes each example to DOCUMENT:LINE.c, with roff's escapes undone.
+# Writes each example to DOCUMENT:LINE.c or DOCUMENT:program.c, with roff's escapes undone.
 extract() {
     awk -v directory="$scratch" '
         function begin(    parts, count) {
             count = split(FILENAME, parts, "/")
-            file = directory "/" parts[count] ":" FNR ".c"
-            printf "#line %d \"%s\"\n", FNR + 1, FILENAME >file
+            file = directory "/" parts[count] ":" (FNR == piece ? "program" : FNR) ".c"
+            printf "#line %d \"%s\"\n", FNR + 1, FILENAME >>file
         }
         function unescape(text,    parts, count, i, result) {
             gsub(/\\&/, "", text)
@@ -25,9 +26,10 @@ extract() {
         }
         FNR == 1 { markdown = FILENAME ~ /\.md$/; section = "" }
         file && (markdown ? /^ *```/ : /^\.Ed/) { close(file); file = ""; next }
-        file { print (markdown ? $0 : unescape($0)) >file; next }
+        file { print (markdown ? $0 : unescape($0)) >>file; next }
         $1 == ".Sh" { section = $2 }
-        markdown ? /^ *```c$/ : section == "EXAMPLES" && /^\.Bd .*-literal/ { begin() }
+        /^\.\\" program$/ { piece = FNR + 1 }
+        markdown ? /^ *```c$/ : (section == "EXAMPLES" || FNR == piece) && /^\.Bd .*-literal/ { begin() }
     ' "$1"
 }
 
