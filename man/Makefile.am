@@ -3,10 +3,13 @@
 dist_man_MANS = \
 	man/rota-async.7 \
 	man/rota-backends.7 \
+	man/rota-cores.7 \
 	man/rota-fairness.7 \
 	man/rota-handles.7 \
 	man/rota-order.7 \
+	man/rota-production.7 \
 	man/rota-restart.7 \
+	man/rota-streams.7 \
 	man/rota-tls.7 \
 	man/rota.7 \
 	man/rota_activation_take.3 \
