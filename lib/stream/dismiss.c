@@ -106,9 +106,11 @@ static bool has_offered_all(rota_loop *loop, struct dismissal *dismissal)
         (!operation_is_active(&stream->receive) || operation_is_wanted(&stream->receive))) {
         dismissal->stage = EMPTYING_SOCKET;
         extras->unread = (uint32_t)rota__unread_size(stream->receive.fd);
+        if (extras->unread)
+            stream->holds &= (uint8_t)~HOLD_THROTTLED;
     }
     if (dismissal->stage == EMPTYING_SOCKET) {
-        if (extras->unread == 0 || stream->socket_ended || stream->holds & HOLD_THROTTLED)
+        if (extras->unread == 0 || stream->socket_ended)
             dismissal->stage = OFFERING_KEPT;
         stop_receiving(loop, stream, dismissal->stage == OFFERING_KEPT);
     }

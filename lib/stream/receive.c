@@ -1,5 +1,6 @@
 #include "stream/receive.h"
 
+#include "base/options.h"
 #include "stream/bulk.h"
 #include "stream/check.h"
 #include "stream/deadline.h"
@@ -181,7 +182,10 @@ static void receive_directly(rota_loop *loop, struct stream *stream)
         return;
     }
     struct stream_throttle *throttle = stream_throttle(stream, READING);
-    size_t allowance = throttle ? throttle->allowance(loop, throttle) : SIZE_MAX;
+    size_t allowance = SIZE_MAX;
+    /* A shutdown does not wait for tokens: what it has counted is paid for afterwards. */
+    if (throttle)
+        allowance = OR_DEFAULT(stream->extras->unread, throttle->allowance(loop, throttle));
     if (allowance)
         rota__operation_receive_now(loop, &stream->receive, allowance);
     else

@@ -840,8 +840,42 @@ START_TEST(a_group_hands_its_sockets_to_a_successor_of_any_size)
 }
 END_TEST
 
+static rota_rate_limit empty_limit;
+
+static void limit_reading(rota_stream stream, void *server)
+{
+    count_open(stream, server);
+    ck_ok(rota_stream_set_rate_limit(stream, empty_limit));
+}
+
+/* The clock stands still, so the limit has a token for one client only. In the second round the
+ * others are already waiting for tokens when the shutdown begins. */
+START_TEST(a_rate_limit_does_not_cost_the_requests_that_had_arrived)
+{
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
+    ck_ok(rota_rate_limit_new(loop, &(rota_rate_limit_options){.read_rate = 1}, &empty_limit));
+    rota_listener_options options = serving(0);
+    options.stream.on_open = limit_reading;
+    rota_listener listener;
+    rota_address address;
+    ck_ok(rota_listen(loop, "127.0.0.1:0", &options, &old, &listener));
+    ck_ok(rota_listener_address(listener, &address));
+    queue_clients(rota_address_format(&address), false);
+    RUN_UNTIL(old.open == CLIENTS);
+    for (int i = 0; i < CLIENTS; i++)
+        ck_assert_uint_eq(peer_send_some(clients[i], "?", 1), 1);
+    sleep_ms(20);
+    if (_i)
+        run_for_ms(2);
+    ck_ok(rota_listener_shutdown(listener, rota_forever()));
+    ck_assert_int_eq(collect_answers(), CLIENTS);
+    expect_old_to_close();
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_loop_test(a_rate_limit_does_not_cost_the_requests_that_had_arrived, 2);
     add_loop_test(a_shutdown_serves_the_backlog_within_its_limit, 2 * FAMILY_COUNT);
     add_test(so_it_does_beside_a_successor_that_shares_the_port);
     add_loop_test(an_accepting_loop_is_given_the_backlog_before_it_is_cancelled, 2);
