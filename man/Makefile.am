@@ -6,6 +6,7 @@ dist_man_MANS = \
 	man/rota-cores.7 \
 	man/rota-fairness.7 \
 	man/rota-handles.7 \
+	man/rota-libraries.7 \
 	man/rota-order.7 \
 	man/rota-production.7 \
 	man/rota-restart.7 \
