@@ -2,6 +2,8 @@
 #ifndef ROTA_CORE_LOOP_H
 #define ROTA_CORE_LOOP_H
 
+#include "config.h"
+
 #include "backends/backend.h"
 #include "base/blocks.h"
 #include "base/clock.h"
@@ -112,7 +114,7 @@ int rota__loop_refusal(const rota_loop *loop);
 /* Checks that this thread may drive the loop now. The first to ask owns it. */
 int rota__loop_claim(rota_loop *loop);
 
-/* Never 0. Every call of the library asks, and pthread_self() would double the cost of a tick. */
+/* Never 0. Every call of the library asks, and pthread_self() adds half to the cost of a tick. */
 static inline uintptr_t current_thread(void)
 {
 #ifdef HAVE_THREAD_POINTER
