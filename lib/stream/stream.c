@@ -28,9 +28,9 @@ static void free_members(rota_loop *loop, struct stream *stream)
         rota__stream_drop_fds(loop, stream);
         rota__filtering_free(stream);
     }
+    loop_free(loop, rota__kept_take(loop, stream));
     loop_free(loop, stream->extras);
     loop_free(loop, stream->output);
-    loop_free(loop, rota__kept_take(loop, stream));
     rota__stream_config_release(loop, stream->config);
 }
 
