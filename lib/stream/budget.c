@@ -32,6 +32,12 @@ static size_t budget_of(const rota_loop *loop, size_t streams)
     return (size_t)SMALLER(budget, (uint64_t)SIZE_MAX);
 }
 
+bool rota__budget_is_tight(const rota_loop *loop)
+{
+    size_t budget = budget_of(loop, part_find(loop, &rota__stream_kind)->handles.live);
+    return stream_part_of(loop)->buffered > budget - budget / 4;
+}
+
 /* Stores them largest first, and returns how many. */
 static size_t find_largest(const struct slab *streams, struct stream **largest)
 {

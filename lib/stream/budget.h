@@ -7,6 +7,14 @@
 
 /* If the loop is over its budget, closes the streams that hold the most, with -ENOBUFS. */
 void rota__budget_enforce(rota_loop *loop);
+/* Whether less than a quarter of it is left. */
+bool rota__budget_is_tight(const rota_loop *loop);
+
+static inline bool budget_is_tight(const rota_loop *loop)
+{
+    const struct stream_part *part = stream_part_of(loop);
+    return UNLIKELY(part->buffered > part->safe_total / 2) && rota__budget_is_tight(loop);
+}
 
 /* Changes one buffer's part in the loop's total. */
 static inline void budget_charge(rota_loop *loop, size_t *charged, size_t amount)

@@ -136,16 +136,30 @@ static void tell_end(rota_loop *loop, struct stream *stream)
         rota__stream_continue_ending(loop, stream);
 }
 
-void rota__stream_offer(rota_loop *loop, struct stream *stream)
+static ALWAYS_INLINE void offer_due_input(rota_loop *loop, struct stream *stream, bool takes_turns)
 {
     /* Input that has been offered and refused is not offered again just because it has ended. */
     bool progress = stream_take_due(stream, DUE_OFFER);
-    while (progress && stream->kept && !gives_way(loop, stream) && stream_may_offer(stream)) {
+    while (progress && stream->kept && !(takes_turns && gives_way(loop, stream)) &&
+           stream_may_offer(stream)) {
         progress = offer_kept(loop, stream) > 0;
         after_offer(loop, stream);
     }
+}
+
+void rota__stream_offer(rota_loop *loop, struct stream *stream)
+{
+    offer_due_input(loop, stream, true);
     if ((stream->due & (DUE_END | DUE_OFFER)) == DUE_END && stream_may_offer(stream))
         tell_end(loop, stream);
+}
+
+/* The backend may go on delivering to a stream that waits for its slice. It keeps its place. */
+static COLD void offer_out_of_turn(rota_loop *loop, struct stream *stream)
+{
+    stream->holds &= (uint8_t)~HOLD_ROTATION;
+    offer_due_input(loop, stream, false);
+    stream->holds |= HOLD_ROTATION;
 }
 
 static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struct offer rest,
@@ -163,7 +177,10 @@ static NEVER_INLINE void keep_rest(rota_loop *loop, struct stream *stream, struc
         after_offer(loop, stream);
     } else {
         stream->due |= DUE_OFFER;
-        rota__stream_offer(loop, stream);
+        if (was_waiting && budget_is_tight(loop))
+            offer_out_of_turn(loop, stream);
+        else
+            rota__stream_offer(loop, stream);
     }
     if (was_waiting || !(stream->holds & HOLD_ROTATION))
         rota__stream_update_receiving(loop, stream);

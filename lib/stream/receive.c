@@ -111,12 +111,13 @@ static void take_end(rota_loop *loop, struct stream *stream, int error)
 static void take_bytes_with_extras(rota_loop *loop, struct stream *stream, const char *data,
                                    size_t size)
 {
+    bool is_exempt = stream->extras->unread > 0;
     dismissal_note_input(stream, size);
     deadline_restart(loop, stream, WAIT_TRAFFIC);
     if (deadlines_of(stream))
         rota__deadlines_note_input(loop, stream);
     struct stream_throttle *throttle = stream_throttle(stream, READING);
-    if (throttle && stream->receive.type == OPERATION_POLL)
+    if (throttle && stream->receive.type == OPERATION_POLL && !is_exempt)
         throttle->moved(throttle, size);
     if (stream->transport == TRANSPORT_HANDSHAKING)
         keep_for_handshake(loop, stream, data, size);
@@ -183,7 +184,7 @@ static void receive_directly(rota_loop *loop, struct stream *stream)
     }
     struct stream_throttle *throttle = stream_throttle(stream, READING);
     size_t allowance = SIZE_MAX;
-    /* A shutdown does not wait for tokens: what it has counted is paid for afterwards. */
+    /* A shutdown does not wait for tokens, so the input that it has counted is exempt. */
     if (throttle)
         allowance = OR_DEFAULT(stream->extras->unread, throttle->allowance(loop, throttle));
     if (allowance)

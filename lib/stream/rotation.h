@@ -19,7 +19,7 @@
 #define ROTA_STREAM_ROTATION_H
 
 #include "core/pace.h"
-#include "stream/state.h"
+#include "stream/budget.h"
 
 /* A stream that owes this much is busy. */
 #define SHORT_RUN (100 * MICROSECOND)
@@ -77,9 +77,11 @@ static inline int64_t batch_length(const struct pace *pace)
     return pace->served ? 0 : pace->read_at - pace->input_since;
 }
 
+/* Waiting means keeping input, which must not be what takes the loop past its budget. */
 static inline bool stream_must_give_way(const rota_loop *loop, const struct stream *stream)
 {
-    return UNLIKELY(loop->pace.must_give_way) && loop->pace.runner == stream;
+    return UNLIKELY(loop->pace.must_give_way) && loop->pace.runner == stream &&
+           !budget_is_tight(loop);
 }
 
 /* For a stream that has had input, and still owes so many ticks from before. */

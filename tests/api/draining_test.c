@@ -870,6 +870,17 @@ START_TEST(a_rate_limit_does_not_cost_the_requests_that_had_arrived)
     ck_ok(rota_listener_shutdown(listener, rota_forever()));
     ck_assert_int_eq(collect_answers(), CLIENTS);
     expect_old_to_close();
+
+    /* Nor has it left the limit in debt: the next token serves the next request. */
+    int fds[2];
+    rota_stream later;
+    connected_pair(OVER_UNIX, fds);
+    ck_ok(rota_stream_adopt(loop, fds[0], &(rota_stream_options){.on_data = answer}, &old, &later));
+    ck_ok(rota_stream_set_rate_limit(later, empty_limit));
+    peer_send_text(fds[1], "?");
+    ck_ok(rota_advance_clock(loop, rota_seconds(2)));
+    RUN_UNTIL(peer_can_read(fds[1]));
+    close(fds[1]);
 }
 END_TEST
 

@@ -18,6 +18,7 @@ static struct client {
 } clients[MOST_CLIENTS];
 
 static int opened, served, work_us, open_work_us;
+static uint64_t buffer_limit;
 /* Runs for each request, before its work. */
 static void (*look)(struct client *client);
 
@@ -91,7 +92,7 @@ static rota_stream_options in_style(int style)
 /* The clients are left in the backlog. */
 static rota_listener queue_clients(int count, rota_stream_options stream)
 {
-    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
+    remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL, .buffer_limit = buffer_limit});
     rota_listener listener;
     rota_listener_options options = {stream};
     ck_ok(rota_listen(loop, "127.0.0.1:0", &options, NULL, &listener));
@@ -1045,8 +1046,33 @@ START_TEST(floods_that_begin_together_get_only_a_short_run_before_the_next_poll)
 }
 END_TEST
 
+/* The floods add up to five times the limit, and go on arriving while the streams wait. */
+START_TEST(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit)
+{
+    enum { SENDERS = 40, ROUNDS = 4, EACH = 2048 };
+    buffer_limit = SENDERS * ROUNDS * EACH / 5;
+    work_us = 5;
+    open_clients(SENDERS, in_style(_i));
+    char *requests = new_pattern(0, (size_t)ROUNDS * EACH);
+    for (size_t round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < SENDERS; i++)
+            ck_assert_uint_eq(peer_send_some(clients[i].fd, requests + round * EACH, EACH), EACH);
+        await_loopback();
+        step();
+    }
+    free(requests);
+    while (served < SENDERS * ROUNDS * EACH) {
+        for (int i = 0; i < SENDERS; i++)
+            ck_assert_int_eq(clients[i].status, 0);
+        step();
+    }
+    close_clients();
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_loop_test(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit, STYLES);
     add_loop_test(a_reply_does_not_wait_for_other_clients_work, 2 * STYLES);
     add_test(nor_for_long_in_the_first_dear_burst_after_cheap_ones);
     add_loop_test(cheap_replies_leave_together, STYLES);
