@@ -28,6 +28,8 @@ int rota_main(const rota_loop_options *options, rota_main_fn *fn, void *arg)
     rota_loop *loop = NULL;
     int error = fn ? rota_loop_new(options, &loop) : -EINVAL;
     if (!error)
+        error = rota__loop_claim(loop);
+    if (!error)
         error = rota__function_start(loop, run_program, &program, (any_fn *)fn, false);
     if (!error)
         error = rota_loop_run(loop);

@@ -83,6 +83,8 @@ void rota_loop_free(rota_loop *loop)
     if (!loop || loop->freeing)
         return;
     if (loop->running) {
+        if (loop_is_driven_elsewhere(loop))
+            return;
         loop->free_requested = !loop->kept_by_main;
         rota_loop_stop(loop);
         return;

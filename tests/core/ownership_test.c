@@ -180,11 +180,17 @@ static void call_from_wrong_thread(void)
     ck_assert_int_eq(rota_promise_drop(promise), -EPERM);
 }
 
-static void let_another_thread_call(rota_loop *unused, void *arg)
+static void try_to_free(void)
+{
+    rota_loop_free(loop);
+}
+
+static void let_another_thread_call(rota_loop *unused, void *is_running)
 {
     (void)unused;
-    (void)arg;
     run_on_thread(call_from_wrong_thread);
+    if (is_running)
+        run_on_thread(try_to_free);
 }
 
 /* Once from a callback, and once between the steps of an embedded loop. */
@@ -197,7 +203,7 @@ START_TEST(calls_from_another_thread_are_refused_and_change_nothing)
     promise = rota_sleep(loop, rota_seconds(3600));
     ck_ok(rota_stream_write(stream, "a", 1));
     if (_i == 0)
-        ck_ok(rota_immediate_start(loop, let_another_thread_call, NULL, NULL));
+        ck_ok(rota_immediate_start(loop, let_another_thread_call, loop, NULL));
     step_now();
     if (_i == 1)
         let_another_thread_call(loop, NULL);
