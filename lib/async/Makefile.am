@@ -13,6 +13,7 @@ LIBRARY_FILES += \
 	lib/async/fibre.c \
 	lib/async/fibre.h \
 	lib/async/function.h \
+	lib/async/late_channels.c \
 	lib/async/limit.c \
 	lib/async/listing.c \
 	lib/async/loan.c \

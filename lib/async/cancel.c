@@ -106,6 +106,12 @@ static void leave_for_next_wait(struct promise *promise, struct search *search)
     promise->flags |= PROMISE_CANCELLING;
 }
 
+/* The reaction through which the search has come to an operation, or NULL if it began there. */
+static struct promise *listener_of(const struct promise *operation, const struct search *search)
+{
+    return operation != search->start ? promise_first_reaction(operation) : NULL;
+}
+
 static void cancel_end(rota_loop *loop, struct promise *promise, struct search *search)
 {
     if (promise->source) {
@@ -115,8 +121,7 @@ static void cancel_end(rota_loop *loop, struct promise *promise, struct search *
     } else if (promise->flags & PROMISE_RESOLVER) {
         rota__promise_abort(loop, promise);
     } else if (promise->flags & PROMISE_OPERATION) {
-        const struct promise *listener =
-            promise != search->start ? promise_first_reaction(promise) : NULL;
+        const struct promise *listener = listener_of(promise, search);
         search->must_wait |= promise->operation.calls->runs_functions;
         cancel_operation(loop, promise);
         search->must_wait |=
@@ -224,7 +229,12 @@ static void withdraw_branch(rota_loop *loop, struct promise *promise, struct sea
         if (!(promise->operation.calls->withdrawn_if & how))
             return;
         search->start->flags |= PROMISE_HANDLED;
+        struct promise *listener = listener_of(promise, search);
         cancel_operation(loop, promise);
+        /* Another thread may have served it, and what it took must go back before the winner runs.
+         */
+        if (listener && listener->flags & PROMISE_QUEUED)
+            return_loans(&listener->value, search);
     } else if (promise->flags & PROMISE_COMBINED) {
         list_inputs(promise, search);
         return_collected(promise, search);

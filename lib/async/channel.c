@@ -159,11 +159,28 @@ int rota_channel_try_receive(rota_channel handle, rota_value *message)
     return error;
 }
 
+/* A shared channel can be closed while the loop is being freed, before or after its end has gone.
+ */
+static int close_late(rota_channel handle)
+{
+    rota_loop *loop = handle.loop;
+    if (!loop || !loop->freeing || loop_is_forked(loop) || !part_find(loop, &rota__promise_kind))
+        return stale_error(loop);
+    struct part *ends = part_find(loop, &rota__channel_kind);
+    const struct channel_end *end = ends ? slab_find(&ends->handles, handle.id) : NULL;
+    rota_shared_channel *shared = end ? end->shared : rota__channel_recall(loop, handle.id);
+    if (!shared)
+        return -ESTALE;
+    struct channel_end stand_in = {.loop = loop, .queue = &shared->queue, .shared = shared};
+    rota__channel_stop_sends(&stand_in, -ROTA_EEOF);
+    return 0;
+}
+
 int rota_channel_close(rota_channel handle)
 {
     struct channel_end *end = use_end(handle, usable_promises(handle.loop));
     if (!end)
-        return stale_error(handle.loop);
+        return close_late(handle);
     rota__channel_stop_sends(end, -ROTA_EEOF);
     return 0;
 }

@@ -12,7 +12,7 @@
  * Receivers are told of the end a turn late, so that a message which is on its way back from a race
  * comes first.
  *
- * Each file calls only those after it: channel.c, channel_end.c, shared_channel.c.
+ * Each file calls only those after it: channel.c, channel_end.c, late_channels.c, shared_channel.c.
  */
 #ifndef ROTA_ASYNC_CHANNEL_H
 #define ROTA_ASYNC_CHANNEL_H
@@ -87,6 +87,13 @@ void rota__channel_unlock(struct channel_end *end);
 void rota__channel_stop_sends(struct channel_end *end, int end_error);
 /* Ends the waits that were made through this end, and closes its handle. */
 void rota__channel_end_close(struct channel_end *end);
+
+/* late_channels.c */
+
+/* For a shared end whose loop is being freed. */
+void rota__channel_remember(const struct channel_end *end);
+/* The channel that had this id, or NULL. The loop has promises. */
+rota_shared_channel *rota__channel_recall(const rota_loop *loop, uint64_t id);
 
 /* shared_channel.c */
 

@@ -151,11 +151,13 @@ void rota__channel_stop_sends(struct channel_end *end, int end_error)
     rota__channel_serve_waiters(end);
     if (queue->end_error != -ENOMEM)
         queue->end_error = end_error;
-    if (queue->receivers.first)
+    if (queue->receivers.first && !end->loop->freeing)
         rota__channel_catch_up_soon(end);
     end_line(end, &queue->senders, -EPIPE, &ended);
     channel_unlock(end);
     tell_all(end, &ended);
+    if (end->loop->freeing)
+        catch_up(end);
 }
 
 /* A shared queue takes its messages back through an end that has just been closed, too, and while
@@ -246,8 +248,11 @@ static void close_all(rota_loop *loop, void *state)
     (void)state;
     struct channel_end *end;
     SLAB_FOR_EACH (&part_find(loop, &rota__channel_kind)->handles, index, end) {
-        if (!is_out_of_reach(end))
-            rota__channel_end_close(end);
+        if (is_out_of_reach(end))
+            continue;
+        if (end->shared && !handle_is_closed(&end->handle))
+            rota__channel_remember(end);
+        rota__channel_end_close(end);
     }
     if (!loop_is_forked(loop))
         rota__loans_recall(loop, &rota__channel_lenders[1]);

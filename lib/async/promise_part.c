@@ -84,6 +84,8 @@ static void close_promises(rota_loop *loop, void *state)
         if (promise->flags & PROMISE_SETTLED)
             rota_value_free(&promise->value);
     }
+    if (promises->release_late_channels)
+        promises->release_late_channels(loop);
     rota__slab_destroy(&promises->slab);
 }
 

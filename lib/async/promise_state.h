@@ -133,6 +133,8 @@ struct promises {
     /* A cancellation stops only an operation that waits. So when a function that has been held
      * back goes on with one pending, those operations all wait until the drain has ended. */
     bool operations_must_wait;
+    struct lifo late_channels; /* see late_channels.c */
+    loop_hook *release_late_channels;
     rota_unhandled_fn *on_unhandled;
     void *unhandled_arg;
 };

@@ -195,8 +195,70 @@ START_TEST(bytes_outlive_their_loop_and_its_other_values_are_refused)
 }
 END_TEST
 
+/* The other loop serves the receive before this one has heard of that. */
+static rota_value lose_a_served_receive(rota_loop *own, void *other)
+{
+    rota_channel here = attach(own), there = attach(other);
+    rota_promise racers[] = {rota_timeout(rota_channel_receive(here), rota_seconds(100)),
+                             settled_with(9)};
+    rota_promise race = rota_race(own, racers, 2);
+    for (int i = 1; i <= 2; i++)
+        ck_ok(rota_channel_try_send(there, &(rota_value){i}));
+    ck_assert_int_eq(rota_await(race, NULL), 9);
+    rota_value next;
+    ck_ok(rota_channel_try_receive(here, &next));
+    return next;
+}
+
+START_TEST(message_of_a_nested_loser_goes_back_before_the_winner_runs)
+{
+    rota_loop *other;
+    ck_ok(rota_loop_new(NULL, &other));
+    ck_ok(rota_shared_channel_new(9, &shared));
+    ck_result(rota_async(loop, lose_a_served_receive, other), 1);
+    rota_loop_free(other);
+    rota_shared_channel_release(shared);
+}
+END_TEST
+
+static rota_value close_when_cancelled(rota_loop *own, void *arg)
+{
+    (void)arg;
+    ck_assert_int_eq(rota_await(rota_sleep(own, rota_forever()), NULL), -ECANCELED);
+    ck_ok(rota_channel_close(sender));
+    return rota_result(0);
+}
+
+static void close_with_stream(rota_stream stream, int status, size_t unsent, void *arg)
+{
+    (void)stream, (void)status, (void)unsent, (void)arg;
+    ck_ok(rota_channel_close(sender));
+}
+
+START_TEST(producer_can_close_while_its_loop_is_being_freed)
+{
+    rota_loop *other;
+    int fds[2];
+    ck_ok(rota_loop_new(NULL, &other));
+    ck_ok(rota_shared_channel_new(9, &shared));
+    sender = attach(other);
+    connected_pair(OVER_UNIX, fds);
+    rota_stream_options options = {.on_close = _i ? close_with_stream : NULL};
+    ck_ok(rota_stream_adopt(other, fds[0], &options, NULL, NULL));
+    if (!_i)
+        ck_ok(rota_async_start(other, close_when_cancelled, NULL));
+    rota_promise receive = rota_channel_receive(attach(loop));
+    rota_loop_free(other);
+    ck_result(receive, -ROTA_EEOF);
+    rota_shared_channel_release(shared);
+    close(fds[1]);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_test(message_of_a_nested_loser_goes_back_before_the_winner_runs);
+    add_loop_test(producer_can_close_while_its_loop_is_being_freed, 2);
     add_loop_test(every_message_is_heard_once_whatever_is_cancelled, 3);
     add_test(waiters_of_all_loops_are_served_in_order_and_leave_with_their_loop);
     add_loop_test(messages_that_a_freed_loop_had_not_heard_go_back_in_order, 2);

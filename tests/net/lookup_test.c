@@ -128,7 +128,7 @@ START_TEST(a_long_answer_is_fetched_over_tcp)
 {
     char list[1024] = "";
     for (int i = 1; i <= 60; i++)
-        snprintf(list + strlen(list), 16, "127.0.1.%d ", i);
+        snprintf(list + strlen(list), 24, "127.0.1.%d ", i);
     serve(HOSTS({"many.test", {list}}));
     ck_assert_uint_eq(look_up("many.test", AF_INET).count, 60);
     ck_assert_int_eq(name_server.questions_over_tcp, 1);
