@@ -1262,7 +1262,9 @@ typedef struct {
         const char *name; /* "timer", "immediate", "stream" and so on */
         size_t count;
     } kinds[ROTA_MAX_KINDS];
-    uint64_t reserved[16];
+
+    rota_duration total_lag; /* the sum of the times that `lag` counts */
+    uint64_t reserved[15];
 } rota_stats;
 
 int rota_loop_stats(rota_loop *loop, rota_stats *stats);

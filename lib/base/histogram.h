@@ -9,6 +9,7 @@
 
 struct histogram {
     int64_t longest;
+    uint64_t total; /* wraps, since many streams can wait at once */
     uint64_t counts[ROTA_LAG_BUCKETS];
 };
 
@@ -18,6 +19,7 @@ static inline void histogram_add(struct histogram *histogram, int64_t ns)
     int bucket = us ? 64 - __builtin_clzll(us) : 0;
     histogram->counts[SMALLER(bucket, ROTA_LAG_BUCKETS - 1)]++;
     histogram->longest = LARGER(histogram->longest, ns);
+    histogram->total += (uint64_t)ns;
 }
 
 #endif

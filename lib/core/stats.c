@@ -27,6 +27,7 @@ static void read_meter(rota_loop *loop, rota_stats *stats)
     stats->idle.ns = meter->idle + (meter->asleep ? now - meter->since : 0);
     stats->utilisation = 1 - (double)stats->idle.ns / (double)LARGER(stats->uptime.ns, 1);
     stats->longest_lag.ns = meter->lag.longest;
+    stats->total_lag.ns = (int64_t)(meter->lag.total & INT64_MAX);
     memcpy(stats->lag, meter->lag.counts, sizeof stats->lag);
 }
 

@@ -78,6 +78,24 @@ START_TEST(a_slow_turn_among_quick_ones_shows)
     ck_assert_int_ge(read_stats().longest_lag.ns, rota_ms(30).ns);
 }
 
+START_TEST(the_total_lag_agrees_with_the_buckets)
+{
+    ck_assert_int_eq(read_stats().total_lag.ns, 0);
+    ck_ok(rota_timer_start(loop, rota_ms(1), block_30_ms, NULL, NULL));
+    ck_ok(rota_loop_run(loop));
+    ck_ok(rota_timer_start(loop, rota_ms(1), block_30_ms, NULL, NULL));
+    ck_ok(rota_loop_run(loop));
+    rota_stats stats = read_stats();
+    int64_t least_us = 0, most_us = 0;
+    for (int n = 0; n < ROTA_LAG_BUCKETS; n++) {
+        least_us += (int64_t)stats.lag[n] * ((INT64_C(1) << n) / 2);
+        most_us += (int64_t)stats.lag[n] * (INT64_C(1) << n);
+    }
+    ck_assert_int_ge(stats.total_lag.ns, rota_us(least_us).ns);
+    ck_assert_int_lt(stats.total_lag.ns, rota_us(most_us).ns);
+    ck_assert_int_ge(stats.total_lag.ns, stats.longest_lag.ns + rota_ms(30).ns);
+}
+
 static size_t echo_pairs(rota_stream stream, const char *data, size_t size, void *arg)
 {
     (void)arg;
@@ -275,6 +293,7 @@ void add_tests(void)
 {
     add_test(time_is_split_into_work_and_sleep);
     add_test(a_slow_turn_among_quick_ones_shows);
+    add_test(the_total_lag_agrees_with_the_buckets);
     add_test(bytes_calls_and_queues_are_counted);
     add_test(datagrams_are_counted_and_their_socket_is_listed);
     add_test(live_things_are_counted_by_kind);
