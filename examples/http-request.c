@@ -23,31 +23,56 @@ static bool equals(struct slice slice, const char *word)
     return slice.size == strlen(word) && memcmp(slice.start, word, slice.size) == 0;
 }
 
-/* In any case, and with any blanks around it. */
-static bool says(struct slice slice, const char *word)
+static struct slice trim(struct slice slice)
 {
     while (slice.size && (*slice.start == ' ' || *slice.start == '\t'))
         slice.start++, slice.size--;
     while (slice.size &&
            (slice.start[slice.size - 1] == ' ' || slice.start[slice.size - 1] == '\t'))
         slice.size--;
+    return slice;
+}
+
+/* In any case, and with any blanks around it. */
+static bool says(struct slice slice, const char *word)
+{
+    slice = trim(slice);
     return slice.size == strlen(word) && strncasecmp(slice.start, word, slice.size) == 0;
 }
 
-static const char *read_request_line(struct slice line, struct request *request)
+static const char *read_request_line(struct slice line, size_t max_body, struct request *request)
 {
     struct slice method = cut(&line, ' ');
     struct slice target = cut(&line, ' ');
+    request->target = target.start;
+    request->target_size = target.size;
+    request->is_post = max_body && equals(method, "POST");
     request->head_only = equals(method, "HEAD");
     request->closes = request->http_1_0 = equals(line, "HTTP/1.0");
     if (!method.size || !target.size || line.size != 8 || memcmp(line.start, "HTTP/", 5) != 0)
         return "400 Bad Request";
     if (!request->http_1_0 && !equals(line, "HTTP/1.1"))
         return "505 HTTP Version Not Supported";
-    return request->head_only || equals(method, "GET") ? NULL : "405 Method Not Allowed";
+    bool is_allowed = request->is_post || request->head_only || equals(method, "GET");
+    return is_allowed ? NULL : "405 Method Not Allowed";
 }
 
-static const char *read_header(struct slice line, struct request *request)
+static const char *read_length(struct slice digits, size_t max_body, struct request *request)
+{
+    if (!digits.size || request->has_length)
+        return "400 Bad Request";
+    request->has_length = true;
+    for (size_t i = 0; i < digits.size; i++) {
+        if (digits.start[i] < '0' || digits.start[i] > '9')
+            return "400 Bad Request";
+        request->body_size = request->body_size * 10 + (size_t)(digits.start[i] - '0');
+        if (request->body_size > (request->is_post ? max_body : 0))
+            return request->is_post ? "413 Content Too Large" : "400 Bad Request";
+    }
+    return NULL;
+}
+
+static const char *read_header(struct slice line, size_t max_body, struct request *request)
 {
     size_t size = line.size;
     struct slice name = cut(&line, ':');
@@ -55,8 +80,10 @@ static const char *read_header(struct slice line, struct request *request)
         memchr(name.start, '\t', name.size))
         return "400 Bad Request";
     /* A body that went unread would be taken for the next request. */
-    if (says(name, "transfer-encoding") || (says(name, "content-length") && !says(line, "0")))
+    if (says(name, "transfer-encoding"))
         return "400 Bad Request";
+    if (says(name, "content-length"))
+        return read_length(trim(line), max_body, request);
     while (line.size && says(name, "connection")) {
         struct slice option = cut(&line, ',');
         if (says(option, "close"))
@@ -67,7 +94,7 @@ static const char *read_header(struct slice line, struct request *request)
     return NULL;
 }
 
-struct request parse_request(const char *data, size_t size)
+struct request parse_request(const char *data, size_t size, size_t max_body)
 {
     struct request request = {0};
     struct slice rest = {data, size < MAX_REQUEST ? size : MAX_REQUEST};
@@ -81,7 +108,7 @@ struct request parse_request(const char *data, size_t size)
         if (memchr(line.start, '\r', line.size) || memchr(line.start, '\0', line.size)) {
             request.refusal = "400 Bad Request";
         } else if (line.size) {
-            request.refusal = (started ? read_header : read_request_line)(line, &request);
+            request.refusal = (started ? read_header : read_request_line)(line, max_body, &request);
             started = true;
         } else if (started) {
             request.size = (size_t)(rest.start - data);

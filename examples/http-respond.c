@@ -58,9 +58,9 @@ static void respond(rota_stream client, struct request request)
 /* One request per call: rota offers the rest again, and sends the responses together. */
 static size_t answer(rota_stream client, const char *data, size_t size, bool is_shutting_down)
 {
-    struct request request = parse_request(data, size);
+    struct request request = parse_request(data, size, 0);
     if (is_shutting_down && request.size)
-        request.closes |= parse_request(data + request.size, size - request.size).size == 0;
+        request.closes |= parse_request(data + request.size, size - request.size, 0).size == 0;
     if (request.refusal) {
         rota_stream_printf(client, "HTTP/1.1 %s\r\nAllow: GET, HEAD\r\n", request.refusal);
         say(client, "Content-Length: 0\r\nConnection: close\r\n\r\n");
