@@ -148,6 +148,8 @@ ROTA_OPTIONAL([JANSSON], [jansson], [jansson], [-ljansson], [#include <jansson.h
     [return !json_object();], [no programs or tests that read JSON])
 ROTA_OPTIONAL([HIREDIS], [hiredis], [hiredis], [-lhiredis], [#include <hiredis/hiredis.h>],
     [redisFree(0);], [no hiredis example])
+ROTA_OPTIONAL([LIBPQ], [libpq], [libpq], [-lpq], [#include <libpq-fe.h>],
+    [PQfinish(0);], [no API example, which also needs hiredis and Jansson])
 ROTA_OPTIONAL([LIBCURL], [libcurl], [libcurl], [-lcurl], [#include <curl/curl.h>],
     [return !curl_multi_init();], [no libcurl example])
 AC_LANG_PUSH([C++])

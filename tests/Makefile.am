@@ -131,6 +131,19 @@ check-ordering: tests/scenario$(EXEEXT)
 	$(srcdir)/tests/ordering/generated.sh tests/scenario$(EXEEXT) $(FIRST_SEED) $(SEED_COUNT)
 .PHONY: check-ordering
 
+# The API example. The first of these skips unless PostgreSQL and Redis are installed.
+
+API_EXAMPLE_TESTS = tests/examples/api.sh tests/examples/api-names.sh
+TESTS += $(API_EXAMPLE_TESTS)
+EXTRA_DIST += $(API_EXAMPLE_TESTS) tests/examples/databases.sh
+if HAVE_CHECK
+if HAVE_HIREDIS
+SUITES += tests/examples/hiredis_test
+tests_examples_hiredis_test_SOURCES = tests/examples/hiredis_test.c examples/api/hiredis-rota.h
+tests_examples_hiredis_test_LDADD = $(LDADD) $(HIREDIS_LIBS)
+endif
+endif
+
 # Checks of the tree itself.
 
 TREE_TESTS = tests/tree/agreement.sh tests/tree/headers.sh tests/tree/layers.sh \
