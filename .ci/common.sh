@@ -14,7 +14,7 @@ unset ROTA_BACKEND MAKEFLAGS
 lean=(--without-benchmark --without-hiredis --without-libcurl CXX=no)
 # A library that is asked for and missing stops the build, rather than leave its tests out.
 everything=(--enable-werror --enable-peers
-    --with-{liburing,cares,openssl,check,jansson,hiredis,libcurl,benchmark})
+    --with-{liburing,cares,openssl,check,jansson,hiredis,libpq,libcurl,benchmark})
 default_options=("${everything[@]}" --disable-static 'CC=ccache gcc' 'CXX=ccache g++')
 
 say() {

@@ -4,7 +4,8 @@
 # shellcheck disable=SC2034 # for those who source this
 build_packages="gcc libc6-dev make autoconf automake libtool pkgconf liburing-dev libc-ares-dev
     libssl-dev libjansson-dev"
-check_packages="check g++ mandoc groff-base libhiredis-dev libbenchmark-dev openssl curl wrk redis-tools"
+check_packages="check g++ mandoc groff-base libhiredis-dev libbenchmark-dev openssl curl wrk redis-tools
+    libpq-dev"
 # libcurl's flavours conflict, and any will do.
 command -v curl-config >/dev/null || check_packages="$check_packages libcurl4-openssl-dev"
 
