@@ -2,6 +2,7 @@
 
 EXTRA_DIST += bench/peers/haproxy.sh bench/peers/node.js bench/services tests/bench/format-1.json \
 	tests/bench/network.sh
+EXTRA_DIST += bench/peers/api.js
 GO_PEER_FILES = bench/peers/go/main.go bench/peers/go/micro.go bench/peers/go/serve.go \
 	bench/peers/go/work.go
 TOKIO_PEER_FILES = bench/peers/tokio/Cargo.toml bench/peers/tokio/src/main.rs \
