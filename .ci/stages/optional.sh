@@ -2,7 +2,7 @@
 # pkg-config or GNU make.
 # Packages: bmake
 
-libraries=(liburing cares openssl check jansson hiredis libcurl benchmark)
+libraries=(liburing cares openssl check jansson hiredis libcurl libpq benchmark)
 quick=(--enable-werror --disable-static 'CC=ccache gcc' CFLAGS=-O0)
 
 # One directory serves them all, so only what a library affects is built again.

@@ -15,6 +15,7 @@ static void end_forecast(rota_loop *loop, struct stream *stream)
 {
     if (!stream->extras || !stream->extras->has_forecast)
         return;
+    ASSERT(stream->kept);
     stream->extras->has_forecast = false;
     stream_part_of(loop)->forecast -= capacity_of(stream->kept);
 }

@@ -908,7 +908,7 @@ START_TEST(nor_do_those_whose_pipeline_never_empties)
     ask_all(0, IN_FLIGHT);
     RUN_UNTIL(served > 3 * IN_FLIGHT * opened);
     await_loopback();
-    int arrived[MOST_CLIENTS];
+    int arrived[MOST_CLIENTS] = {0};
     for (int i = 0; i < opened; i++)
         arrived[i] = clients[i].served + IN_FLIGHT;
     ck_ok(rota_listener_shutdown(listener, rota_forever()));

@@ -83,7 +83,7 @@ END_TEST
 static rota_value await_messages(rota_loop *running, void *arg)
 {
     (void)arg;
-    rota_value messages[MESSAGES];
+    rota_value messages[MESSAGES] = {0};
     for (; taken < MESSAGES; taken++) {
         if (taken % 3 == 1) {
             rota_promise dropped = rota_stream_read_exactly(stream, sizes[taken]);
