@@ -3,22 +3,6 @@
 # shellcheck source=tests/servers.sh
 . "${srcdir:?run this with make check}/tests/servers.sh"
 
-# gives FILE COMMAND...
-gives() {
-    local file=$1
-    shift
-    "$@" | cmp - "$file"
-}
-
-# raw TEXT...: sends each with a pause between, and prints all until the server closes.
-raw() {
-    exec 3<>"/dev/tcp/127.0.0.1/$port"
-    for text; do
-        printf '%b' "$text" >&3
-        sleep 0.02
-    done
-    timeout 60 cat <&3 | tr -d '\r'
-}
 statuses() { raw "$@" | sed -n 's/^HTTP\/1.1 \([0-9]*\).*/\1/p' | xargs; }
 connections_made() { get -o /dev/null -o /dev/null -w '%{num_connects}' "$1" "$1"; }
 load() { wrk -t1 -c16 -d1s --timeout 30s "$1" | awk '/errors|Non-2xx/; /requests in/ { n = $1 } END { if (!n) print "none" }'; }
@@ -62,15 +46,8 @@ is_dismissed_while_pipelining() {
     return 1
 }
 
-# Sets $status.
-await_server() {
-    wait "$pid"
-    status=$?
-    unset 'servers[${#servers[@]}-1]'
-}
-
 test_shutdown() {
-    local line status
+    local line
     start http
     check "http dismisses a client that keeps pipelining" is_dismissed_while_pipelining
     await_server
@@ -81,20 +58,13 @@ test_shutdown() {
     kill -TERM "$pid"
     check "http finishes a response after SIGTERM" gives "$scratch/large" timeout 60 cat <&4
     exec 4<&-
-    await_server
-    check "http exits 0 after SIGTERM" test "$status" -eq 0
+    ends_cleanly http
 }
 
 test_tls() {
     make_certificate a
     start http --file "$scratch/large" --cert "$scratch/a.cert" --key "$scratch/a.key"
     check "http sends a file over TLS" gives "$scratch/large" get --cacert "$scratch/a.cert" "https://127.0.0.1:$port"
-}
-
-# A crash is not a report.
-fails() {
-    "$@" 2>"$scratch/report"
-    [ $? -eq 1 ] && [ -s "$scratch/report" ]
 }
 
 test_proxy_and_fetch() {
@@ -116,8 +86,6 @@ test_proxy_and_fetch() {
     needs wrk && check "proxy takes wrk's load" load "http://127.0.0.1:$port"
 }
 
-cli() { timeout 60 redis-cli -h 127.0.0.1 -p "$port" "$@"; }
-converse() { printf '%s\n' "$@" | cli | xargs; }
 round_trip() { cli -x SET big <"$scratch/large" >/dev/null && cli GET big | head -c "$(wc -c <"$scratch/large")"; }
 benchmark() { timeout 60 redis-benchmark -h 127.0.0.1 -p "$port" -n 4000 -P 16 -r 1000 -t ping,set,get --csv 2>/dev/null | grep -c '^"[PSG]'; }
 
@@ -136,22 +104,8 @@ test_kv() {
 
 # The bounds. Each flood runs in the subshell of its check, whose end closes its connections.
 
-# peak_under MIB: of the latest server's memory, where that is known and no sanitizer adds to it.
-peak_under() {
-    grep -qs -e __asan_init -e __tsan_init examples/echo && return
-    [ -r "/proc/$pid/status" ] || return 0
-    awk -v limit="$1" '/^VmHWM/ && $2 > limit * 1024 { print "its peak was", $2, "KiB" }' "/proc/$pid/status"
-}
-connect() { exec {client}<>"/dev/tcp/127.0.0.1/$port"; }
-zeros() { head -c $(($1 << 20)) /dev/zero; }
-# word MIB
-word() { printf '$%d\r\n' $(($1 << 20)) && zeros "$1" && printf '\r\n'; }
 # store KEY MIB: prints the reply.
 store() { printf '*3\r\n$%d\r\nSET\r\n$%d\r\n%s\r\n' 3 ${#1} "$1" >&"$client" && word "$2" >&"$client" && reply; }
-reply() {
-    local line
-    read -r -t 60 line <&"$client" && echo "${line%$'\r'}"
-}
 
 endless_command() {
     connect
@@ -213,13 +167,6 @@ test_kv_bounds() {
         check "kv: ${flood//_/ }" "$flood"
     done
 }
-
-# unread_flood TEXT: sends up to 200 MiB of such lines for half a second, and reads nothing.
-unread_flood() {
-    connect
-    yes "$1" | timeout 0.5 head -c $((200 << 20)) >&"$client"
-    peak_under 40
-} 2>/dev/null
 
 chat_flood() {
     connect # This client never reads.

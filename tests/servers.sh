@@ -35,9 +35,9 @@ start() {
 }
 
 stop_servers() {
-    check "the servers reported nothing" cat "$scratch"/*.errors
-    check "the servers are still running" kill "${servers[@]}"
+    [ ${#servers[@]} -eq 0 ] || check "the servers are still running" kill "${servers[@]}"
     wait
+    check "the servers reported nothing" cat "$scratch"/*.errors
     servers=()
 }
 
@@ -84,3 +84,66 @@ prints() {
 }
 
 get() { curl -sS --max-time 60 "$@"; }
+
+# gives FILE COMMAND...
+gives() {
+    local file=$1
+    shift
+    "$@" | cmp - "$file"
+}
+
+# raw TEXT...: sends each with a pause between, and prints all until the server closes.
+raw() {
+    exec 3<>"/dev/tcp/127.0.0.1/$port"
+    for text; do
+        printf '%b' "$text" >&3
+        sleep 0.02
+    done
+    timeout 60 cat <&3 | tr -d '\r'
+}
+
+# A crash is not a report.
+fails() {
+    "$@" 2>"$scratch/report"
+    [ $? -eq 1 ] && [ -s "$scratch/report" ]
+}
+
+# Sets $status.
+await_server() {
+    wait "$pid"
+    status=$?
+    unset 'servers[${#servers[@]}-1]'
+}
+
+# peak_under MIB: of the latest server's memory, where that is known and no sanitizer adds to it.
+peak_under() {
+    grep -qs -e __asan_init -e __tsan_init examples/echo && return
+    [ -r "/proc/$pid/status" ] || return 0
+    awk -v limit="$1" '/^VmHWM/ && $2 > limit * 1024 { print "its peak was", $2, "KiB" }' "/proc/$pid/status"
+}
+
+connect() { exec {client}<>"/dev/tcp/127.0.0.1/$port"; }
+zeros() { head -c $(($1 << 20)) /dev/zero; }
+# word MIB
+word() { printf '$%d\r\n' $(($1 << 20)) && zeros "$1" && printf '\r\n'; }
+
+reply() {
+    local line
+    read -r -t 60 line <&"$client" && echo "${line%$'\r'}"
+}
+
+# unread_flood TEXT: sends up to 200 MiB of such lines for half a second, and reads nothing.
+unread_flood() {
+    connect
+    yes "$1" | timeout 0.5 head -c $((200 << 20)) >&"$client"
+    peak_under 40
+} 2>/dev/null
+
+cli() { timeout 60 redis-cli -h 127.0.0.1 -p "$port" "$@"; }
+converse() { printf '%s\n' "$@" | cli --raw | xargs; }
+
+# ends_cleanly NAME: waits for the latest server, which has been told to end.
+ends_cleanly() {
+    await_server
+    check "$1 exits 0 after SIGTERM" test "$status" -eq 0
+}
