@@ -178,7 +178,7 @@ static void look_for_progress(rota_loop *loop, struct stream *stream)
 {
     struct stream_deadlines *deadlines = deadlines_of(stream);
     bool receiving = operation_is_wanted(&stream->receive);
-    if ((!receiving && stream->holds) || stream->holds & HOLD_ROTATION ||
+    if ((!receiving && stream->holds) || stream->holds & (HOLD_ROTATION | HOLD_PAUSED) ||
         stream->extras->writer_waits || output_queued(stream) > 0)
         deadlines_start_wait(loop, deadlines, WAIT_TRAFFIC);
     if (!receiving || stream->holds || (stream->output && stream->output->awaits_tokens))

@@ -92,12 +92,27 @@ void rota__stream_update_backpressure(rota_loop *loop, struct stream *stream)
         rota__stream_hold_input(loop, stream, HOLD_BACKPRESSURE, false);
 }
 
+/* A server that pauses for each request usually resumes before its client says more, and stopping
+ * and starting would cost two system calls. So receiving is left to stop when more input comes. The
+ * input of an adopted descriptor may be meant for another process by then. */
+static bool may_pause_lazily(const struct stream *stream)
+{
+    return stream->offering && stream->receive.type == OPERATION_RECEIVE &&
+           stream_is_socket(stream) && !(stream->receive.flags & OPERATION_SHARED) &&
+           !output_error(stream);
+}
+
 static int set_paused(rota_stream handle, bool paused)
 {
     struct stream *stream = stream_find(handle);
     if (!stream)
         return stale_error(handle.loop);
-    rota__stream_hold_input(handle.loop, stream, HOLD_PAUSED, paused);
+    if (!paused && stream->holds & HOLD_PAUSED)
+        deadline_restart(handle.loop, stream, WAIT_TRAFFIC);
+    if (paused && may_pause_lazily(stream))
+        stream->holds |= HOLD_PAUSED;
+    else
+        rota__stream_hold_input(handle.loop, stream, HOLD_PAUSED, paused);
     return 0;
 }
 

@@ -252,8 +252,10 @@ void rota__stream_end_input(rota_loop *loop, struct stream *stream, int error)
         return;
     rota__stream_set_input(stream, INPUT_ENDED);
     hooks_note_input_stopped(loop, stream);
-    /* An error waits its turn behind bytes that the program has yet to be offered. */
-    bool can_wait = stream->kept && stream_is_live(stream) && stream_is_established(stream);
+    /* An error waits its turn behind bytes that the program has yet to be offered, and behind a
+     * pause, during which the program may still be preparing its answer. */
+    bool can_wait = (stream->kept || stream->holds & HOLD_PAUSED) && stream_is_live(stream) &&
+                    stream_is_established(stream);
     if (error && !can_wait) {
         fail_input(loop, stream, error);
     } else if (stream_is_live(stream)) {

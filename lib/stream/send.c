@@ -44,6 +44,8 @@ static void fail_output(rota_loop *loop, struct stream *stream, int error)
     stop_waiting(loop, stream);
     rota__stream_set_output(stream, OUTPUT_FAILED);
     rota__handle_defer(loop, &stream->handle);
+    if (stream->holds & HOLD_PAUSED) /* it may have yet to stop receiving */
+        rota__stream_update_receiving(loop, stream);
     rota__stream_continue_ending(loop, stream);
     rota__deadlines_await_peer(loop, stream);
 }

@@ -425,6 +425,24 @@ START_TEST(the_read_deadline_does_not_run_while_the_stream_is_not_reading)
 }
 END_TEST
 
+static void pause_at_input(struct record *record, enum event event)
+{
+    if (event == ON_DATA)
+        ck_ok(rota_stream_pause(record->stream));
+}
+
+START_TEST(neither_deadline_runs_during_a_pause_from_the_callback)
+{
+    near.react = pause_at_input;
+    accept_stream(OVER_UNIX, _i == 0 ? idle_for_a_second() : silent_for_a_second());
+    peer_send_text(far, "request");
+    expect_to_survive_ms(5300);
+    ck_ok(rota_stream_resume(near.stream));
+    expect_timeout_after_ms(1000);
+    close(far);
+}
+END_TEST
+
 START_TEST(the_read_deadline_counts_only_the_time_for_which_awaited_reads_wait)
 {
     rota_stream_options options = silent_for_a_second();
@@ -571,6 +589,7 @@ void add_tests(void)
     add_loop_test(an_idle_stream_times_out, KIND_COUNT);
     add_loop_test(traffic_either_way_puts_off_the_idle_deadline, 3);
     add_loop_test(a_paused_stream_is_not_idle, FAMILY_COUNT);
+    add_loop_test(neither_deadline_runs_during_a_pause_from_the_callback, 2);
     add_test(new_options_start_change_and_stop_the_idle_deadline);
     add_loop_test(a_blocked_loop_does_not_time_out_a_peer_that_spoke, FAMILY_COUNT);
     add_loop_test(a_blocked_loop_does_not_time_out_a_peer_that_read, FAMILY_COUNT);

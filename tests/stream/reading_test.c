@@ -227,6 +227,89 @@ START_TEST(a_pause_in_the_callback_holds_back_the_rest_and_the_end)
 }
 END_TEST
 
+/* The callback has consumed all that it was offered, and has paused. */
+static void pause_after_a_request(void)
+{
+    size_t consumed = near.consumed;
+    near.consume = consume_line_and_pause;
+    peer_send_text(far, "a\n");
+    RUN_UNTIL(near.consumed > consumed);
+}
+
+START_TEST(a_pause_after_the_last_request_holds_the_peer_back)
+{
+    open_stream(_i, recording());
+    pause_after_a_request();
+    near.consumed = 0;
+    near.consume = consume_pattern;
+    size_t sent = send_until_blocked(0);
+    shutdown(far, SHUT_WR);
+    expect_idle();
+    ck_assert_uint_eq(near.consumed, 0);
+    ck_ok(rota_stream_resume(near.stream));
+    RUN_UNTIL(near.count[ON_END]);
+    ck_assert_uint_eq(near.consumed, sent);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_pause_after_the_last_request_leaves_an_adopted_socket_alone)
+{
+    adopt_stream(OVER_UNIX, recording());
+    pause_after_a_request();
+    settle();
+    peer_send_text(far, "for another");
+    settle();
+    peer_expect(rota_stream_fd(near.stream), "for another");
+    close(far);
+}
+END_TEST
+
+START_TEST(a_pause_after_the_last_request_does_not_outlast_a_failed_send)
+{
+    accept_stream(OVER_UNIX, recording());
+    pause_after_a_request();
+    ck_ok(shutdown(rota_stream_fd(near.stream), SHUT_WR));
+    ck_ok(write_text(&near, "answer"));
+    EXPECT_CLOSE(near, -EPIPE);
+    close(far);
+}
+END_TEST
+
+START_TEST(a_pause_after_the_last_request_holds_back_an_error)
+{
+    accept_stream(OVER_IPV4, recording());
+    pause_after_a_request();
+    peer_reset(far);
+    expect_idle();
+    ck_ok(rota_stream_resume(near.stream));
+    EXPECT_CLOSE(near, -ECONNRESET);
+}
+END_TEST
+
+static uint64_t system_calls_made(void)
+{
+    rota_stats stats;
+    ck_ok(rota_loop_stats(loop, &stats));
+    return stats.system_calls;
+}
+
+START_TEST(a_pause_between_requests_takes_no_system_call)
+{
+    accept_stream(OVER_UNIX, recording());
+    settle();
+    uint64_t before = system_calls_made();
+    peer_send_text(far, "a\n");
+    RUN_UNTIL(near.consumed);
+    uint64_t unpaused = system_calls_made() - before;
+    before += unpaused;
+    pause_after_a_request();
+    ck_ok(rota_stream_resume(near.stream));
+    ck_assert_uint_le(system_calls_made() - before, unpaused);
+    close(far);
+}
+END_TEST
+
 START_TEST(a_resume_offers_what_was_refused_without_new_input)
 {
     near.consume = consume_nothing;
@@ -432,6 +515,11 @@ void add_tests(void)
     add_loop_test(input_that_is_consumed_does_not_count_against_the_limit, FAMILY_COUNT);
     add_loop_test(a_paused_stream_is_offered_nothing_and_holds_its_peer_back, FAMILY_COUNT);
     add_loop_test(a_pause_in_the_callback_holds_back_the_rest_and_the_end, FAMILY_COUNT);
+    add_loop_test(a_pause_after_the_last_request_holds_the_peer_back, KIND_COUNT);
+    add_test(a_pause_after_the_last_request_leaves_an_adopted_socket_alone);
+    add_test(a_pause_after_the_last_request_does_not_outlast_a_failed_send);
+    add_test(a_pause_after_the_last_request_holds_back_an_error);
+    add_test(a_pause_between_requests_takes_no_system_call);
     add_loop_test(a_resume_offers_what_was_refused_without_new_input, FAMILY_COUNT);
     add_loop_test(input_delivered_after_a_pause_does_not_count_against_the_limit, FAMILY_COUNT);
     add_loop_test(pausing_and_resuming_within_the_callback_loses_nothing, FAMILY_COUNT);
