@@ -146,6 +146,12 @@ ROTA_OPTIONAL([CHECK], [check], [check], [-lcheck -lm], [#include <check.h>],
     [return !tcase_name();], [make check runs none of the suites])
 ROTA_OPTIONAL([JANSSON], [jansson], [jansson], [-ljansson], [#include <jansson.h>],
     [return !json_object();], [no programs or tests that read JSON])
+ROTA_OPTIONAL([NGHTTP2], [nghttp2], [libnghttp2], [-lnghttp2], [#include <nghttp2/nghttp2.h>],
+    [return nghttp2_submit_shutdown_notice(0);], [no HTTP/2 example])
+ROTA_OPTIONAL([GLIB], [glib], [glib-2.0 >= 2.54], [-lglib-2.0], [#include <glib-unix.h>],
+    [return !g_main_loop_new(0, 0);], [no GLib example])
+# As system headers, GLib's are not held to this project's warnings.
+GLIB_CFLAGS=`echo " $GLIB_CFLAGS" | sed 's/ -I/ -isystem /g'`
 ROTA_OPTIONAL([HIREDIS], [hiredis], [hiredis], [-lhiredis], [#include <hiredis/hiredis.h>],
     [redisFree(0);], [no hiredis example])
 ROTA_OPTIONAL([LIBPQ], [libpq], [libpq], [-lpq], [#include <libpq-fe.h>],

@@ -11,7 +11,7 @@ unset ROTA_BACKEND MAKEFLAGS
 
 # For builds that need only the libraries and their tests.
 # shellcheck disable=SC2034
-lean=(--without-benchmark --without-hiredis --without-libcurl CXX=no)
+lean=(--without-benchmark --without-glib --without-hiredis --without-libcurl CXX=no)
 # A library that is asked for and missing stops the build, rather than leave its tests out.
 everything=(--enable-werror --enable-peers
     --with-{liburing,cares,openssl,check,jansson,hiredis,libpq,libcurl,benchmark})

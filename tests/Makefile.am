@@ -112,6 +112,13 @@ TESTS += tests/api/chat.sh tests/examples.sh tests/restart.sh tests/core/set-id.
 EXTRA_DIST += tests/servers.sh tests/tls/peers.js tests/tls/peers.sh
 EXTRA_DIST += tests/api/chat.sh tests/examples.sh tests/restart.sh tests/core/set-id.sh
 
+GROUP_EXAMPLE_TESTS = tests/examples/http2.sh tests/examples/pubsub.sh
+TESTS += $(GROUP_EXAMPLE_TESTS) tests/examples/glib.sh
+if HAVE_CHECK
+THREADED_TESTS += $(GROUP_EXAMPLE_TESTS)
+endif
+EXTRA_DIST += $(GROUP_EXAMPLE_TESTS) tests/examples/glib.sh
+
 # Callback order, against Node's.
 
 noinst_PROGRAMS += tests/scenario

@@ -1,5 +1,6 @@
 # Formatters and linters, on the tests too.
 # Packages: clang clang-format clang-tidy shellcheck libuv1-dev libev-dev libevent-dev golang-go rustfmt
+# Packages: libnghttp2-dev libglib2.0-dev
 
 files() {
     git -C "$top" ls-files --cached --others --exclude-standard "$@"

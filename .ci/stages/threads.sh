@@ -1,7 +1,8 @@
 # The suites in THREADED_TESTS under ThreadSanitizer.
 # Packages: clang libclang-rt-dev
+# Packages: libnghttp2-dev nghttp2-client
 
-configure_in threads "${lean[@]}" --disable-shared 'CC=ccache clang' \
+configure_in threads "${lean[@]}" --with-nghttp2 --disable-shared 'CC=ccache clang' \
     CFLAGS='-O1 -gline-tables-only -fsanitize=thread'
 read -ra threaded <<<"$(variable THREADED_TESTS)"
 build
