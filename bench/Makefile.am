@@ -119,6 +119,9 @@ if HAVE_OPENSSL
 bench_rota_bench_LDADD += lib/librota-tls.la
 endif
 
+noinst_PROGRAMS += bench/subscribers
+bench_subscribers_LDADD = bench/libbench.la lib/librota.la
+
 # The rest of this section uses calls that only Linux has.
 if ON_LINUX
 if HAVE_OPENSSL
