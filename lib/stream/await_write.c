@@ -11,6 +11,7 @@ struct writers {
     struct stream *stream;
     struct waiters line;       /* for the drain */
     struct waiters giving_way; /* for a slice */
+    size_t backlog;            /* its kept input, when it was last given another slice */
 };
 
 /* Many writers may get room at once, so when that has taken a slice, the rest take turns. */
@@ -33,6 +34,7 @@ static void output_failed(rota_loop *loop, struct stream_hook *hook)
 static void slice_begun(rota_loop *loop, struct stream_hook *hook)
 {
     struct writers *writers = CONTAINER_OF(hook, struct writers, hook);
+    writers->backlog = 0;
     rota__waiters_finish_all(loop, &writers->giving_way, 0);
 }
 
@@ -84,6 +86,18 @@ static bool has_produced_for_a_slice(rota_loop *loop, struct stream *stream)
     return (uint16_t)(now - extras->producing_since) >= SLICE / MICROSECOND;
 }
 
+/* A function that waits to write reads nothing meanwhile. So near the loop's budget, one that is
+ * working through its input is given another slice. */
+static bool must_go_on_reading(const rota_loop *loop, struct writers *writers)
+{
+    size_t before = writers->backlog;
+    writers->backlog = kept_bytes(writers->stream->kept).size;
+    if (writers->backlog == 0 || writers->backlog == before || !budget_is_tight(loop))
+        return false;
+    writers->stream->extras->producing_since = (uint16_t)(loop->pace.read_at / MICROSECOND);
+    return true;
+}
+
 /* The peer can bring a failure about at any time, and on_close tells of it. */
 static COLD rota_promise refuse(rota_stream handle, int error)
 {
@@ -114,7 +128,8 @@ rota_promise rota_stream_write_async(rota_stream handle, const void *data, size_
     }
     if (UNLIKELY(has_produced_for_a_slice(loop, stream))) {
         struct writers *writers = writers_of(loop, stream);
-        if (writers && rota__stream_queue_writer(loop, stream))
+        if (writers && !must_go_on_reading(loop, writers) &&
+            rota__stream_queue_writer(loop, stream))
             return rota__waiters_join(loop, &writers->giving_way, &room_calls, 0);
     }
     return rota_promise_of(loop, (rota_value){0});

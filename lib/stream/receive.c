@@ -11,6 +11,7 @@
 #include "stream/flow.h"
 #include "stream/hook.h"
 #include "stream/kept.h"
+#include "stream/notify.h"
 #include "stream/offer.h"
 #include "stream/output.h"
 #include "stream/rotation.h"
@@ -129,6 +130,9 @@ static void take_bytes_with_extras(rota_loop *loop, struct stream *stream, const
         rota__stream_deliver_gathered(loop, stream);
     else
         rota__stream_deliver_spliced(loop, stream, size);
+    /* A function that waits for its turn to write would leave this input to pile up. */
+    if (stream->extras->writer_waits && stream->kept && budget_is_tight(loop))
+        rota__stream_begin_slice(loop, stream);
     if (size < SMALLEST_BULK && stream->extras->bulk_credit)
         rota__bulk_update_credit(loop, stream, size);
 }

@@ -135,8 +135,14 @@ static bool should_poll_early(rota_loop *loop, int64_t began)
 static void serve_streams(rota_loop *loop)
 {
     int64_t *lead = &stream_part_of(loop)->deep_lead;
-    for (int64_t began = loop->pace.read_at;
-         has_time(loop, began) && !should_poll_early(loop, began);) {
+    int64_t began = loop->pace.read_at;
+    /* Near the loop's budget a whole round is served, to free the input and output that wait. */
+    for (size_t round = stream_part_of(loop)->waiting;; round -= round > 0) {
+        bool makes_room = round > 0 && budget_is_tight(loop) && loop_is_usable(loop);
+        if (!makes_room && (!has_time(loop, began) || should_poll_early(loop, began)))
+            return;
+        if (makes_room)
+            rota__loop_flush(loop);
         bool has_shallow = shallow_is_ready(loop);
         bool has_deep = has_waiting(loop, ROTATION_DEEP);
         if (!has_shallow && !has_deep)

@@ -18,7 +18,7 @@ static struct client {
 } clients[MOST_CLIENTS];
 
 static int opened, served, work_us, open_work_us;
-static uint64_t buffer_limit;
+static uint64_t buffer_limit; /* with one, requests get no replies, so that only input counts */
 /* Runs for each request, before its work. */
 static void (*look)(struct client *client);
 
@@ -51,7 +51,8 @@ static void answer(rota_stream stream, char request)
     work(work_us);
     client->served++;
     served++;
-    ck_ok(rota_stream_write(stream, &request, 1));
+    if (!buffer_limit)
+        ck_ok(rota_stream_write(stream, &request, 1));
 }
 
 static size_t on_data(rota_stream stream, const char *data, size_t size, void *arg)
@@ -1046,13 +1047,26 @@ START_TEST(floods_that_begin_together_get_only_a_short_run_before_the_next_poll)
 }
 END_TEST
 
+static void serve_awaiting_writes_too(rota_stream stream, void *arg)
+{
+    (void)arg;
+    for (rota_value request; rota_await(rota_stream_read(stream, 1), &request) > 0;) {
+        answer(stream, *(const char *)request.data);
+        rota_value_free(&request);
+        rota_await(rota_stream_write_async(stream, "", 0), NULL);
+    }
+}
+
 /* The floods add up to five times the limit, and go on arriving while the streams wait. */
 START_TEST(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit)
 {
     enum { SENDERS = 40, ROUNDS = 4, EACH = 2048 };
     buffer_limit = SENDERS * ROUNDS * EACH / 5;
     work_us = 5;
-    open_clients(SENDERS, in_style(_i));
+    rota_stream_options options = in_style(_i ? WITH_AWAIT : WITH_CALLBACKS);
+    if (_i == STYLES)
+        options.on_open_async = serve_awaiting_writes_too;
+    open_clients(SENDERS, options);
     char *requests = new_pattern(0, (size_t)ROUNDS * EACH);
     for (size_t round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < SENDERS; i++)
@@ -1070,9 +1084,38 @@ START_TEST(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit)
 }
 END_TEST
 
+static size_t refuse_input(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)stream, (void)data, (void)size, (void)arg;
+    return 0;
+}
+
+/* The floods take 70% of the limit, and the message then takes 80%. */
+START_TEST(input_that_waits_for_its_turn_makes_room_for_a_large_message)
+{
+    enum { SENDERS = 35, PIECE = 4096, PIECES = 10 };
+    buffer_limit = UINT64_C(50) * PIECE;
+    work_us = 5;
+    open_clients(SENDERS + 1, in_style(WITH_CALLBACKS));
+    rota_stream_options options = {.on_data = refuse_input, .on_close = on_close};
+    ck_ok(rota_stream_set_options(clients[SENDERS].stream, &options));
+    for (int i = 0; i < SENDERS; i++)
+        ask(&clients[i], PIECE);
+    for (int i = 0; i < PIECES; i++) {
+        ask(&clients[SENDERS], 4 * PIECE);
+        await_loopback();
+        step();
+        ck_assert_int_eq(clients[SENDERS].closes, 0);
+    }
+    RUN_UNTIL(served == SENDERS * PIECE);
+    close_clients();
+}
+END_TEST
+
 void add_tests(void)
 {
-    add_loop_test(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit, STYLES);
+    add_loop_test(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit, STYLES + 1);
+    add_test(input_that_waits_for_its_turn_makes_room_for_a_large_message);
     add_loop_test(a_reply_does_not_wait_for_other_clients_work, 2 * STYLES);
     add_test(nor_for_long_in_the_first_dear_burst_after_cheap_ones);
     add_loop_test(cheap_replies_leave_together, STYLES);
