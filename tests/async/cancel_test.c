@@ -628,8 +628,48 @@ START_TEST(suspended_functions_are_listed_with_what_they_await)
 }
 END_TEST
 
+static void cancel_wait(rota_loop *unused, void *wait)
+{
+    (void)unused;
+    ck_ok(rota_promise_cancel(*(rota_promise *)wait));
+}
+
+/* The wait loses once its signal has been caught, once that has been reported, or once the wait has
+ * been fulfilled. */
+START_TEST(a_signal_whose_wait_loses_is_kept_for_the_next_wait_alone)
+{
+    rota_promise wait = rota_signal_next(loop, SIGUSR1);
+    ck_ok(raise(SIGUSR1));
+    if (_i == 2)
+        run_for_ms(2);
+    if (_i == 1) {
+        ck_ok(rota_immediate_start(loop, cancel_wait, &wait, NULL));
+        step_now();
+    }
+    rota_promise racers[] = {settled_with(0), wait};
+    ck_result(rota_race(loop, racers, 2), 0);
+    ck_result(rota_timeout(rota_signal_next(loop, SIGUSR1), rota_seconds(2)), SIGUSR1);
+    ck_result(rota_timeout(rota_signal_next(loop, SIGUSR1), rota_ms(2)), -ETIMEDOUT);
+}
+END_TEST
+
+START_TEST(a_signal_that_another_wait_has_heard_is_not_kept)
+{
+    rota_promise heard = rota_signal_next(loop, SIGUSR1);
+    rota_promise racers[] = {settled_with(0), rota_signal_next(loop, SIGUSR1)};
+    ck_ok(raise(SIGUSR1));
+    if (_i)
+        run_for_ms(2);
+    ck_result(rota_race(loop, racers, 2), 0);
+    ck_result(heard, SIGUSR1);
+    ck_result(rota_timeout(rota_signal_next(loop, SIGUSR1), rota_ms(2)), -ETIMEDOUT);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_loop_test(a_signal_whose_wait_loses_is_kept_for_the_next_wait_alone, 3);
+    add_loop_test(a_signal_that_another_wait_has_heard_is_not_kept, 2);
     add_loop_test(cancelled_await_says_so_whatever_it_awaited, HIDERS);
     add_loop_test(caller_resumes_once_cancelled_functions_have_returned, 4);
     add_loop_test(function_under_several_limits_is_cancelled_once, 3);
