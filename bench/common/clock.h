@@ -25,7 +25,7 @@ static inline int64_t now_ns(void)
 
 static inline struct timespec to_timespec(int64_t ns)
 {
-    return (struct timespec){.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND};
+    return (struct timespec){.tv_sec = (time_t)(ns / SECOND), .tv_nsec = (long)(ns % SECOND)};
 }
 
 static inline void sleep_ns(int64_t ns)

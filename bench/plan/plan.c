@@ -171,7 +171,7 @@ static void share_time(struct session *session, const struct options *options, s
     int64_t shortest = (options->quick ? 10 : 50) * MILLISECOND;
     int64_t longest = (options->quick ? 250 : 1000) * MILLISECOND;
     bool time_for_five = !options->quick && (int64_t)entries * 5 * 2 * shortest <= budget;
-    session->rounds = options->rounds ? options->rounds : 3 + 2 * (size_t)time_for_five;
+    session->rounds = options->rounds ? (size_t)options->rounds : 3 + 2 * (size_t)time_for_five;
 
     int64_t share = budget / (int64_t)(entries * session->rounds) / MILLISECOND * MILLISECOND;
     session->duration_ns =

@@ -159,7 +159,7 @@ static bool release_due_requests(struct client *client)
     /* Each connection sends its whole share at once. */
     for (uint64_t request = first; request < client->due && request < first + client->count;
          request++)
-        if (!advance(client, request % client->count))
+        if (!advance(client, (size_t)(request % client->count)))
             return false;
     return true;
 }

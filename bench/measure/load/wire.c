@@ -158,7 +158,7 @@ bool wire_send_pattern(struct wire *wire, uint64_t *sent, uint64_t end, struct l
     while (*sent < end) {
         uint64_t left = end - *sent;
         ssize_t count =
-            wire_send(wire, pattern_at(*sent), left < PATTERN_SPAN ? left : PATTERN_SPAN);
+            wire_send(wire, pattern_at(*sent), left < PATTERN_SPAN ? (size_t)left : PATTERN_SPAN);
         if (count < 0)
             return errno == EAGAIN || FAIL(problem, "send: %s", strerror(errno));
         *sent += count;
