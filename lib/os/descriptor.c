@@ -170,11 +170,11 @@ int rota__descriptor_direction(int fd)
     return direction_of_pipe(fd);
 }
 
-/* Those that are not open get POLLNVAL. */
+/* Those that are not open get POLLNVAL. macOS looks at a number only if an event is asked for. */
 static void find_open_numbers(struct pollfd *entries, int first, int count)
 {
     for (int i = 0; i < count; i++)
-        entries[i] = (struct pollfd){.fd = first + i};
+        entries[i] = (struct pollfd){.fd = first + i, .events = POLLIN};
     poll(entries, (nfds_t)count, 0);
 }
 
