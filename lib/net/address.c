@@ -174,14 +174,17 @@ int rota_address_parse(const char *text, rota_address *address)
 int rota__address_socket(rota_address *address, int type, bool ipv6_only)
 {
     union any_address any = {address->storage};
-    int fd = rota__socket(any.storage.ss_family, type);
     if (any.storage.ss_family != AF_INET6)
-        return fd;
-    if (fd == -EAFNOSUPPORT && !ipv6_only && IN6_IS_ADDR_UNSPECIFIED(&any.v6.sin6_addr)) {
+        return rota__socket(any.storage.ss_family, type);
+    bool wants_both = !ipv6_only && IN6_IS_ADDR_UNSPECIFIED(&any.v6.sin6_addr);
+    int fd = wants_both && !HAS_DUAL_STACK ? -EAFNOSUPPORT : rota__socket(AF_INET6, type);
+    if (fd == -EAFNOSUPPORT && wants_both) {
         rota__address_from_ip(address, AF_INET, &(struct in_addr){0}, ntohs(any.v6.sin6_port));
         return rota__socket(AF_INET, type);
     }
-    int error = fd < 0 ? 0 : rota__set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, ipv6_only);
+    if (fd < 0 || !HAS_DUAL_STACK)
+        return fd;
+    int error = rota__set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, ipv6_only);
     if (error)
         close(fd);
     return error ? error : fd;

@@ -31,6 +31,12 @@ int rota__set_socket_option(int fd, int level, int name, int value);
 int rota__socket_option(int fd, int level, int name);
 /* False for an IPv6 socket on the BSDs and macOS, though it may carry IPv4. */
 bool rota__takes_ipv4_options(int fd);
+/* Whether an IPv6 socket can carry IPv4 at all. */
+#ifdef __OpenBSD__
+#define HAS_DUAL_STACK false
+#else
+#define HAS_DUAL_STACK true
+#endif
 /* Lets sockets share a port. Returns 1 if the kernel spreads connections among them. */
 int rota__share_port(int fd);
 /* Where the system allows, a bind to port 0 then leaves the choice to the connect, which can use
