@@ -37,8 +37,12 @@ static int set_ipv4_membership(int fd, const struct endpoint *group, int index, 
         return checked(setsockopt(fd, IPPROTO_IP, name, &request, sizeof request));
     }
 #endif
+#ifdef __OpenBSD__
+    struct ip_mreqn request = {.imr_multiaddr = endpoint_ipv4(group), .imr_ifindex = index};
+#else
     /* RFC 1724: 0.0.0.0/8 holds indexes. */
     struct ip_mreq request = {endpoint_ipv4(group), {htonl(index)}};
+#endif
     int name = member ? IP_ADD_MEMBERSHIP : IP_DROP_MEMBERSHIP;
     return checked(setsockopt(fd, IPPROTO_IP, name, &request, sizeof request));
 }

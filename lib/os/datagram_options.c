@@ -40,6 +40,16 @@ static int set_for_ip(const struct datagram_socket *socket, int ipv4, int ipv6, 
     return rota__set_socket_option(socket->fd, IPPROTO_IPV6, ipv6, value);
 }
 
+static int set_for_multicast(const struct datagram_socket *socket, int ipv4, int ipv6, int value)
+{
+#ifdef __OpenBSD__
+    /* It takes IPv4's hop limit and loopback switch only as single bytes. */
+    if (socket->family == AF_INET)
+        return checked(setsockopt(socket->fd, IPPROTO_IP, ipv4, &(uint8_t){(uint8_t)value}, 1));
+#endif
+    return set_for_ip(socket, ipv4, ipv6, value);
+}
+
 /* Whether the socket can carry IPv4 to which set_for_ip() makes no difference. */
 static bool misses_ipv4(const struct datagram_socket *socket, const struct endpoint *target)
 {
@@ -117,9 +127,10 @@ static int apply_options(const struct datagram_socket *socket, const rota_udp_op
 {
     int error = set_multicast_interface(socket, options->multicast_interface);
     if (!error && options->multicast_hops)
-        error = set_for_ip(socket, IP_MULTICAST_TTL, IPV6_MULTICAST_HOPS, options->multicast_hops);
+        error = set_for_multicast(socket, IP_MULTICAST_TTL, IPV6_MULTICAST_HOPS,
+                                  options->multicast_hops);
     if (!error && options->no_multicast_loop)
-        error = set_for_ip(socket, IP_MULTICAST_LOOP, IPV6_MULTICAST_LOOP, 0);
+        error = set_for_multicast(socket, IP_MULTICAST_LOOP, IPV6_MULTICAST_LOOP, 0);
     if (!error && options->dscp)
         error = set_for_ip(socket, IP_TOS, IPV6_TCLASS, options->dscp << 2);
     if (!error && options->dont_fragment)
