@@ -156,10 +156,16 @@ int rota__connect_result(int fd, bool hung_up)
 
 int rota__set_keepalive_idle(int fd, int seconds)
 {
-#ifdef TCP_KEEPIDLE
+#if defined(__NetBSD__)
+    /* The kernel counts in half seconds, though tcp(4) says seconds. */
+    return rota__set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 2 * seconds);
+#elif defined(TCP_KEEPIDLE)
     return rota__set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-#else
+#elif defined(TCP_KEEPALIVE)
     return rota__set_socket_option(fd, IPPROTO_TCP, TCP_KEEPALIVE, seconds);
+#else
+    (void)fd, (void)seconds;
+    return -ENOTSUP; /* OpenBSD has one time for all sockets */
 #endif
 }
 
