@@ -55,7 +55,7 @@ START_TEST(the_option_overrides_the_environment_in_any_letter_case)
     const char *name = rota_loop_backend(loop);
     char upper[16] = "";
     for (size_t i = 0; name[i]; i++)
-        upper[i] = (char)toupper(name[i]);
+        upper[i] = (char)toupper((unsigned char)name[i]);
     setenv("ROTA_BACKEND", "select", 1);
     expect_backend(name, name);
     expect_backend(upper, name);
