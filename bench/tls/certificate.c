@@ -5,12 +5,20 @@
 
 enum { KEY_BITS = 2048, DAY_SECONDS = 24 * 60 * 60 };
 
+static bool name_as_its_own_issuer(X509 *certificate)
+{
+    const unsigned char *text = (const unsigned char *)"rota-bench";
+    X509_NAME *name = X509_NAME_new();
+    bool named = name && X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, text, -1, -1, 0) &&
+                 X509_set_subject_name(certificate, name) &&
+                 X509_set_issuer_name(certificate, name);
+    X509_NAME_free(name);
+    return named;
+}
+
 static bool sign_for_itself(X509 *certificate, EVP_PKEY *key)
 {
-    X509_NAME *name = X509_get_subject_name(certificate);
-    return X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const unsigned char *)"rota-bench",
-                                      -1, -1, 0) &&
-           X509_set_issuer_name(certificate, name) && X509_set_pubkey(certificate, key) &&
+    return name_as_its_own_issuer(certificate) && X509_set_pubkey(certificate, key) &&
            X509_gmtime_adj(X509_getm_notBefore(certificate), -DAY_SECONDS) &&
            X509_gmtime_adj(X509_getm_notAfter(certificate), 30L * DAY_SECONDS) &&
            X509_sign(certificate, key, EVP_sha256());
