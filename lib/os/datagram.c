@@ -120,6 +120,10 @@ static void attach(struct msghdr *message, int level, int type, const void *valu
 
 static void attach_source(struct msghdr *message, int family, const struct endpoint *local)
 {
+#ifdef __APPLE__
+    /* It ignores IPv6's message when an IPv6 socket sends IPv4. */
+    family = family == AF_INET6 ? local->family : family;
+#endif
     if (family == AF_INET6) {
         struct in6_pktinfo info = {.ipi6_addr = local->ip, .ipi6_ifindex = local->scope};
         attach(message, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
