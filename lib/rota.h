@@ -20,6 +20,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/socket.h>
+#include <sys/types.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -1206,13 +1207,28 @@ typedef struct {
 } rota_stdio;
 
 typedef struct {
+    int fd;       /* it stays the program's */
+    int child_fd; /* the number of the child's copy, above 2 */
+} rota_child_fd;
+
+typedef struct {
     rota_stdio input;
     rota_stdio output;
     rota_stdio errors;
     const char *directory;          /* default: this process's */
     const char *const *environment; /* "NAME=value" until NULL; default: this process's */
     bool detached; /* in a session of its own, and left running when the loop is freed */
-    uint64_t reserved[8];
+
+    const rota_child_fd *fds; /* what the child gets besides its standard streams */
+    size_t fd_count;
+
+    const uid_t *user;         /* requires `group`; default: this process's */
+    const gid_t *group;        /* default: this process's, with its supplementary groups */
+    const gid_t *extra_groups; /* with `group`, the only others that the child is in */
+    size_t extra_group_count;
+
+    /* What the six fields above leave of eight words. */
+    uint64_t reserved[8 - 6 * sizeof(void *) / sizeof(uint64_t)];
 } rota_process_options;
 
 /* A child's status is its exit code, this plus the signal that ended it, or a negative error. */

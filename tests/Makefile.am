@@ -58,6 +58,7 @@ THREADED_TESTS = \
 	tests/system/async_test \
 	tests/system/file_lifetime_test \
 	tests/system/file_test \
+	tests/system/process_identity_test \
 	tests/system/process_test \
 	tests/system/signal_test \
 	tests/thread/failure_test \

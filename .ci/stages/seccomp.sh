@@ -5,7 +5,7 @@ enter_default_build
 read -ra all <<<"$(suites)"
 gcc -O1 -Wall -Wextra -Werror -o "$work/deny" "$top/.ci/deny.c" -lseccomp
 
-# It is the C library that calls close_range and clone3, and it needs ENOSYS from clone3.
+# It is the C library that calls clone3, and it needs ENOSYS from that.
 newer=io_uring_setup,pidfd_open,close_range,openat2
 run_suites "$work/deny ENOSYS $newer,clone3" "${all[@]}"
 run_suites "$work/deny EPERM $newer" "${all[@]}"

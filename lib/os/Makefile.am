@@ -25,6 +25,9 @@ LIBRARY_FILES += \
 	lib/os/sockaddr.h \
 	lib/os/spawn.c \
 	lib/os/spawn.h \
+	lib/os/spawn_child.h \
+	lib/os/spawn_descriptors.c \
+	lib/os/spawn_identity.c \
 	lib/os/spawn_waiter.c \
 	lib/os/splice.c \
 	lib/os/splice.h \

@@ -22,6 +22,9 @@
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open COMMON_CALL(434)
 #endif
+#ifndef SYS_close_range
+#define SYS_close_range COMMON_CALL(436)
+#endif
 #ifndef SYS_openat2
 #define SYS_openat2 COMMON_CALL(437)
 #endif

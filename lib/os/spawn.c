@@ -1,178 +1,195 @@
-#include "config.h"
-
+/* Starting a child with vfork(2), which copies no memory. posix_spawn(3) would not do: it cannot
+ * set a user, and in some C libraries it cannot change directory, close the other descriptors,
+ * start a session or report a missing program.
+ *
+ * On macOS and OpenBSD, and under some emulators and sanitizers, vfork(2) gives the child a copy of
+ * the memory after all. So the child reports a failure through a pipe, not through a variable. */
 #include "os/spawn.h"
 
 #include "base/compiler.h"
 #include "os/cpu.h"
+#include "os/spawn_child.h"
 #include "os/system.h"
 
-#include <dirent.h>
-#include <fcntl.h>
+#include <limits.h>
+#include <paths.h>
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
 #include <crt_externs.h>
 #define environ (*_NSGetEnviron())
+/* fork(2), which it recommends over vfork(2), would run the program's fork handlers. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #elif !defined(__linux__)
 extern char **environ;
 #endif
 
-#ifdef POSIX_SPAWN_SETSID
-#define SESSION_FLAG POSIX_SPAWN_SETSID
+/* FreeBSD's NSIG leaves out the real-time signals. */
+#ifdef SIGRTMAX
+#define LAST_SIGNAL SIGRTMAX
 #else
-#define SESSION_FLAG POSIX_SPAWN_SETPGROUP
+#define LAST_SIGNAL (NSIG - 1)
 #endif
 
-enum { MOST_PROBED = 65536 };
+struct launch {
+    const struct spawn *spawn;
+    char *const *environment;
+    const char *search_path;
+    int report_fd;               /* the child's end of the pipe */
+    volatile bool shares_memory; /* the child sets this, so the parent sees it only if it is true */
+};
 
-/* The posix_spawn family returns positive errnos, and so do these. */
-
-static int add_stream(posix_spawn_file_actions_t *actions, int source, int target)
+static void reset_signals(void)
 {
-    if (source == SPAWN_NULL)
-        return posix_spawn_file_actions_addopen(actions, target, "/dev/null", O_RDWR, 0);
-    if (source == SPAWN_OUTPUT)
-        source = STDOUT_FILENO;
-    if (source != SPAWN_INHERIT)
-        return posix_spawn_file_actions_adddup2(actions, source, target);
-#ifdef POSIX_SPAWN_CLOEXEC_DEFAULT
-    if (fcntl(target, F_GETFD) == 0)
-        return posix_spawn_file_actions_addinherit_np(actions, target);
-#endif
-    return 0;
+    for (int number = 1; number <= LAST_SIGNAL; number++)
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
 }
 
-#if defined(HAVE_POSIX_SPAWN_FILE_ACTIONS_ADDCLOSEFROM_NP)
-
-static int add_closing_of_others(posix_spawn_file_actions_t *actions)
+/* Each of the run_ functions returns only if it fails. */
+static int run_file(const struct launch *launch, const char *path)
 {
-    return posix_spawn_file_actions_addclosefrom_np(actions, STANDARD_STREAMS);
+    return checked(execve(path, (char *const *)launch->spawn->argv, launch->environment));
 }
 
-#elif defined(POSIX_SPAWN_CLOEXEC_DEFAULT)
-
-static int add_closing_of_others(posix_spawn_file_actions_t *actions)
+/* A directory of no length is the current one. */
+static int run_from(const struct launch *launch, const char *directory, size_t length)
 {
-    (void)actions;
-    return 0;
+    const char *name = launch->spawn->argv[0];
+    size_t name_size = strlen(name) + 1;
+    char path[PATH_MAX];
+    if (length + 1 + name_size > sizeof path)
+        return -ENAMETOOLONG;
+    memcpy(path, directory, length);
+    if (length)
+        path[length++] = '/';
+    memcpy(path + length, name, name_size);
+    return run_file(launch, path);
 }
 
-#else
-
-static long highest_descriptor(void)
+/* Whether the error concerns one directory of the path, so that the search goes on. */
+static bool is_not_there(int error)
 {
-#ifdef F_MAXFD
-    return fcntl(0, F_MAXFD);
-#else
-    DIR *listing = opendir("/proc/self/fd");
-    if (!listing) {
-        /* A container's limit can be a billion. */
-        long limit = sysconf(_SC_OPEN_MAX);
-        return (limit < 0 ? MOST_PROBED : SMALLER(limit, MOST_PROBED)) - 1;
+    return error == -ENOENT || error == -ENOTDIR || error == -ELOOP || error == -ENAMETOOLONG ||
+           error == -ESTALE || error == -ENODEV || error == -ETIMEDOUT;
+}
+
+/* execvp(3) takes no environment, and gives a file that it cannot run to the shell. */
+static int run_program(const struct launch *launch)
+{
+    const char *name = launch->spawn->argv[0];
+    if (!name[0] || strchr(name, '/'))
+        return run_file(launch, name);
+    int failure = -ENOENT;
+    for (const char *entry = launch->search_path;; entry++) {
+        size_t length = strcspn(entry, ":");
+        int error = run_from(launch, entry, length);
+        if (error == -EACCES)
+            failure = error;
+        else if (!is_not_there(error))
+            return error;
+        entry += length;
+        if (!*entry)
+            return failure;
     }
-    long highest = -1;
-    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
-        long fd = strtol(entry->d_name, NULL, 10);
-        highest = LARGER(highest, fd);
-    }
-    closedir(listing);
-    return highest;
-#endif
 }
 
-static int add_closing_of_others(posix_spawn_file_actions_t *actions)
+/* The directory and the program are reached with the child's own rights. */
+static _Noreturn NEVER_INLINE void be_child(struct launch *launch)
 {
-    int error = 0;
-    for (int fd = (int)highest_descriptor(); !error && fd >= STANDARD_STREAMS; fd--) {
-        int flags = fcntl(fd, F_GETFD);
-        if (flags >= 0 && !(flags & FD_CLOEXEC))
-            error = posix_spawn_file_actions_addclose(actions, fd);
-        /* glibc refuses one that is above a limit that has since been lowered. */
-        error = error == EBADF ? 0 : error;
-    }
-    return error;
-}
-
-#endif
-
-static int add_directory(posix_spawn_file_actions_t *actions, const char *directory)
-{
-#if defined(HAVE_POSIX_SPAWN_FILE_ACTIONS_ADDCHDIR_NP)
-    return posix_spawn_file_actions_addchdir_np(actions, directory);
-#elif defined(HAVE_POSIX_SPAWN_FILE_ACTIONS_ADDCHDIR)
-    return posix_spawn_file_actions_addchdir(actions, directory);
-#else
-    (void)actions, (void)directory;
-    return ENOTSUP;
-#endif
-}
-
-static int add_actions(posix_spawn_file_actions_t *actions, const struct spawn *spawn)
-{
-    int error = 0;
-    for (int target = 0; !error && target < STANDARD_STREAMS; target++)
-        error = add_stream(actions, spawn->streams[target], target);
-    if (!error)
-        error = add_closing_of_others(actions);
+    const struct spawn *spawn = launch->spawn;
+    int report_fd = launch->report_fd;
+    launch->shares_memory = true;
+    int error = rota__child_set_descriptors(spawn->fds, spawn->fd_count, &report_fd);
+    if (!error && spawn->own_session && setsid() < 0)
+        error = -errno;
+    if (!error && spawn->groups)
+        error = rota__child_set_identity(spawn);
     if (!error && spawn->directory)
-        error = add_directory(actions, spawn->directory);
-    return error;
+        error = checked(chdir(spawn->directory));
+    if (!error) {
+        reset_signals();
+        error = run_program(launch);
+    }
+    ssize_t written = write(report_fd, &error, sizeof error);
+    (void)written;
+    _exit(127);
 }
 
-static int set_attributes(posix_spawnattr_t *attributes, const struct spawn *spawn)
+static NEVER_INLINE pid_t start_child(struct launch *launch)
 {
-    int flags = POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
-    if (spawn->own_session)
-        flags |= SESSION_FLAG;
-#ifdef POSIX_SPAWN_CLOEXEC_DEFAULT
-    flags |= POSIX_SPAWN_CLOEXEC_DEFAULT;
-#endif
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(attributes, &signals);
-    sigfillset(&signals);
-    sigdelset(&signals, SIGKILL);
-    sigdelset(&signals, SIGSTOP);
-    posix_spawnattr_setsigdefault(attributes, &signals);
-    return posix_spawnattr_setflags(attributes, (short)flags);
+    /* NOLINTBEGIN(clang-analyzer-*fork): spawn_child.h says what the child may do. */
+    pid_t child = vfork();
+    if (child == 0)
+        be_child(launch);
+    /* NOLINTEND(clang-analyzer-*fork) */
+    return checked(child);
 }
 
-/* macOS's posix_spawnp looks for the program again once it has started, from this process's
- * directory, and so can report a running child as missing. */
-static int launch(pid_t *child, const posix_spawn_file_actions_t *actions,
-                  const posix_spawnattr_t *attributes, const struct spawn *spawn)
+/* Returns the child's error, or 0 if it has started the program, which closes the pipe. */
+static int read_report(int fd, bool wait)
 {
-    char *const *argv = (char *const *)spawn->argv;
-    char *const *environment = spawn->environment ? (char *const *)spawn->environment : environ;
-    struct cpu_pin pin;
-    rota__cpu_lift_pin(&pin);
-    int error = strchr(argv[0], '/')
-                    ? posix_spawn(child, argv[0], actions, attributes, argv, environment)
-                    : posix_spawnp(child, argv[0], actions, attributes, argv, environment);
-    rota__cpu_restore_pin(&pin);
+    while (wait && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1) < 0)
+        continue;
+    int error;
+    return read(fd, &error, sizeof error) == sizeof error ? error : 0;
+}
+
+static int launch_child(const struct spawn *spawn, pid_t *result)
+{
+    int report[2];
+    int error = rota__pipe(report);
+    if (error)
+        return error;
+    const char *search_path = getenv("PATH");
+    struct launch launch = {
+        .spawn = spawn,
+        .environment = spawn->environment ? (char *const *)spawn->environment : environ,
+        .search_path = search_path ? search_path : _PATH_DEFPATH,
+        .report_fd = report[1],
+    };
+    pid_t child = start_child(&launch);
+    close(report[1]);
+    /* A child that shared this memory has reported by now. It is better not to wait for the end of
+     * its pipe, which a process that another thread has just forked may be holding open. But only
+     * that end proves that a child with another identity has stopped using this memory. */
+    bool must_wait = !launch.shares_memory || spawn->groups;
+    error = child < 0 ? child : read_report(report[0], must_wait);
+    close(report[0]);
+    if (!error)
+        *result = child;
+    while (error && child > 0 && checked(waitpid(child, NULL, 0)) == -EINTR)
+        continue;
     return error;
 }
 
 int rota__spawn(const struct spawn *spawn, pid_t *child)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    int error = posix_spawn_file_actions_init(&actions);
-    if (error)
-        return -error;
-    error = posix_spawnattr_init(&attributes);
-    if (!error) {
-        error = set_attributes(&attributes, spawn);
-        if (!error)
-            error = add_actions(&actions, spawn);
-        if (!error)
-            error = launch(child, &actions, &attributes, spawn);
-        posix_spawnattr_destroy(&attributes);
-    }
-    posix_spawn_file_actions_destroy(&actions);
-    return -error;
+    /* No handler of the program's may run in the child, for a signal or for a cancellation. */
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    struct cpu_pin pin;
+    rota__cpu_lift_pin(&pin);
+    if (spawn->groups)
+        rota__identity_change_begin();
+
+    int error = launch_child(spawn, child);
+
+    if (spawn->groups)
+        rota__identity_change_end();
+    rota__cpu_restore_pin(&pin);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setcancelstate(cancel_state, NULL);
+    return error;
 }

@@ -3,22 +3,37 @@
 #define ROTA_OS_SPAWN_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <sys/types.h>
 
 enum { STANDARD_STREAMS = 3 };
-/* In place of a descriptor. */
-enum { SPAWN_INHERIT = -1, SPAWN_NULL = -2, SPAWN_OUTPUT = -3 };
+
+struct spawn_fd {
+    int source; /* here */
+    int target; /* in the child */
+};
+
+/* For qsort(3). */
+int rota__compare_targets(const void *one, const void *other);
 
 struct spawn {
     const char *const *argv;
     const char *const *environment; /* NULL: this process's */
     const char *directory;          /* NULL: this process's */
-    int streams[STANDARD_STREAMS];  /* each above 2, or one of the values above */
-    bool own_session;               /* or only a process group, where posix_spawn can do no more */
+    bool own_session;
+    /* In order of their targets, which all differ. Spawning may overwrite the sources. A standard
+     * stream that is no target is inherited. */
+    struct spawn_fd *fds;
+    size_t fd_count;
+    /* The child's own group comes first, because FreeBSD 14 and macOS take the first of the list
+     * for the effective group. With NULL, the child has this process's whole identity. */
+    const gid_t *groups;
+    size_t group_count;
+    const uid_t *user; /* NULL: this process's */
 };
 
-/* The child has default dispositions, no blocked signal, all of this process's cores, and only its
- * standard streams. */
+/* The child has default dispositions, no blocked signal, all of this process's cores, and no other
+ * descriptors. If any step fails, it has been reaped, and the program has not run. */
 int rota__spawn(const struct spawn *spawn, pid_t *child);
 
 /* For a Linux without pidfds: a descriptor that a thread makes readable at the child's exit. */

@@ -14,8 +14,8 @@ LIBRARY_FILES += \
 	lib/system/file/watch_table.c \
 	lib/system/file/watch_table.h \
 	lib/system/notifier.h \
-	lib/system/process/pipes.c \
-	lib/system/process/pipes.h \
+	lib/system/process/descriptors.c \
+	lib/system/process/descriptors.h \
 	lib/system/process/process.c \
 	lib/system/signal/handler.c \
 	lib/system/signal/handler.h \

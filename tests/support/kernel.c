@@ -114,7 +114,8 @@ static const struct {
     {"timerfd_create", SYS_timerfd_create},
     {"timerfd_settime", SYS_timerfd_settime},
     {"write", SYS_write},
-#ifdef SYS_pidfd_open /* the newest of these */
+#ifdef SYS_close_range /* the newest of these */
+    {"close_range", SYS_close_range},
     {"io_uring_enter", SYS_io_uring_enter},
     {"io_uring_register", SYS_io_uring_register},
     {"io_uring_setup", SYS_io_uring_setup},

@@ -5,6 +5,8 @@ SUITES += \
 	tests/system/file_watch_path_test \
 	tests/system/file_watch_test \
 	tests/system/portability_test \
+	tests/system/process_fds_test \
+	tests/system/process_identity_test \
 	tests/system/process_test \
 	tests/system/scale_test \
 	tests/system/signal_test \

@@ -6,12 +6,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,13 +64,17 @@ static bool has_no_children(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 && errno == ECHILD;
 }
 
-/* Some emulators run posix_spawn as a fork, which cannot pass an error back. */
-static void need_spawn_errors(void)
-{
-    pid_t child;
-    if (posix_spawn(&child, "/dev/null/missing", NULL, NULL, (char *[]){NULL}, NULL) == 0)
-        skip_test("posix_spawn does not report errors here");
-}
+/* The size that was released: three streams, two pointers, a flag and eight words. */
+struct released_options {
+    rota_stdio streams[3];
+    void *pointers[2];
+    bool flag;
+    uint64_t words[8];
+};
+_Static_assert(sizeof(rota_process_options) == sizeof(struct released_options),
+               "new options come out of the reserved words");
+_Static_assert(offsetof(rota_process_options, fds) == offsetof(struct released_options, words),
+               "no new option lies in padding, which an older program need not have cleared");
 
 START_TEST(the_exit_code_or_the_signal_is_reported)
 {
@@ -192,7 +196,6 @@ START_TEST(the_child_inherits_no_other_descriptor)
 
 START_TEST(a_program_that_cannot_start_is_reported_at_once)
 {
-    need_spawn_errors();
     enter_scratch_directory();
     put_text("plain", "");
     rota_process_options options = {.output = CAPTURE(&output)};
@@ -202,6 +205,33 @@ START_TEST(a_program_that_cannot_start_is_reported_at_once)
     ck_assert_int_eq(spawn(SHELL(":"), options, NULL), -ENOENT);
     ck_ok(rota_loop_run(loop));
     ck_assert(got.calls == 0 && output.closes == 0 && has_no_children());
+}
+
+START_TEST(the_search_passes_what_cannot_run_and_uses_no_shell)
+{
+    enter_scratch_directory();
+    ck_assert(mkdir("denied", 0700) == 0 && mkdir("found", 0700) == 0);
+    put_text("denied/tool", "#!/bin/sh\nexit 1\n");
+    put_text("found/tool", "#!/bin/sh\nexit 2\n");
+    put_text("tool", "#!/bin/sh\nexit 3\n");
+    put_text("text", "exit 4\n");
+    ck_assert(!chmod("found/tool", 0700) && !chmod("tool", 0700) && !chmod("text", 0700));
+    const char *tool[] = {"tool", NULL}, *other_path[] = {"PATH=denied", NULL};
+    rota_process_options options = {.environment = other_path};
+
+    setenv("PATH", "missing:text:denied:found:", 1);
+    ck_assert_int_eq(run(tool, options), 2);
+    ck_assert_int_eq(spawn((const char *[]){"text", NULL}, options, NULL), -ENOEXEC);
+    ck_assert_int_eq(spawn((const char *[]){"", NULL}, options, NULL), -ENOENT);
+    static char long_first[8192];
+    snprintf(long_first, sizeof long_first, "%0*d::found", 8000, 0);
+    setenv("PATH", long_first, 1);
+    ck_assert_int_eq(run(tool, options), 3);
+    setenv("PATH", "denied:missing", 1);
+    ck_assert_int_eq(spawn(tool, options, NULL), -EACCES);
+    unsetenv("PATH");
+    ck_assert_int_eq(spawn(tool, options, NULL), -ENOENT);
+    ck_assert_int_eq(run(SHELL("exit 5"), options), 5);
 }
 
 START_TEST(bad_arguments_are_refused)
@@ -248,9 +278,6 @@ START_TEST(a_detached_child_runs_on_and_is_still_reaped)
 
 START_TEST(only_a_detached_child_has_a_session_of_its_own)
 {
-#ifndef POSIX_SPAWN_SETSID
-    skip_test("posix_spawn cannot start a session here");
-#endif
     rota_process process;
     rota_process_options options = {.detached = _i, .output = CAPTURE(&output)};
     ck_ok(spawn(SHELL("echo started; exec sleep 20"), options, &process));
@@ -390,11 +417,33 @@ static long page_faults(void)
     return usage.ru_minflt;
 }
 
+static bool vfork_shares_memory(void)
+{
+#ifdef __APPLE__
+    return false;
+#else
+    static volatile bool shared;
+    /* NOLINTBEGIN(clang-analyzer-*fork) */
+    pid_t child = vfork();
+    if (child == 0) {
+        shared = true;
+        _exit(0);
+    }
+    /* NOLINTEND(clang-analyzer-*fork) */
+    ck_assert_int_eq(waitpid(child, NULL, 0), child);
+    return shared;
+#endif
+}
+
 /* A fork, whose stall grows with memory, would make each page fault on its next write. */
 START_TEST(spawning_copies_none_of_the_programs_memory)
 {
     enum { PAGE = 4096, PAGES = 16384 };
-    need_spawn_errors();
+    if (!vfork_shares_memory())
+        skip_test("vfork copies memory here");
+    if (_i && geteuid() != 0)
+        skip_test("only root can give a child another identity");
+    rota_process_options as_nobody = {.user = &(uid_t){65534}, .group = &(gid_t){65534}};
     volatile char *memory =
         mmap(NULL, (size_t)PAGE * PAGES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     ck_assert(memory != MAP_FAILED);
@@ -403,7 +452,7 @@ START_TEST(spawning_copies_none_of_the_programs_memory)
 #endif
     for (size_t i = 0; i < PAGES; i++)
         memory[i * PAGE] = 1;
-    ck_ok(run(SHELL(":"), (rota_process_options){0}));
+    ck_ok(run(SHELL(":"), _i ? as_nobody : (rota_process_options){0}));
     long before = page_faults();
     for (size_t i = 0; i < PAGES; i++)
         memory[i * PAGE] = 2;
@@ -459,6 +508,7 @@ void add_tests(void)
     add_loop_test(blocked_and_ignored_signals_do_not_reach_the_child, 2);
     add_test(the_child_inherits_no_other_descriptor);
     add_test(a_program_that_cannot_start_is_reported_at_once);
+    add_plain_test(the_search_passes_what_cannot_run_and_uses_no_shell);
     add_plain_test(bad_arguments_are_refused);
     add_loop_test(cancelling_or_freeing_the_loop_kills_and_reaps, 2);
     add_loop_test(only_a_detached_child_has_a_session_of_its_own, 2);
@@ -469,6 +519,6 @@ void add_tests(void)
     add_loop_test(exits_arrive_where_pidfds_are_denied, 2);
     add_test(a_failed_allocation_leaves_no_child_and_no_callback);
     add_test(running_out_of_descriptors_leaves_no_child_and_no_callback);
-    add_test(spawning_copies_none_of_the_programs_memory);
+    add_loop_test(spawning_copies_none_of_the_programs_memory, 2);
     add_test(closing_the_descriptor_with_a_childs_number_does_not_lose_its_exit);
 }

@@ -7,9 +7,10 @@
 #include "core/culprit.h"
 #include "os/system.h"
 #include "system/notifier.h"
-#include "system/process/pipes.h"
+#include "system/process/descriptors.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 
 struct process {
@@ -119,19 +120,56 @@ static int await_exit(rota_loop *loop, struct process *process)
     return error;
 }
 
+/* A user alone is refused, since it would keep this process's group, which may be root's. To the
+ * kernel, an id of -1 means "leave it as it is". */
+static bool has_valid_identity(const rota_process_options *options)
+{
+    enum { MOST_GROUPS = 65535 }; /* no system takes more */
+    if (!options->group)
+        return !options->user && !options->extra_group_count;
+    if (options->extra_group_count > (options->extra_groups ? MOST_GROUPS : 0))
+        return false;
+    return *options->group != (gid_t)-1 && (!options->user || *options->user != (uid_t)-1);
+}
+
+static int spawn_with_identity(rota_loop *loop, struct spawn spawn,
+                               const rota_process_options *options, pid_t *id)
+{
+    size_t extras = options->extra_group_count;
+    gid_t *groups = memory_alloc(&loop->memory, (1 + extras) * sizeof *groups);
+    if (!groups)
+        return -ENOMEM;
+    groups[0] = *options->group;
+    if (extras)
+        memcpy(groups + 1, options->extra_groups, extras * sizeof *groups);
+    spawn.groups = groups;
+    spawn.group_count = 1 + extras;
+    spawn.user = options->user;
+    int error = rota__spawn(&spawn, id);
+    rota__memory_free(&loop->memory, groups);
+    return error;
+}
+
 static int start(rota_loop *loop, struct process *process, const char *const *argv,
                  const rota_process_options *options)
 {
-    struct spawn spawn = {argv, options->environment, options->directory,
-                          .own_session = options->detached};
-    struct process_stdio stdio;
-    int error = rota__stdio_open(loop, options, &stdio, spawn.streams);
+    struct child_descriptors child;
+    int error = rota__child_descriptors_open(loop, options, &child);
+    struct spawn spawn = {
+        .argv = argv,
+        .environment = options->environment,
+        .directory = options->directory,
+        .own_session = options->detached,
+        .fds = child.fds,
+        .fd_count = child.count,
+    };
     if (!error)
-        error = rota__spawn(&spawn, &process->id);
-    rota__stdio_close_child_ends(&stdio);
+        error = options->group ? spawn_with_identity(loop, spawn, options, &process->id)
+                               : rota__spawn(&spawn, &process->id);
+    rota__child_descriptors_close(loop, &child);
     if (!error)
         error = await_exit(loop, process);
-    rota__stdio_settle(&stdio, options, !error);
+    rota__child_streams_settle(&child, options, !error);
     return error;
 }
 
@@ -141,7 +179,7 @@ int rota_process_spawn(rota_loop *loop, const char *const *argv,
 {
     static const rota_process_options defaults;
     options = options ? options : &defaults;
-    if (!argv || !argv[0])
+    if (!argv || !argv[0] || !has_valid_identity(options))
         return -EINVAL;
     if (HAS_UNKNOWN_OPTION(options))
         return -ENOTSUP;
