@@ -87,12 +87,16 @@ run_suites() {
     make -s -j$((jobs + 1)) LOG_COMPILER="$LOG_COMPILER $wrapper" "${@/%/.log}"
 }
 
-# Builds and runs the suites, apart from rota-bench's, and nothing that they do not need.
-run_library_suites() {
-    local all
-    mapfile -t all < <(suites | xargs -n 1 | grep -v '^tests/bench/')
-    build "${all[@]}"
-    run_suites '' "${all[@]}"
+# install_from_conda PREFIX PACKAGE...: from conda-forge, unless an earlier run finished doing so.
+install_from_conda() {
+    local prefix=$1
+    shift
+    [[ -f $prefix/installed && $(<"$prefix/installed") == "$*" ]] && return
+    command -v micromamba >/dev/null || skip_stage "needs micromamba, to install $*"
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --root-prefix "$cache/micromamba" --prefix "$prefix" \
+        --override-channels --channel conda-forge "$@"
+    echo "$*" >"$prefix/installed"
 }
 
 # unpack_packages ARCHITECTURE DIRECTORY PACKAGE...: downloads without installing. The package lists
@@ -100,11 +104,11 @@ run_library_suites() {
 unpack_packages() {
     local architecture=$1 directory=$2 state=$cache/apt-$1
     shift 2
-    [[ -d $directory ]] && return
+    [[ -f $directory/.packages && $(<"$directory/.packages") == "$*" ]] && return
     local options=(-qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
         -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state" -o Dir::State::Status=/dev/null
         -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3)
-    rm -rf "$state"
+    rm -rf "$state" "$directory"
     mkdir -p "$state/lists/partial"
     (
         cd "$state" || exit
@@ -117,6 +121,7 @@ unpack_packages() {
         done
         for archive in *.deb; do dpkg-deb -x "$archive" unpacked; done
     )
+    echo "$*" >"$state/unpacked/.packages"
     mv "$state/unpacked" "$directory"
     rm -rf "$state"
 }

@@ -1,11 +1,8 @@
 # The name and TLS suites with conda-forge's newest c-ares and OpenSSL.
 
-command -v micromamba >/dev/null || skip_stage "micromamba is not installed"
-
 prefix=$work/newest-libraries
 rm -rf "$prefix" "$work/newest"
-micromamba create --quiet --yes --root-prefix "$cache/micromamba" --prefix "$prefix" \
-    --override-channels --channel conda-forge c-ares openssl
+install_from_conda "$prefix" c-ares openssl
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 say "c-ares $(pkg-config --modversion libcares), OpenSSL $(pkg-config --modversion openssl)"
 
