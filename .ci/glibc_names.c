@@ -1,11 +1,12 @@
-/* What Debian's builds of Check and libgcc take from glibc and musl lacks, so that the suites can
- * link. */
+/* What Debian's builds of Check, Jansson and libgcc take from glibc and musl lacks, so that the
+ * suites can link. */
 #define _GNU_SOURCE 1
 #include <link.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* NOLINTBEGIN: glibc chose these names and parameters. */
 
@@ -40,6 +41,11 @@ int __fprintf_chk(FILE *file, int level, const char *format, ...)
 int __snprintf_chk(char *text, size_t size, int level, size_t room, const char *format, ...)
 {
     RETURN_WITH_ARGUMENTS(vsnprintf(text, size, format, arguments));
+}
+
+char *__strncpy_chk(char *to, const char *from, size_t size, size_t room)
+{
+    return strncpy(to, from, size);
 }
 
 void __longjmp_chk(jmp_buf place, int value)
