@@ -1,4 +1,5 @@
-# make distcheck, which also covers DESTDIR and uninstall, with Debian's hardening flags.
+# make distcheck, which also covers DESTDIR and uninstall, with Debian's hardening flags. The tests
+# run without privileges, as they do for package builders.
 # Packages: dpkg-dev
 
 hardening=()
@@ -10,6 +11,14 @@ done
 export "${hardening[@]}" CC='ccache gcc' CXX='ccache g++'
 
 configure_in dist
+if ((EUID == 0)); then
+    as_nobody='setpriv --reuid=nobody --regid=nogroup --clear-groups env HOME=/ CCACHE_DISABLE=1'
+    if $as_nobody test -r "$PWD/Makefile"; then
+        LOG_COMPILER+=" $as_nobody"
+    else
+        skip "the user nobody cannot reach $PWD, so the tests run as root"
+    fi
+fi
 make -s -j$((jobs + 1)) distcheck LIBTOOLFLAGS=--silent \
     DISTCHECK_CONFIGURE_FLAGS='--quiet --enable-werror --disable-static' >/dev/null
 
