@@ -71,7 +71,7 @@ AS_IF([test $rota_cv_thread_pointer = yes],
 
 # What older C libraries lack.
 
-AC_CHECK_FUNCS([statx preadv2])
+AC_CHECK_FUNCS([eventfd preadv2 statx])
 
 # No time_t appears in rota's interface, so programs need not make the same choice.
 AC_CACHE_CHECK([whether time_t has to be widened, and can be], [rota_cv_widen_time], [

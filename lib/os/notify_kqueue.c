@@ -1,5 +1,6 @@
 /* Notifiers on the BSDs and macOS: each is a private kqueue. A file's key is a descriptor of it. */
 #include "os/notify.h"
+#include "os/spawn.h"
 #include "os/system.h"
 
 #include <fcntl.h>
@@ -107,12 +108,16 @@ int rota__exit_notifier(pid_t child)
         return queue;
     struct kevent change;
     EV_SET(&change, child, EVFILT_PROC, EV_ADD, NOTE_EXIT, 0, 0);
-    return subscribe(queue, &change, queue);
+    int result = subscribe(queue, &change, queue);
+    /* NetBSD lets only root watch a set-id process. */
+    return result == -EACCES ? rota__exit_thread_start(child) : result;
 }
 
 void rota__notifier_close(int notifier, bool forked)
 {
     /* A child inherits no kqueue, and may have used the number since. */
-    if (!forked)
-        close(notifier);
+    if (forked)
+        return;
+    rota__exit_thread_forget(notifier);
+    close(notifier);
 }

@@ -36,7 +36,8 @@ struct spawn {
  * descriptors. If any step fails, it has been reaped, and the program has not run. */
 int rota__spawn(const struct spawn *spawn, pid_t *child);
 
-/* For a Linux without pidfds: a descriptor that a thread makes readable at the child's exit. */
+/* For when the kernel will not report the child's exit: a descriptor that a thread then makes
+ * readable. -ENOTSUP on a system without eventfd(2). */
 int rota__exit_thread_start(pid_t child);
 /* Call this before closing that descriptor, so that the thread will not write to it. It is harmless
  * for any other descriptor. */

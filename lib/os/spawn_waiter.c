@@ -1,5 +1,7 @@
 /* Threads that each wait for one child. They can outlive any loop, so they own nothing but their
  * stacks. */
+#include "config.h"
+
 #include "base/list.h"
 #include "os/cpu.h"
 #include "os/spawn.h"
@@ -51,7 +53,7 @@ int rota__reap_later(pid_t child)
     return start_thread(reap, (void *)(intptr_t)child);
 }
 
-#ifdef __linux__
+#ifdef HAVE_EVENTFD
 
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -137,6 +139,19 @@ void rota__exit_thread_forget(int fd)
             thread->fd = -1;
     }
     drop_lock();
+}
+
+#else
+
+int rota__exit_thread_start(pid_t child)
+{
+    (void)child;
+    return -ENOTSUP;
+}
+
+void rota__exit_thread_forget(int fd)
+{
+    (void)fd;
 }
 
 #endif
