@@ -38,6 +38,9 @@ END_TEST
 
 START_TEST(starting_past_the_limit_fails_cleanly)
 {
+#ifndef RLIMIT_AS
+    skip_test("this system has no RLIMIT_AS");
+#else
     struct rlimit before;
     ck_ok(rota_async_set_stack_size(loop, 1 << 30));
     ck_ok(rota_async_start(loop, keep_locals, NULL));
@@ -54,6 +57,7 @@ START_TEST(starting_past_the_limit_fails_cleanly)
     ck_ok(rota_async_start(loop, keep_locals, NULL));
     ck_ok(rota_loop_run(loop));
     ck_assert_int_eq(count, 2);
+#endif
 }
 END_TEST
 
