@@ -37,7 +37,7 @@ LIBRARY_FILES += \
 	lib/os/system.h
 if ON_LINUX
 LIBRARY_FILES += lib/os/cgroup_linux.c lib/os/file_linux.c lib/os/hangup_linux.c \
-	lib/os/linux_calls.h lib/os/notify_linux.c
+	lib/os/linux_calls.h lib/os/linux_udp.h lib/os/notify_linux.c
 else
 LIBRARY_FILES += lib/os/hangup_kqueue.c lib/os/notify_kqueue.c
 endif

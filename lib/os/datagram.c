@@ -13,8 +13,9 @@
 #include <sys/uio.h>
 
 #ifdef __linux__
+#include "os/linux_udp.h"
+
 #include <linux/errqueue.h>
-#include <netinet/udp.h>
 #endif
 
 enum {

@@ -10,8 +10,9 @@
 #include <limits.h>
 
 #ifdef __linux__
+#include "os/linux_udp.h"
+
 #include <linux/sock_diag.h>
-#include <netinet/udp.h>
 #endif
 
 enum { DEFAULT_KERNEL_BUFFER = 1 << 20, SMALLEST_KERNEL_BUFFER = 1 << 16 };
