@@ -1,6 +1,7 @@
 /* The stacks of async functions on Linux: how many there can be, their guards and their memory. */
 #include "async/context.h"
 #undef COUNT_OF /* the tests have their own */
+#include "os/linux_calls.h"
 #include "tests/support/outcome.h"
 
 #include <linux/filter.h>
@@ -145,9 +146,7 @@ static void disable_markers(int error)
     enum { LOW_HALF = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 4 : 0 };
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-#ifdef SYS_process_madvise
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_madvise, 3, 0),
-#endif
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_madvise, 0, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2]) + LOW_HALF),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, GUARD_INSTALL, 0, 1),

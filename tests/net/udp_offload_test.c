@@ -7,8 +7,8 @@
 
 #ifdef __linux__
 
-#include <netinet/in.h>
-#include <netinet/udp.h>
+#include "os/linux_udp.h"
+
 #include <sys/syscall.h>
 #include <unistd.h>
 

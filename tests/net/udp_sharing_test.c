@@ -4,7 +4,10 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <netinet/udp.h>
+
+#ifdef __linux__
+#include "os/linux_udp.h"
+#endif
 
 static struct station adopted, other;
 

@@ -93,6 +93,8 @@ void expect_in_set(int fd, bool expected)
 
 #ifdef __linux__
 
+#include "os/linux_calls.h"
+
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -107,6 +109,8 @@ static const struct {
     const char *name;
     unsigned number;
 } calls[] = {
+    {"close_range", SYS_close_range},
+    {"pidfd_open", SYS_pidfd_open},
     {"recvfrom", SYS_recvfrom},
     {"sendmsg", SYS_sendmsg},
     {"sendto", SYS_sendto},
@@ -114,12 +118,10 @@ static const struct {
     {"timerfd_create", SYS_timerfd_create},
     {"timerfd_settime", SYS_timerfd_settime},
     {"write", SYS_write},
-#ifdef SYS_close_range /* the newest of these */
-    {"close_range", SYS_close_range},
+#ifdef SYS_io_uring_setup
     {"io_uring_enter", SYS_io_uring_enter},
     {"io_uring_register", SYS_io_uring_register},
     {"io_uring_setup", SYS_io_uring_setup},
-    {"pidfd_open", SYS_pidfd_open},
 #endif
 };
 

@@ -22,7 +22,13 @@ __attribute__((visibility("default"))) time_t time(time_t *result)
 }
 
 #ifdef __linux__
-__attribute__((visibility("default"))) int gettimeofday(struct timeval *result, void *zone)
+#if defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 31
+typedef struct timezone time_zone;
+#else
+typedef void time_zone;
+#endif
+
+__attribute__((visibility("default"))) int gettimeofday(struct timeval *result, time_zone *zone)
 {
     (void)zone;
     *result = (struct timeval){time(NULL)};
