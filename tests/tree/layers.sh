@@ -113,7 +113,11 @@ check "includes form no cycle" include_cycles
 check "calls point down" calls_pointing_up
 check "the search for circles finds one" known_circle_is_found
 for layer in $layers; do
-    check "the files of $layer call each other in no circle" call_circles "$layer"
+    if [ "$layer" = tls ] && ! echo "$LIBRARY_OBJECTS" | grep -q lib/tls/; then
+        skip "circles among the files of tls: built without OpenSSL"
+    else
+        check "the files of $layer call each other in no circle" call_circles "$layer"
+    fi
 done
 check "no backend is named outside backends/ and lib/os/" mentions 'io_uring|liburing|epoll|kqueue|kevent'
 check "no kernel is tested for outside backends/ and lib/os/" mentions '__(linux|apple|[a-z]+bsd|dragonfly)__'
