@@ -24,8 +24,8 @@
 #ifdef __APPLE__
 #include <crt_externs.h>
 #define environ (*_NSGetEnviron())
-/* fork(2), which it recommends over vfork(2), would run the program's fork handlers. */
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+/* Its vfork(2) copies the memory as fork(2) does, and its manual says that it may be removed. */
+#define vfork fork
 #elif !defined(__linux__)
 extern char **environ;
 #endif
