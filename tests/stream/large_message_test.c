@@ -21,7 +21,7 @@ static void choose_sizes(uint64_t seed)
     static const size_t edges[] = {4, 128 * KIB, MIB, MIB + 7, MIB + 8, MIB + 9, 257 * KIB};
     total = 0;
     for (int i = 0; i < MESSAGES; i++) {
-        uint64_t random = next_random(&seed);
+        size_t random = (size_t)next_random(&seed);
         sizes[i] = random % 2 ? edges[random / 2 % COUNT_OF(edges)] : 1 + random / 2 % (700 * KIB);
         total += sizes[i];
     }
