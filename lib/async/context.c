@@ -34,6 +34,15 @@ static NEVER_INLINE void async_stack_start(struct context *context)
                      :
                      : "r"(x0), "r"(begin)
                      : "x30", "memory");
+#elif defined(__i386__)
+    __asm__ volatile(NO_CALLER("eip") "andl $-16, %%esp\n\t"
+                                      "subl $12, %%esp\n\t"
+                                      "pushl %0\n\t"
+                                      "call *%1\n\t"
+                                      "ud2"
+                     :
+                     : "d"(context), "a"(begin)
+                     : "memory");
 #else
     begin(context);
 #endif
