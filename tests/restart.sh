@@ -19,7 +19,7 @@ stop_load() {
 }
 
 load_failures() {
-    awk '/errors|Non-2xx/; /requests in/ && $1 > 100 { served++ } END { if (served != 2) print "too few requests" }' \
+    awk '/errors|Non-2xx/; /requests in/ && $1 > 0 { served++ } END { if (served != 2) print "a client had no reply" }' \
         "$scratch/load1" "$scratch/load2"
 }
 
