@@ -69,7 +69,7 @@ static void receive(rota_loop *loop, uint64_t bytes)
 
 static void make_commands(void)
 {
-    size_t count = settings[CHANNELS] + settings[DEPTH], size = settings[BYTES];
+    size_t count = (size_t)(settings[CHANNELS] + settings[DEPTH]), size = (size_t)settings[BYTES];
     for (size_t i = 0; i < count; i++) {
         char head[64];
         int length = snprintf(head, sizeof head, "*3\r\n$7\r\nPUBLISH\r\n$6\r\n%06u\r\n$%zu\r\n",
@@ -87,8 +87,8 @@ static uint64_t run_round(rota_loop *loop)
     static size_t channel;
     for (size_t i = 0; i < settings[PUBLISHERS]; i++) {
         rota_stream_write(publishers[i], commands + channel * command_size,
-                          settings[DEPTH] * command_size);
-        channel = (channel + settings[DEPTH]) % settings[CHANNELS];
+                          (size_t)settings[DEPTH] * command_size);
+        channel = (size_t)((channel + settings[DEPTH]) % settings[CHANNELS]);
     }
     uint64_t messages = settings[PUBLISHERS] * settings[DEPTH];
     uint64_t audience = settings[SUBSCRIBERS] / settings[CHANNELS];
@@ -130,7 +130,7 @@ int main(int argc, char **argv)
         return 2;
     }
     make_commands();
-    if (!(publishers = calloc(settings[PUBLISHERS], sizeof *publishers)))
+    if (!(publishers = calloc((size_t)settings[PUBLISHERS], sizeof *publishers)))
         fail("publishers", -ENOMEM);
     int error = rota_main(NULL, run, NULL);
     if (error)
