@@ -96,6 +96,9 @@ int rota__stream_accept(rota_loop *loop, struct stream_config *config, int fd, v
 void rota__stream_run_due(rota_loop *loop, struct stream *stream)
 {
     rota__stream_start_handshake(loop, stream);
+    /* Kept input that is due after a resume takes turns, as input that has just arrived does. */
+    if (stream->kept && stream->due & DUE_OFFER)
+        rota__stream_note_debt(loop, stream, stream_debt(stream, loop->pace.forgiven));
     rota__stream_notify(loop, stream);
     stream_check(stream);
 }

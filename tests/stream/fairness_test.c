@@ -331,6 +331,36 @@ START_TEST(a_quiet_client_goes_ahead_of_a_flood)
 }
 END_TEST
 
+static void resume_client(rota_loop *unused, void *client)
+{
+    (void)unused;
+    rota_stream_resume(((struct client *)client)->stream);
+}
+
+static void pause_for_a_turn(struct client *client)
+{
+    ck_ok(rota_stream_pause(client->stream));
+    ck_ok(rota_immediate_start(loop, resume_client, client, NULL));
+}
+
+START_TEST(floods_take_turns_though_the_server_pauses_for_each_request)
+{
+    enum { PAUSERS = 60, EACH = 100 };
+    work_us = SLICE_US / 2;
+    open_clients(PAUSERS, in_style(WITH_CALLBACKS));
+    look = pause_for_a_turn;
+    ask_all(0, EACH);
+    RUN_UNTIL(served > 5 * PAUSERS);
+    while (served < PAUSERS * EACH / 2) {
+        int before = served;
+        step();
+        ck_assert_int_le(served - before, PAUSERS / 6);
+    }
+    RUN_UNTIL(served == PAUSERS * EACH);
+    close_clients();
+}
+END_TEST
+
 /* It asks for several times an equal share, but never for more than a slice at once. */
 START_TEST(so_does_one_that_asks_for_more_than_its_share_in_small_pieces)
 {
@@ -1114,6 +1144,7 @@ END_TEST
 
 void add_tests(void)
 {
+    add_test(floods_take_turns_though_the_server_pauses_for_each_request);
     add_loop_test(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit, STYLES + 1);
     add_test(input_that_waits_for_its_turn_makes_room_for_a_large_message);
     add_loop_test(a_reply_does_not_wait_for_other_clients_work, 2 * STYLES);
