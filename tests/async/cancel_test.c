@@ -634,21 +634,33 @@ static void cancel_wait(rota_loop *unused, void *wait)
     ck_ok(rota_promise_cancel(*(rota_promise *)wait));
 }
 
-/* The wait loses once its signal has been caught, once that has been reported, or once the wait has
- * been fulfilled. */
+/* The wait is given up once its signal has been caught, or once that has been reported. The next
+ * may be given up as well. */
 START_TEST(a_signal_whose_wait_loses_is_kept_for_the_next_wait_alone)
 {
     rota_promise wait = rota_signal_next(loop, SIGUSR1);
     ck_ok(raise(SIGUSR1));
-    if (_i == 2)
-        run_for_ms(2);
-    if (_i == 1) {
+    if (_i == 2) {
+        ck_ok(rota_promise_cancel(wait));
+        rota_promise_drop(rota_all_settled(loop, &wait, 1));
+        wait = rota_signal_next(loop, SIGUSR1);
+    }
+    if (_i > 0) {
         ck_ok(rota_immediate_start(loop, cancel_wait, &wait, NULL));
         step_now();
     }
     rota_promise racers[] = {settled_with(0), wait};
     ck_result(rota_race(loop, racers, 2), 0);
     ck_result(rota_timeout(rota_signal_next(loop, SIGUSR1), rota_seconds(2)), SIGUSR1);
+    ck_result(rota_timeout(rota_signal_next(loop, SIGUSR1), rota_ms(2)), -ETIMEDOUT);
+}
+END_TEST
+
+START_TEST(a_signal_that_has_fulfilled_a_dropped_wait_is_not_kept)
+{
+    rota_promise_drop(rota_signal_next(loop, SIGUSR1));
+    ck_ok(raise(SIGUSR1));
+    ck_ok(rota_loop_run(loop));
     ck_result(rota_timeout(rota_signal_next(loop, SIGUSR1), rota_ms(2)), -ETIMEDOUT);
 }
 END_TEST
@@ -668,6 +680,7 @@ END_TEST
 
 void add_tests(void)
 {
+    add_test(a_signal_that_has_fulfilled_a_dropped_wait_is_not_kept);
     add_loop_test(a_signal_whose_wait_loses_is_kept_for_the_next_wait_alone, 3);
     add_loop_test(a_signal_that_another_wait_has_heard_is_not_kept, 2);
     add_loop_test(cancelled_await_says_so_whatever_it_awaited, HIDERS);

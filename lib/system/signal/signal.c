@@ -1,5 +1,4 @@
 /* Signal watchers. */
-#include "async/loan.h"
 #include "async/promised.h"
 #include "base/list.h"
 #include "base/options.h"
@@ -23,7 +22,7 @@ struct signal_state {
     struct signal_subscriber subscriber;
     struct list watchers[SIGNAL_LIMIT];
     unsigned seen[SIGNAL_LIMIT]; /* each signal's count when its watchers were last visited */
-    /* How many were given each signal's latest arrival. Waits that lose a race give it back. */
+    /* How many were given each signal's latest arrival. A wait that is cancelled gives it back. */
     int holders[SIGNAL_LIMIT];
     bool is_unheard[SIGNAL_LIMIT]; /* an arrival is kept for the next rota_signal_next() */
 };
@@ -62,21 +61,23 @@ static void finish_watcher(rota_loop *loop, struct handle *handle)
     CALL_BACK(loop, "signal close", watcher->on_close, loop, watcher->status, watcher->arg);
 }
 
-static void note_holder(rota_loop *loop, int number)
+static void note_holder(rota_loop *loop, int number, bool is_first)
 {
-    signals_of(loop)->holders[number]++;
-    signals_of(loop)->is_unheard[number] = false;
+    struct signal_state *signals = signals_of(loop);
+    signals->holders[number] = is_first ? 1 : signals->holders[number] + 1;
+    signals->is_unheard[number] = false;
 }
 
 static void report_signal(rota_loop *loop, int number)
 {
-    signals_of(loop)->holders[number] = 0;
+    bool is_first = true;
     LIST_FOR_EACH (watchers_of(loop, number), struct signal_watcher, node, watcher) {
         unsigned count = rota__signal_count(number);
         if (count == watcher->seen || handle_is_closed(&watcher->handle) || loop_is_forked(loop))
             continue;
         watcher->seen = count;
-        note_holder(loop, number);
+        note_holder(loop, number, is_first);
+        is_first = false;
         rota_signal handle = {loop, handle_id(&watcher->handle)};
         CALL_BACK(loop, "signal", watcher->on_signal, handle, number, watcher->arg);
     }
@@ -178,35 +179,17 @@ static void close_with(rota_signal handle, int status, void *promise)
         close_watcher(handle.loop, watcher, status);
 }
 
-static void offer_unheard(rota_loop *loop, uint64_t number)
+static void offer_unheard(rota_loop *loop, int number)
 {
-    if (!signals_of(loop)->is_unheard[number])
+    const bool *is_unheard = &signals_of(loop)->is_unheard[number];
+    if (!*is_unheard)
         return;
-    signals_of(loop)->holders[number] = 0;
-    LIST_FOR_EACH (watchers_of(loop, (int)number), struct signal_watcher, node, watcher) {
+    LIST_FOR_EACH (watchers_of(loop, number), struct signal_watcher, node, watcher) {
         if (watcher->on_signal != close_with || handle_is_closed(&watcher->handle))
             continue;
-        note_holder(loop, watcher->number);
-        close_watcher(loop, watcher, watcher->number);
+        note_holder(loop, number, *is_unheard);
+        close_watcher(loop, watcher, number);
     }
-}
-
-static bool put_back(rota_loop *loop, uint64_t number, rota_value *value)
-{
-    (void)value;
-    if (--signals_of(loop)->holders[number] == 0)
-        signals_of(loop)->is_unheard[number] = true;
-    return true;
-}
-
-static void settle_next(rota_loop *loop, int status, void *promise)
-{
-    static const struct lender_calls calls = {put_back, offer_unheard};
-    if (status > 0 && loop_is_usable(loop))
-        rota__promised_lend(loop, promise, &(rota_value){status},
-                            (struct lender){&calls, (uint64_t)status});
-    else
-        rota__promised_status(loop, status, promise);
 }
 
 /* The signal may have been caught already, and is then kept for the next wait. */
@@ -220,8 +203,9 @@ static void cancel_next(rota_loop *loop, struct promise *promise, uint64_t id)
     close_watcher(loop, watcher, -ECANCELED);
     if (watcher->status > 0) {
         watcher->status = -ECANCELED;
-        put_back(loop, (uint64_t)number, NULL);
-        offer_unheard(loop, (uint64_t)number);
+        if (--signals_of(loop)->holders[number] == 0)
+            signals_of(loop)->is_unheard[number] = true;
+        offer_unheard(loop, number);
     } else if (rota__signal_count(number) != watcher->seen) {
         signals_of(loop)->is_unheard[number] = true;
     }
@@ -229,16 +213,14 @@ static void cancel_next(rota_loop *loop, struct promise *promise, uint64_t id)
 
 rota_promise rota_signal_next(rota_loop *loop, int number)
 {
-    static const rota_signal_options options = {close_with, settle_next};
+    static const rota_signal_options options = {close_with, rota__promised_status};
     static const struct promised_calls calls = {"a signal", cancel_next, UNHEARD_LOST};
     struct promise *promise;
     rota_signal watcher = {0};
     int error = rota__promised_new(loop, &calls, &promise);
     if (!error)
         error = rota_signal_watch(loop, number, &options, promise, &watcher);
-    if (!error) {
-        rota__loans_put_back(loop);
-        offer_unheard(loop, (uint64_t)number);
-    }
+    if (!error)
+        offer_unheard(loop, number);
     return rota__promised_start(loop, promise, error, watcher.id);
 }
