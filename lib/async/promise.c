@@ -22,9 +22,15 @@ void rota__promise_release(rota_loop *loop, struct promise *promise)
         free_with_value(loop, promise);
 }
 
-/* A value that has several owners cannot go back, so it counts as heard. */
 void rota__promise_share(rota_loop *loop, struct promise *source, struct promise *reaction)
 {
+    /* The list of rejections is no owner: it has nothing to report of one that has a reaction. */
+    if (source->flags & PROMISE_UNREPORTED && source->holds == 1) {
+        reaction->value = source->value;
+        source->value = plain_value(source->value.result);
+        return;
+    }
+    /* A value that has several owners cannot go back, so it counts as heard. */
     source->flags &= ~(uint32_t)PROMISE_LENT;
     if (value_is_lent(&source->value))
         rota__value_hear(loop, &source->value);
@@ -35,6 +41,7 @@ static NEVER_INLINE void settle_without_reactions(rota_loop *loop, struct promis
 {
     if (UNLIKELY(promise->value.result < 0) && !(promise->flags & PROMISE_HANDLED)) {
         promise->holds++;
+        promise->flags |= PROMISE_UNREPORTED;
         fifo_append(&promises_of(loop)->rejections, &promise->rejection_node);
         want_end_of_drain(loop);
     } else if (!promise->holds) {

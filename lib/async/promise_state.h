@@ -34,6 +34,7 @@ enum {
     PROMISE_ADOPTING = 1 << 19,
     PROMISE_RESTORING = 1 << 20,
     PROMISE_SPARE = 1 << 21,
+    PROMISE_UNREPORTED = 1 << 27, /* the list of rejections has one of its holds */
 
     /* These are for async functions. The first two count no cancellation by its own scopes. */
     FUNCTION_WAS_CANCELLED = 1 << 22,

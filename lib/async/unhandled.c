@@ -35,6 +35,7 @@ void rota__report_unhandled(rota_loop *loop)
         struct promise *promise =
             CONTAINER_OF(fifo_take_first(&rejections), struct promise, rejection_node);
         ASSERT(promise->flags & PROMISE_SETTLED && promise->value.result < 0);
+        promise->flags &= ~(uint32_t)PROMISE_UNREPORTED;
         bool expected = loop->freeing && promise->value.result == -ECANCELED;
         /* A message that is an error goes back to its channel, for another to hear. */
         if (!(promise->flags & PROMISE_HANDLED) && !expected && !value_is_lent(&promise->value))

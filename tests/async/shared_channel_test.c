@@ -255,8 +255,50 @@ START_TEST(producer_can_close_while_its_loop_is_being_freed)
 }
 END_TEST
 
+static int errors_destroyed;
+
+static void count_destroyed_error(rota_value *value)
+{
+    (void)value;
+    errors_destroyed++;
+}
+
+static rota_value fail_at_once(rota_loop *own, void *arg)
+{
+    (void)own;
+    return (rota_value){-ENOENT, .data = arg, .destroy = count_destroyed_error};
+}
+
+static rota_value forward_an_early_error(rota_loop *own, void *arg)
+{
+    rota_value error;
+    rota_channel channel = attach(own);
+    ck_assert_int_eq(rota_await(rota_async(own, fail_at_once, arg), &error), -ENOENT);
+    ck_ok(rota_channel_try_send(channel, &error));
+
+    /* The receive is rejected a step before the race listens to it, and loses. */
+    rota_promise receive = rota_timeout(rota_channel_receive(channel), rota_seconds(100));
+    for (int i = 0; i < 3; i++)
+        rota_await(settled_with(0), NULL);
+    ck_ok(rota_await(rota_race(own, (rota_promise[]){settled_with(0), receive}, 2), NULL));
+    ck_assert_int_eq(rota_await(rota_channel_receive(channel), &error), -ENOENT);
+    ck_assert_ptr_eq(error.data, arg);
+    ck_assert_int_eq(errors_destroyed, 0);
+    rota_value_free(&error);
+    return rota_result(errors_destroyed);
+}
+
+START_TEST(error_that_comes_before_its_listener_has_one_owner)
+{
+    ck_ok(rota_shared_channel_new(1, &shared));
+    ck_result(rota_async(loop, forward_an_early_error, &errors_destroyed), 1);
+    rota_shared_channel_release(shared);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_test(error_that_comes_before_its_listener_has_one_owner);
     add_test(message_of_a_nested_loser_goes_back_before_the_winner_runs);
     add_loop_test(producer_can_close_while_its_loop_is_being_freed, 2);
     add_loop_test(every_message_is_heard_once_whatever_is_cancelled, 3);
