@@ -56,6 +56,24 @@ write_tls_user() {
     echo 'return 0; }'
 }
 
+# A program that has AddressSanitizer, which the installed library lacks.
+spawn_under_sanitizer() {
+    cat >spawn.c <<'END'
+#include <rota.h>
+static int run(rota_loop *loop, void *argv)
+{
+    return (int)rota_await(rota_process_spawn_async(loop, argv, NULL, NULL), NULL);
+}
+int main(void)
+{
+    return rota_main(NULL, run, (const char *[]){"true", NULL});
+}
+END
+    # shellcheck disable=SC2046 # a list of flags
+    gcc -fsanitize=address -o user spawn.c $(pkg-config --cflags --libs rota)
+    ./user
+}
+
 # Both sources take a turn at one path, so that the second is compiled from the cache.
 install_and_use() {
     rm -rf "$prefix" "${work:?}/install/build"
@@ -75,6 +93,7 @@ install_and_use() {
         link_with_pkg_config user tls.c rota-tls $linking
         ./user
     done
+    spawn_under_sanitizer
     use_with_cmake
     rm "$prefix"/lib/*.so*
     use_with_cmake

@@ -28,6 +28,12 @@
 #define vfork fork
 #elif !defined(__linux__)
 extern char **environ;
+#elif !defined(WITH_ASAN)
+/* The program may have AddressSanitizer although rota does not. That knows nothing of an async
+ * function's stack, and its vfork(2) crashes on one. */
+/* NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*) */
+extern void __asan_init(void) __attribute__((weak, visibility("default")));
+#define vfork() (__asan_init ? fork() : vfork())
 #endif
 
 /* FreeBSD's NSIG leaves out the real-time signals. */
