@@ -89,6 +89,8 @@ static void run_slice(rota_loop *loop, enum rotation rotation)
     if (!stream || stream->life == LIFE_CLOSED)
         return;
     int64_t polled_at = pace->input_since, began = pace->read_at;
+    /* A stream that misses its slice owes nothing, or it would go to the back again on resuming. */
+    bool misses_slice = !entry.is_writer && stream->holds & HOLD_PAUSED;
     pace->served = stream;
     part->slice_edges++;
     pace->must_give_way = false;
@@ -103,7 +105,7 @@ static void run_slice(rota_loop *loop, enum rotation rotation)
     pace_end_step_now(loop);
     pace->input_since = polled_at;
     pace->waited = 0;
-    if (is_handshake)
+    if (is_handshake || misses_slice)
         return;
     int64_t cost = pace->read_at - began;
     share_out(loop, cost);

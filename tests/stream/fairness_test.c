@@ -361,6 +361,38 @@ START_TEST(floods_take_turns_though_the_server_pauses_for_each_request)
 }
 END_TEST
 
+static void toggle_pauses(rota_loop *unused, void *is_paused)
+{
+    (void)unused;
+    bool pauses = *(bool *)is_paused = !*(bool *)is_paused;
+    for (int i = 0; i < opened; i++)
+        ck_ok((pauses ? rota_stream_pause : rota_stream_resume)(clients[i].stream));
+}
+
+/* A round of the rotation is longer than the time between the pauses. */
+START_TEST(pausing_every_flood_now_and_then_starves_none)
+{
+    enum { PAUSED = 60, EACH = 4000 };
+    static bool is_paused;
+    int before[PAUSED] = {0};
+    rota_timer timer;
+    work_us = SHORT_RUN_US;
+    open_clients(PAUSED, in_style(WITH_CALLBACKS));
+    ask_all(0, EACH);
+    ck_ok(rota_timer_repeat(loop, rota_ms(10), toggle_pauses, &is_paused, &timer));
+    for (int turn = 0; turn < 1500; turn++) {
+        for (int i = 0; turn == 500 && i < PAUSED; i++)
+            before[i] = clients[i].served;
+        work(is_paused ? 500 : 1);
+        step();
+    }
+    for (int i = 0; i < PAUSED; i++)
+        ck_assert_int_gt(clients[i].served, before[i]);
+    ck_ok(rota_timer_cancel(timer));
+    close_clients();
+}
+END_TEST
+
 /* It asks for several times an equal share, but never for more than a slice at once. */
 START_TEST(so_does_one_that_asks_for_more_than_its_share_in_small_pieces)
 {
@@ -1144,6 +1176,7 @@ END_TEST
 
 void add_tests(void)
 {
+    add_test(pausing_every_flood_now_and_then_starves_none);
     add_test(floods_take_turns_though_the_server_pauses_for_each_request);
     add_loop_test(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit, STYLES + 1);
     add_test(input_that_waits_for_its_turn_makes_room_for_a_large_message);
