@@ -30,8 +30,17 @@ static void settle(rota_loop *loop, struct promise *combined)
     combined->flags &= ~(uint32_t)PROMISE_COMBINED;
     if (!combined->combined.decided && combined->combined.rule == VALUE_DECIDES)
         value->result = value->count ? value->items[0].result : -ENOENT;
+    /* One that has been stopped puts back what it took. A handler would hear of it in vain. */
+    rota_value unwanted = plain_value(0);
+    if (UNLIKELY(combined->flags & PROMISE_INTERRUPTED) && !cancelling_was_too_late(combined) &&
+        value_is_lent(value) && !loop->freeing) {
+        unwanted = *value;
+        *value = plain_value(-ECANCELED);
+        combined->flags |= PROMISE_HANDLED;
+    }
     rota__promise_settle(loop, combined);
     dismiss(loop, inputs);
+    value_destroy(&unwanted);
 }
 
 static inline bool is_over(const struct promise *combined)

@@ -297,8 +297,33 @@ static void use_shared(void)
     uses_shared = true;
 }
 
+static rota_value hand_on(rota_loop *own, rota_value message, void *arg)
+{
+    (void)own, (void)arg;
+    return message;
+}
+
+/* One receive has been served, and the combination has yet to hear of that. */
+START_TEST(combination_that_is_stopped_puts_its_message_back_before_a_handler_can_take_it)
+{
+    rota_promise (*const ways[])(rota_loop *, const rota_promise *, size_t) = {rota_race, rota_any,
+                                                                               rota_all_settled};
+    rota_channel empty = new_channel(1), served = new_channel(1);
+    rota_promise receives[] = {rota_channel_receive(empty), rota_channel_receive(served)};
+    rota_promise work = rota_then(ways[_i](loop, receives, 2), hand_on, NULL, NULL);
+    work = rota_cancel_on(work, settled_with(0));
+    ck_ok(rota_channel_try_send(served, &(rota_value){7}));
+    ck_result(work, -ECANCELED);
+    rota_value message;
+    ck_ok(rota_channel_try_receive(served, &message));
+    ck_assert_int_eq(message.result, 7);
+}
+END_TEST
+
 void add_tests(void)
 {
+    add_loop_test(combination_that_is_stopped_puts_its_message_back_before_a_handler_can_take_it,
+                  3);
     repeat_tests_after(use_shared);
     add_loop_test(senders_wait_past_the_capacity_and_are_served_in_order, 4);
     add_test(receivers_are_served_in_order_and_cannot_be_overtaken);
