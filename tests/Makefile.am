@@ -150,6 +150,12 @@ SUITES += tests/examples/hiredis_test
 tests_examples_hiredis_test_SOURCES = tests/examples/hiredis_test.c examples/api/hiredis-rota.h
 tests_examples_hiredis_test_LDADD = $(LDADD) $(HIREDIS_LIBS)
 endif
+if HAVE_GLIB
+SUITES += tests/examples/glib_test
+tests_examples_glib_test_SOURCES = tests/examples/glib_test.c examples/glib-source.c
+tests_examples_glib_test_CPPFLAGS = $(AM_CPPFLAGS) $(GLIB_CFLAGS)
+tests_examples_glib_test_LDADD = $(LDADD) $(GLIB_LIBS)
+endif
 endif
 
 # Checks of the tree itself.
