@@ -49,9 +49,10 @@ static const char *read_request_line(struct slice line, size_t max_body, struct 
     request->is_post = max_body && equals(method, "POST");
     request->head_only = equals(method, "HEAD");
     request->closes = request->http_1_0 = equals(line, "HTTP/1.0");
+    request->http_1_1 = equals(line, "HTTP/1.1");
     if (!method.size || !target.size || line.size != 8 || memcmp(line.start, "HTTP/", 5) != 0)
         return "400 Bad Request";
-    if (!request->http_1_0 && !equals(line, "HTTP/1.1"))
+    if (!request->http_1_0 && !request->http_1_1)
         return "505 HTTP Version Not Supported";
     bool is_allowed = request->is_post || request->head_only || equals(method, "GET");
     return is_allowed ? NULL : "405 Method Not Allowed";
@@ -84,6 +85,8 @@ static const char *read_header(struct slice line, size_t max_body, struct reques
         return "400 Bad Request";
     if (says(name, "content-length"))
         return read_length(trim(line), max_body, request);
+    if (says(name, "expect") && says(line, "100-continue"))
+        request->expects_continue = request->http_1_1;
     while (line.size && says(name, "connection")) {
         struct slice option = cut(&line, ',');
         if (says(option, "close"))

@@ -16,7 +16,8 @@ struct request {
     bool has_length;
     bool is_post;
     bool head_only;
-    bool http_1_0;
+    bool expects_continue; /* the client waits for "100 Continue" before it sends the body */
+    bool http_1_0, http_1_1;
     bool closes; /* the connection, after the response */
 };
 

@@ -18,7 +18,7 @@ static bool is_shutting_down;
 struct exchange {
     struct request request;
     char path[64];             /* longer than any that route() knows */
-    rota_value head, body;     /* of the request */
+    rota_value body;           /* of the request */
     const char *status, *type; /* of the response */
 };
 
@@ -88,30 +88,55 @@ static bool answer(rota_stream client, struct exchange *exchange)
     return stays_open;
 }
 
-static int64_t read_in_time(rota_promise read, rota_value *bytes)
+/* Reads lines up to the empty one that ends a head, which has room for MAX_REQUEST bytes. Returns
+ * their size, 0 if the input ends first, or an error. */
+static int64_t read_head(rota_stream client, char *head)
 {
-    return rota_await(rota_timeout(read, rota_seconds(READ_SECONDS)), bytes);
+    int64_t deadline = rota_now(client.loop).ns + rota_seconds(READ_SECONDS).ns;
+    bool has_started = false;
+    for (size_t size = 0; size < MAX_REQUEST;) {
+        rota_value line;
+        rota_promise read = rota_stream_read_until(client, "\n", MAX_REQUEST - size);
+        rota_duration left = {deadline - rota_now(client.loop).ns};
+        int64_t result = rota_await(rota_timeout(read, left), &line);
+        if (result <= 0)
+            return result;
+        bool is_empty = line.size == 1 || memcmp(line.data, "\r\n", 2) == 0;
+        memcpy(head + size, line.data, line.size);
+        size += line.size;
+        rota_value_free(&line);
+        if (is_empty && has_started)
+            return (int64_t)size;
+        has_started = !is_empty;
+    }
+    return -EMSGSIZE;
+}
+
+static bool read_body(rota_stream client, struct exchange *exchange)
+{
+    if (exchange->request.expects_continue)
+        rota_stream_printf(client, "HTTP/1.1 100 Continue\r\n\r\n");
+    rota_promise read = rota_stream_read_exactly(client, exchange->request.body_size);
+    return rota_await(rota_timeout(read, rota_seconds(READ_SECONDS)), &exchange->body) > 0;
 }
 
 /* Returns whether there is a request to answer, if only with a refusal. */
 static bool read_request(rota_stream client, struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    int64_t size =
-        read_in_time(rota_stream_read_until(client, "\r\n\r\n", MAX_REQUEST), &exchange->head);
+    char head[MAX_REQUEST];
+    int64_t size = read_head(client, head);
     if (size == -EMSGSIZE)
         request->refusal = "431 Request Header Fields Too Large";
     if (size <= 0)
         return request->refusal;
-    *request = parse_request(exchange->head.data, (size_t)size, MAX_BODY);
-    if (!request->refusal && request->size != (size_t)size) /* it ended with a bare line feed */
-        request->refusal = "400 Bad Request";
+    *request = parse_request(head, (size_t)size, MAX_BODY);
     if (request->refusal)
         return true;
     snprintf(exchange->path, sizeof exchange->path, "%.*s", (int)request->target_size,
              request->target);
-    return request->body_size == 0 ||
-           read_in_time(rota_stream_read_exactly(client, request->body_size), &exchange->body) > 0;
+    exchange->path[strcspn(exchange->path, "?")] = '\0';
+    return request->body_size == 0 || read_body(client, exchange);
 }
 
 static void serve(rota_stream client, void *arg)
@@ -120,7 +145,6 @@ static void serve(rota_stream client, void *arg)
     for (bool stays_open = true; stays_open;) {
         struct exchange exchange = {.status = "200 OK", .type = "application/json"};
         stays_open = read_request(client, &exchange) && answer(client, &exchange);
-        rota_value_free(&exchange.head);
         rota_value_free(&exchange.body);
     }
 }

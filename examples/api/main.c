@@ -7,6 +7,9 @@
  *     GET /notes/ID    gives one, from the cache if it can
  *     GET /metrics     gives the loop's statistics, for Prometheus
  *
+ * A query string is ignored. A body needs a Content-Length, so a chunked one is refused. A client
+ * that closes its sending side counts as having left, and its request is cancelled.
+ *
  * Either database may start late or restart. SIGTERM and SIGINT end the service gracefully.
  * Read client.c next, then notes.c, database.c and cache.c. */
 #include "cache.h"

@@ -141,12 +141,22 @@ test_requests() {
     done
     check "api pipelines" prints '201 200 404 200' statuses \
         "${post}Content-Length: 11\r\n\r\n{\"text\":\"\"}HEAD /notes HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\n\r\n$last"
+    check "api takes bare line feeds" prints '201 200 200' statuses \
+        "POST /notes HTTP/1.1\nContent-Length: 11\n\n{\"text\":\"\"}\r\n\nHEAD /notes HTTP/1.1\r\n\n$last"
+    check "api ignores a query" prints "$(note 7)" ask "/notes/7?a=$(printf 'b%.0s' {1..99})"
+    check "api asks for a body that is held back" prints 201 status /notes -d '{"text":""}' \
+        -H 'Expect: 100-continue' --expect100-timeout 600
+    check "api does not ask an HTTP/1.0 client" prints 400 statuses \
+        'POST /notes HTTP/1.0\nConnection: close\nExpect: 100-continue\nContent-Length: 1\n\n1'
+    check "api does not ask for a body that it refuses" prints 413 statuses \
+        "${post}Expect: 100-continue\r\nContent-Length: 999999\r\n\r\n"
     check "api refuses a method" prints 405 statuses "PUT /notes HTTP/1.1\r\n\r\n$last"
     check "api refuses a large body" prints 413 statuses "${post}Content-Length: 99999999999999999999999\r\n\r\n$last"
     for header in 'Content-Length: -1' 'Content-Length:' 'Content-Length: 0\r\nContent-Length: 1' \
-        'Transfer-Encoding: chunked' '\nA: b'; do
+        'Transfer-Encoding: chunked' 'no colon'; do
         check "api refuses $header" prints 400 statuses "$post$header\r\n\r\n$last"
     done
+    check "api refuses too many lines" prints 431 statuses "GET /a HTTP/1.1\n$(printf 'a:b\\n%.0s' {1..5000})"
     check "api refuses a long request" prints 431 statuses "GET /$(printf '%20000s' '' | tr ' ' a)"
 }
 
