@@ -1,7 +1,6 @@
 #include "http2-respond.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -43,7 +42,8 @@ static struct body *find_unused_body(struct responder *responder)
     return NULL;
 }
 
-static int respond(nghttp2_session *session, int32_t id, struct responder *responder)
+/* Refuses the request, or opens its file. */
+static int start_request(nghttp2_session *session, int32_t id, struct responder *responder)
 {
     struct site *site = responder->site;
     if (responder->method == METHOD_OTHER)
@@ -55,12 +55,17 @@ static int respond(nghttp2_session *session, int32_t id, struct responder *respo
         return refuse(session, id, site, is_overloaded ? "503" : "404");
     }
     body->offset = 0;
-    nghttp2_session_set_stream_user_data(session, id, body);
+    body->head_only = responder->method == METHOD_HEAD;
+    return nghttp2_session_set_stream_user_data(session, id, body);
+}
+
+static int respond(nghttp2_session *session, int32_t id, const struct site *site, struct body *body)
+{
     nghttp2_nv headers[] = {header(":status", "200"), header("date", site->date),
                             header("content-type", body->file->type),
                             header("content-length", body->file->size_text)};
     nghttp2_data_provider provider = {{.ptr = body}, read_body};
-    bool has_body = responder->method == METHOD_GET && body->file->size > 0;
+    bool has_body = !body->head_only && body->file->size > 0;
     return nghttp2_submit_response(session, id, headers, sizeof headers / sizeof *headers,
                                    has_body ? &provider : NULL);
 }
@@ -84,11 +89,19 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     return 0;
 }
 
-static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *responder)
+/* A file is sent only once its request has ended, and any body has been discarded. Some versions of
+ * curl hang if a success comes sooner, and fail if they are told to stop sending. */
+static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
 {
-    if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
-        return 0;
-    return respond(session, frame->hd.stream_id, responder) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    struct responder *responder = arg;
+    int32_t id = frame->hd.stream_id;
+    int error = 0;
+    if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
+        error = start_request(session, id, responder);
+    struct body *body = nghttp2_session_get_stream_user_data(session, id);
+    if (body && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
+        error = respond(session, id, responder->site, body);
+    return error ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static int on_request_end(nghttp2_session *session, int32_t id, uint32_t error, void *arg)

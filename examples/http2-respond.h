@@ -5,6 +5,7 @@
 #include "http2-files.h"
 
 #include <nghttp2/nghttp2.h>
+#include <stdbool.h>
 
 enum { MAX_REQUESTS = 100 }; /* under way at once on a connection */
 
@@ -17,6 +18,7 @@ struct site {
 struct body {
     struct file *file; /* NULL if this is unused */
     uint64_t offset;
+    bool head_only;
 };
 
 struct responder {

@@ -119,6 +119,9 @@ test_backend() {
     check "decodes a path" prints spaced ask /a%20b
     check "sends no body for HEAD" prints "200 0" tell '%{http_code} %{size_download}' /large --head
     check "refuses a method" prints 405 tell '%{http_code}' /hello.txt -X DELETE
+    check "answers a GET that has a body" prints hello ask /hello.txt -X GET --data-binary "@$site/large"
+    check "refuses a GET that has a body" prints 404 tell '%{http_code}' /missing -X GET --data-binary "@$site/large"
+    check "refuses a method that has a body" prints 405 tell '%{http_code}' /hello.txt --data-binary "@$site/large"
     for path in /missing /folder /fifo /.hidden /link /up/outside /../outside /%2e%2e/outside \
         /folder%2f..%2f..%2foutside "/$scratch/outside" /hello.txt%00 /% "/$(printf 'a%.0s' {1..2000})"; do
         check "does not find ${path:0:40}" prints 404 tell '%{http_code}' "$path"
