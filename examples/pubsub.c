@@ -1,8 +1,15 @@
-/* SUBSCRIBE, UNSUBSCRIBE, PUBLISH and PING on every core, for Redis's clients:
+/* SUBSCRIBE, UNSUBSCRIBE, PUBLISH, PING and QUIT on every core, for Redis's clients:
  *     pubsub PORT [THREADS]
  *
  * Each publisher's messages arrive in order. Those of two publishers may reach the subscribers of
- * different loops in different orders. A subscriber that falls too far behind is evicted. */
+ * different loops in different orders. A subscriber that falls too far behind is evicted.
+ *
+ * Until then, stalled subscribers can cost the others. The messages that they are owed count
+ * towards one bound of 256 MiB. While that is reached, a PUBLISH of more than 512 bytes fails on
+ * every channel. A stalled subscriber can also put off the exit after SIGTERM by 30 seconds.
+ *
+ * A command must be an array of strings. Inline commands, as typed into telnet, are not
+ * supported. */
 #include "pubsub-channels.h"
 #include "pubsub-publish.h"
 #include "serve-group.h"
@@ -15,11 +22,18 @@ static void refuse(rota_stream stream, const char *reason)
     rota_stream_printf(stream, "-ERR %s\r\n", reason);
 }
 
+static void send_word(rota_stream stream, struct word word)
+{
+    rota_stream_printf(stream, "$%zu\r\n", word.size);
+    rota_stream_write(stream, word.bytes, word.size);
+    rota_stream_printf(stream, "\r\n");
+}
+
 static void confirm(const struct client *client, const char *verb, struct word name, size_t count)
 {
-    rota_stream_printf(client->stream, "*3\r\n%s\r\n$%zu\r\n", verb, name.size);
-    rota_stream_write(client->stream, name.bytes, name.size);
-    rota_stream_printf(client->stream, "\r\n:%zu\r\n", count);
+    rota_stream_printf(client->stream, "*3\r\n%s\r\n", verb);
+    send_word(client->stream, name);
+    rota_stream_printf(client->stream, ":%zu\r\n", count);
 }
 
 static void subscribe_to(struct client *client, const struct word *names, size_t count)
@@ -51,6 +65,23 @@ static void unsubscribe_from_all(struct client *client)
     }
 }
 
+/* `text` is NULL if the command had none. A subscriber's reply is always an array. */
+static void pong(const struct client *client, const struct word *text)
+{
+    if (client->subscriptions)
+        rota_stream_printf(client->stream, "*2\r\n$4\r\npong\r\n");
+    if (text)
+        send_word(client->stream, *text);
+    else
+        rota_stream_printf(client->stream, client->subscriptions ? "$0\r\n\r\n" : "+PONG\r\n");
+}
+
+static void quit(rota_stream stream)
+{
+    rota_stream_printf(stream, "+OK\r\n");
+    rota_stream_close(stream);
+}
+
 static void execute(struct client *client, const struct command *command)
 {
     if (command_is(command, "SUBSCRIBE") && command->count > 1)
@@ -59,9 +90,10 @@ static void execute(struct client *client, const struct command *command)
         unsubscribe_from(client, command->words + 1, command->count - 1);
     else if (command_is(command, "UNSUBSCRIBE"))
         unsubscribe_from_all(client);
-    else if (command_is(command, "PING") && command->count == 1)
-        rota_stream_printf(client->stream, "%s\r\n",
-                           client->subscriptions ? "*2\r\n$4\r\npong\r\n$0\r\n" : "+PONG");
+    else if (command_is(command, "PING") && command->count <= 2)
+        pong(client, command->count == 2 ? &command->words[1] : NULL);
+    else if (command_is(command, "QUIT"))
+        quit(client->stream);
     else
         refuse(client->stream, "unknown command, or wrong number of arguments");
 }

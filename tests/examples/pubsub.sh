@@ -124,6 +124,14 @@ bounds_messages() {
     peak_under 320
 }
 
+# Nothing after QUIT is answered or done.
+quits() {
+    join after
+    prints +OK raw "$(array QUIT && array PUBLISH after early)\n"
+    (prints :1 publish after late)
+    gives <(array message after late) timeout 60 head -c 38 <&"$client"
+}
+
 bounds_subscriptions() {
     local refusal='-ERR too many subscriptions, or too long a name'
     prints "$refusal" answers "SUBSCRIBE $(printf 'n%.0s' {1..257})"
@@ -141,6 +149,8 @@ test_backend() {
         answers 'SUBSCRIBE a b' 'UNSUBSCRIBE a c' UNSUBSCRIBE UNSUBSCRIBE
     check "answers in order" prints ":0 +PONG :0 :0 -ERR unknown command, or wrong number of arguments" \
         answers 'PUBLISH x 1' PING 'PUBLISH x 2' 'PUBLISH y 3' 'PUBLISH x'
+    check "echoes a ping's message" prints "one subscribe a :1 pong two" answers 'PING one' 'SUBSCRIBE a' 'PING two'
+    check "quits" quits
     check "waits for a whole command" prints $'+PONG\n-ERR Protocol error' \
         raw '*' '1\r' '\n$' '4\r\nPI' 'NG\r' '\n!'
     for text in 'PING\r\n' '*\r\n' '*-1\r\n' '*129\r\n' '*00' '*1\r\n$1048577' '*1\r\n$1\r\nab'; do
