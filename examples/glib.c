@@ -49,11 +49,14 @@ static void serve_client(rota_stream client, void *arg)
 {
     (void)arg;
     rota_value line;
-    while (rota_await(rota_stream_read_until(client, "\n", MAX_LINE), &line) > 0) {
+    int64_t size;
+    while ((size = rota_await(rota_stream_read_until(client, "\n", MAX_LINE), &line)) > 0) {
         int64_t result = obey(client.loop, line.data);
         rota_value_free(&line);
         rota_stream_printf(client, "%s\n", result < 0 ? rota_strerror((int)result) : "done");
     }
+    if (size == -EMSGSIZE)
+        rota_stream_printf(client, "line too long\n");
 }
 
 static void say_goodbye(rota_stream client, void *arg)

@@ -36,6 +36,7 @@ test_backend() {
     check "rota's timers fire" prints done,done replies 'rota 20' 'rota 0'
     check "GLib's callbacks resume functions" prints done,done replies 'glib 20' 'glib 0'
     check "refuses nonsense" prints 'Invalid argument,Invalid argument' replies 'rota 60001' glib
+    check "refuses a long line, and closes" prints $'done\nline too long' raw "rota 0\n$(printf '%99s' '')\n"
     check "serves others meanwhile" serves_others_meanwhile
     if [ -r "/proc/$pid/status" ]; then check "sleeps" sleeps; else skip "there is no /proc"; fi
     check "holds little for a client that does not read" unread_flood nonsense
