@@ -92,9 +92,10 @@ struct backend {
     struct receive_buffer
         *offered_buffer; /* if set between receives, it is used in place of its own */
     uint64_t system_calls;
-    bool results_due; /* the next wait will do work, and will not sleep */
-    bool left_some;   /* more was ready than the latest batch brought */
-    bool has_grown;   /* what it left was for want of room, of which the next has more */
+    bool results_due;   /* the next wait will do work, and will not sleep */
+    int64_t event_cost; /* the core's estimate of the time that it takes to handle one */
+    bool left_some;     /* more was ready than the latest batch brought */
+    bool has_grown;     /* what it left was for want of room, of which the next has more */
     bool passed_wake; /* next() sets it at a wake-up, which queues behind all that was ready then */
 };
 

@@ -33,7 +33,9 @@ static bool kernel_has_more(const struct uring *self)
     return IO_URING_READ_ONCE(*self->ring.sq.kflags) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
 }
 
-/* Newer kernels do only some twenty items of deferred work in a call. */
+/* Newer kernels do only some twenty items of deferred work in a call. A batch is kept small enough
+ * for the cache, unless handling it takes much longer than copying it. Then it is more important
+ * that the core sees how many streams are waiting. */
 static NEVER_INLINE void collect_more(struct uring *self)
 {
     const struct io_uring_cq *cq = &self->ring.cq;
@@ -44,7 +46,8 @@ static NEVER_INLINE void collect_more(struct uring *self)
             const struct io_uring_cqe *cqe = &cq->cqes[seen & cq->ring_mask];
             bytes += cqe->flags & IORING_CQE_F_BUFFER ? cqe->res : 0;
         }
-        if (bytes >= CACHED_BYTES)
+        int64_t work = io_uring_cq_ready(&self->ring) * self->base.event_cost;
+        if (bytes >= CACHED_BYTES && work < (int64_t)bytes / 2)
             break;
         rota__uring_enter(self, self->wait_flags, 0);
     }

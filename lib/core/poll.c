@@ -57,6 +57,7 @@ static void begin_batch(rota_loop *loop, int64_t now)
     bool is_real = loop->clock == ROTA_CLOCK_REAL;
     pace->others = is_real ? loop->meter.last_lag - pace->sliced : 0;
     pace->share = LARGER(SLICE, SMALLER(pace->others / 2, LARGEST_SHARE));
+    loop->backend->event_cost = pace->typical;
     pace->sliced = 0;
     pace->arrivals = 0;
     /* A poll that left events behind does not show that any stream is without input. */

@@ -393,6 +393,42 @@ START_TEST(pausing_every_flood_now_and_then_starves_none)
 }
 END_TEST
 
+enum { PAGE_REQUEST = 4000 };
+
+/* All but the quiet client ask again as soon as they have been served. */
+static size_t answer_page(rota_stream stream, const char *data, size_t size, void *arg)
+{
+    (void)arg;
+    struct client *client = client_of(stream);
+    if (size < PAGE_REQUEST)
+        return 0;
+    work(work_us);
+    client->served++;
+    served++;
+    if (client != &clients[QUIET])
+        ck_assert_uint_eq(peer_send_some(client->fd, data, PAGE_REQUEST), PAGE_REQUEST);
+    return PAGE_REQUEST;
+}
+
+/* On io_uring, as many of these as fit in the cache take less than a slice. */
+START_TEST(a_quiet_client_goes_ahead_of_requests_of_a_few_kilobytes)
+{
+    enum { REQUESTS = 10 };
+    work_us = 20;
+    open_clients(MOST_CLIENTS, (rota_stream_options){on_open, answer_page});
+    ask_all(1, PAGE_REQUEST);
+    RUN_UNTIL(served > 10 * MOST_CLIENTS);
+    int before = served;
+    for (int request = 1; request <= REQUESTS; request++) {
+        ask(&clients[QUIET], PAGE_REQUEST);
+        await_loopback();
+        RUN_UNTIL(clients[QUIET].served == request);
+    }
+    ck_assert_int_le(served - before, REQUESTS * MOST_CLIENTS / 2);
+    close_clients();
+}
+END_TEST
+
 /* It asks for several times an equal share, but never for more than a slice at once. */
 START_TEST(so_does_one_that_asks_for_more_than_its_share_in_small_pieces)
 {
@@ -1176,6 +1212,7 @@ END_TEST
 
 void add_tests(void)
 {
+    add_test(a_quiet_client_goes_ahead_of_requests_of_a_few_kilobytes);
     add_test(pausing_every_flood_now_and_then_starves_none);
     add_test(floods_take_turns_though_the_server_pauses_for_each_request);
     add_loop_test(input_that_only_waits_for_its_turn_does_not_exhaust_the_buffer_limit, STYLES + 1);
