@@ -1,17 +1,17 @@
 /* Happy Eyeballs, against a mock name server. Every address is loopback, at one port that the test
- * holds on all of them. */
+ * holds on all of them that the system has. */
 #include "tests/support/names.h"
 
 #include <netinet/in.h>
 #include <stdio.h>
 
-/* What each address does with a connection. A stalled one has a full backlog, and drops it. */
-enum conduct { REFUSES, ACCEPTS, STALLS };
+/* What each address does with a connection. The test is skipped unless it can accept or stall as it
+ * is told to. One that is only to fail may be missing. */
+enum conduct { FAILS, ACCEPTS, STALLS, STALLS_OR_FAILS };
 enum { V6, V4, V4_SECOND, V4_THIRD, PLACES };
 
 static const char *const ips[PLACES] = {"[::1]", "127.0.0.1", "127.0.0.2", "127.0.0.3"};
 static int sockets[PLACES];
-static int fillers[PLACES];
 static int port;
 
 static struct {
@@ -32,16 +32,18 @@ static rota_address_text at_port(const char *host)
     return result;
 }
 
-static bool bind_place(int place)
+/* Returns false if the port is taken. */
+static bool bind_place(int place, enum conduct conduct)
 {
     rota_address address;
     ck_ok(rota_address_parse(at_port(ips[place]).text, &address));
     struct sockaddr *raw = (struct sockaddr *)&address.storage;
     int fd = sockets[place] = socket(raw->sa_family, SOCK_STREAM, 0);
     if (bind(fd, raw, address.length) < 0) {
-        if (errno != EADDRINUSE)
+        bool is_missing = errno != EADDRINUSE;
+        if (is_missing && (conduct == ACCEPTS || conduct == STALLS))
             skip_test("a loopback address is missing");
-        return false;
+        return is_missing;
     }
     ck_ok(getsockname(fd, raw, &address.length));
     port = rota_address_port(&address);
@@ -52,30 +54,25 @@ static bool bind_place(int place)
 static void open_places(const enum conduct conducts[PLACES])
 {
     for (int bound = port = 0; bound < PLACES;) {
-        if (bind_place(bound++))
+        int place = bound++;
+        if (bind_place(place, conducts[place]))
             continue;
         for (port = 0; bound > 0;)
             close(sockets[--bound]);
     }
     for (int i = 0; i < PLACES; i++) {
-#ifndef __linux__
-        if (conducts[i] == STALLS)
-            skip_test("only Linux is known to ignore connections to a full backlog");
-#endif
-        if (conducts[i] != REFUSES)
-            ck_ok(listen(sockets[i], conducts[i] == STALLS ? 0 : 128));
-        fillers[i] = conducts[i] == STALLS ? peer_connect(at_port(ips[i]).text) : -1;
+        if (conducts[i] == ACCEPTS)
+            ck_ok(listen(sockets[i], 128));
+        else if (conducts[i] != FAILS && !start_stalling(sockets[i]) && conducts[i] == STALLS)
+            skip_test("a socket of that family cannot be made to ignore connections here");
     }
 }
 #define OPEN_PLACES(...) open_places((const enum conduct[PLACES]){__VA_ARGS__})
 
 static void close_places(void)
 {
-    for (int i = 0; i < PLACES; i++) {
+    for (int i = 0; i < PLACES; i++)
         close(sockets[i]);
-        if (fillers[i] >= 0)
-            close(fillers[i]);
-    }
 }
 
 static void on_open(rota_stream stream, void *arg)
@@ -144,10 +141,13 @@ END_TEST
 START_TEST(closed_ports_are_passed_over_without_waiting)
 {
     remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
-    OPEN_PLACES([V4_THIRD] = ACCEPTS);
+    enum conduct conducts[PLACES] = {FAILS};
+    int winner = _i ? V4_THIRD : V4;
+    conducts[winner] = ACCEPTS;
+    open_places(conducts);
     serve(HOSTS({"host.test", {"127.0.0.1 127.0.0.2 127.0.0.3"}, {"::1"}}));
     connect_to("host.test");
-    expect_winner(V4_THIRD, 0);
+    expect_winner(winner, 0);
     close_places();
 }
 END_TEST
@@ -193,7 +193,7 @@ END_TEST
 
 START_TEST(a_late_answer_joins_the_race)
 {
-    OPEN_PLACES(ACCEPTS, REFUSES);
+    OPEN_PLACES(ACCEPTS, FAILS);
     serve(HOSTS({"host.test", {"127.0.0.1"}, {"::1", 100}}));
     connect_to("host.test");
     expect_winner(V6, 100);
@@ -231,7 +231,7 @@ START_TEST(a_slow_first_address_wins_after_the_second_has_refused)
     connect_to("host.test");
     run_for_ms(400);
     ck_assert_int_eq(client.opens + client.closes, 0);
-    close(peer_accept(sockets[V4]));
+    stop_stalling(sockets[V4]);
     expect_winner(V4, 400);
     close_places();
 }
@@ -239,8 +239,8 @@ END_TEST
 
 START_TEST(the_close_callback_says_why_no_address_worked)
 {
-    OPEN_PLACES(REFUSES);
-    serve(HOSTS({"closed.test", {"127.0.0.1 127.0.0.2"}, {"::1"}},
+    OPEN_PLACES(FAILS);
+    serve(HOSTS({"closed.test", {"127.0.0.1"}, {"::1"}},
                 {"half-broken.test", {.code = SERVER_FAILURE}}));
     connect_to("closed.test");
     expect_failure(-ECONNREFUSED);
@@ -256,7 +256,7 @@ END_TEST
 
 START_TEST(the_timeout_covers_the_lookup_and_the_dials)
 {
-    OPEN_PLACES(STALLS, STALLS);
+    OPEN_PLACES(STALLS_OR_FAILS, STALLS);
     serve(HOSTS({"silent.test", SILENT, SILENT}, {"stalled.test", {"127.0.0.1"}, {"::1"}}));
     int descriptors = descriptors_between_lookups();
     ck_ok(try_connect(_i ? "silent.test" : "stalled.test", rota_ms(30)));
@@ -272,7 +272,7 @@ END_TEST
 START_TEST(the_stream_can_be_ended_at_any_stage)
 {
     static const struct host hosts[] = {{"host.test", {"127.0.0.1 127.0.0.2"}, {"::1", 400}}, {0}};
-    OPEN_PLACES(STALLS, STALLS, STALLS);
+    OPEN_PLACES(STALLS_OR_FAILS, STALLS, STALLS_OR_FAILS);
     for (int steps = 0; steps < 20; steps++) {
         remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
         serve(hosts);
@@ -305,7 +305,7 @@ END_TEST
 
 START_TEST(localhost_reaches_either_loopback_address)
 {
-    OPEN_PLACES(_i == V6 ? ACCEPTS : REFUSES, _i == V4 ? ACCEPTS : REFUSES);
+    OPEN_PLACES(_i == V6 ? ACCEPTS : FAILS, _i == V4 ? ACCEPTS : FAILS);
     ck_ok(name_server_start(loop, HOSTS({"*"})));
     int error = rota_lookup_configure(
         loop, &(rota_lookup_options){name_server.address.text, .no_hosts_file = true});
@@ -356,7 +356,7 @@ END_TEST
 void add_tests(void)
 {
     add_loop_test(what_is_written_before_the_name_is_known_arrives, 2);
-    add_test(closed_ports_are_passed_over_without_waiting);
+    add_loop_test(closed_ports_are_passed_over_without_waiting, 2);
     add_test(ipv6_is_waited_for_and_preferred);
     add_test(a_missing_ipv4_answer_is_not_waited_for);
     add_test(a_missing_ipv6_answer_costs_the_resolution_delay);

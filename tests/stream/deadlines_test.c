@@ -61,32 +61,20 @@ static void wait_until_acknowledged(void)
     run_for_ms(50);
 }
 
-/* A listener with a full backlog ignores further attempts. */
-static int unanswering_listener(rota_address_text *address, int *filler)
-{
-    int listening = peer_listen(OVER_IPV4, address);
-#ifndef __linux__
-    skip_test("only Linux is known to ignore connections to a full backlog");
-#endif
-    ck_ok(listen(listening, 0));
-    *filler = peer_connect(address->text);
-    RUN_UNTIL(peer_can_read(listening));
-    return listening;
-}
-
 START_TEST(connecting_times_out_after_30_s_or_as_told)
 {
     rota_stream_options options = on_manual_clock();
     options.connect_timeout = rota_seconds(_i);
     rota_address_text address;
-    int listening = unanswering_listener(&address, &far);
+    int listening = peer_listen(OVER_IPV4, &address);
+    if (!start_stalling(listening))
+        skip_test("a socket cannot be made to ignore connections here");
     ck_ok(rota_connect(loop, address.text, &options, &near, &near.stream));
     ck_ok(write_text(&near, "early"));
     expect_timeout_after_ms(_i ? 1000 : 30000);
     ck_assert_int_eq(near.count[ON_OPEN], 0);
     ck_assert_uint_eq(near.unsent, 5);
     close(listening);
-    close(far);
 }
 END_TEST
 

@@ -137,6 +137,36 @@ int peer_connect(const char *address)
     return prepare_connection(fd);
 }
 
+/* The socket drops each packet that has fewer hops left. */
+static bool demand_hops(int fd, int count)
+{
+    struct sockaddr_storage own = {0};
+    REQUIRE(getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) == 0);
+#ifdef IP_MINTTL
+    if (own.ss_family == AF_INET)
+        return setsockopt(fd, IPPROTO_IP, IP_MINTTL, &count, sizeof count) == 0;
+#endif
+#ifdef IPV6_MINHOPCOUNT
+    if (own.ss_family == AF_INET6)
+        return setsockopt(fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT, &count, sizeof count) == 0;
+#endif
+    (void)count;
+    return false;
+}
+
+bool start_stalling(int fd)
+{
+    if (!demand_hops(fd, UINT8_MAX))
+        return false;
+    REQUIRE(listen(fd, SOMAXCONN) == 0);
+    return true;
+}
+
+void stop_stalling(int fd)
+{
+    REQUIRE(demand_hops(fd, 0));
+}
+
 bool is_refused(const char *address)
 {
     rota_address target;

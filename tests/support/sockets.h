@@ -27,6 +27,10 @@ static inline rota_address_text address_of(rota_listener listener)
 
 int peer_listen(int family, rota_address_text *address);
 int peer_accept(int listening);
+/* Has a bound TCP socket ignore connections until stop_stalling(), as a host that is down would.
+ * Returns false, and leaves the socket as it was, if this system has no way to. */
+bool start_stalling(int fd);
+void stop_stalling(int fd);
 /* Returns once the kernel has queued the connection, without stepping the loop. */
 int peer_connect(const char *address);
 /* Makes a connection, and closes it. It does not step the loop. */
