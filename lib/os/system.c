@@ -15,6 +15,9 @@
 #include <linux/filter.h>
 #include <linux/sock_diag.h>
 #endif
+#ifdef __FreeBSD__
+#include <netinet/tcp_fsm.h>
+#endif
 
 const char *rota__getenv(const char *name)
 {
@@ -302,6 +305,18 @@ size_t rota__socket_unsent(int fd)
     if (count <= 0 || (getpeername(fd, (struct sockaddr *)&peer, &size) < 0 && errno == ENOTCONN))
         return 0;
     return (size_t)count;
+}
+
+void rota__socket_end_output(int fd)
+{
+#ifdef __FreeBSD__
+    /* There, a second shutdown of TCP ends input too, as cleanly as if the peer had finished. */
+    struct tcp_info info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+        info.tcpi_state >= TCPS_FIN_WAIT_1)
+        return;
+#endif
+    shutdown(fd, SHUT_WR);
 }
 
 void rota__discard_reports(int fd)

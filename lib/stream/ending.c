@@ -180,7 +180,7 @@ int rota_stream_shutdown(rota_stream handle)
         return stale_error(handle.loop);
     /* A pipe may have ended output without telling the peer. */
     if (stream->spares_socket && stream->output_state == OUTPUT_ENDED)
-        shutdown(stream->receive.fd, SHUT_WR);
+        rota__socket_end_output(stream->receive.fd);
     stream->spares_socket = false;
     rota__stream_end_output(handle.loop, stream, false);
     return 0;

@@ -173,7 +173,7 @@ static void finish_sending(rota_loop *loop, struct stream *stream)
     if (stream->output_state == (stream_has_filter(stream) ? OUTPUT_SEALED : OUTPUT_ENDING)) {
         /* If this fails the connection is broken, and reading will say how. */
         if (stream_is_socket(stream) && !stream->spares_socket)
-            shutdown(stream->receive.fd, SHUT_WR);
+            rota__socket_end_output(stream->receive.fd);
         rota__stream_set_output(stream, OUTPUT_ENDED);
     }
     rota__stream_continue_ending(loop, stream);

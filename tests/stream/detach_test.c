@@ -125,6 +125,26 @@ static void detach_after_end(struct record *record, enum event event)
         ck_ok(rota_microtask(loop, detach_now, NULL));
 }
 
+START_TEST(input_goes_on_when_the_next_stream_ends_output_again)
+{
+    connect_stream(_i, recording());
+    ck_ok(rota_stream_shutdown(near.stream));
+    peer_expect_end(far);
+    await_loopback();
+    start_detaching();
+    int fd = finish_detaching();
+    near = (struct record){0};
+    adopt_reader(fd);
+    ck_ok(rota_stream_shutdown(near.stream));
+    settle();
+    peer_send_text(far, "answer");
+    close(far);
+    EXPECT_CLOSE(near, 0);
+    ck_assert_uint_eq(near.consumed, strlen("answer"));
+    free(detached.input);
+}
+END_TEST
+
 START_TEST(what_on_end_has_had_is_not_given_back_later)
 {
     near.consume = consume_nothing;
@@ -383,6 +403,7 @@ void add_tests(void)
     add_loop_test(the_connection_comes_back_untouched_with_what_was_not_consumed, KIND_COUNT);
     add_loop_test(on_data_may_detach_and_what_it_leaves_goes_with_the_descriptor, KIND_COUNT);
     add_loop_test(so_may_on_end, FAMILY_COUNT);
+    add_loop_test(input_goes_on_when_the_next_stream_ends_output_again, FAMILY_COUNT);
     add_test(what_on_end_has_had_is_not_given_back_later);
     add_test(a_connection_that_is_adopted_as_accepted_has_backpressure);
     add_loop_test(no_byte_is_lost_from_a_flood_that_moves_to_another_loop, KIND_COUNT);
