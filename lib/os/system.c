@@ -319,6 +319,19 @@ void rota__socket_end_output(int fd)
     shutdown(fd, SHUT_WR);
 }
 
+/* FreeBSD's last close blocks until a second passes in which nothing is read. */
+bool rota__terminal_holds_output(int fd)
+{
+#ifdef TIOCPTMASTER
+    int count = 0;
+    /* A master would give its slave's count. */
+    return ioctl(fd, TIOCOUTQ, &count) == 0 && count > 0 && ioctl(fd, TIOCPTMASTER) < 0;
+#else
+    (void)fd;
+    return false;
+#endif
+}
+
 void rota__discard_reports(int fd)
 {
 #ifdef __linux__

@@ -62,6 +62,8 @@ bool rota__is_readable(int fd);
 size_t rota__socket_unsent(int fd);
 /* Tells a stream socket's peer that no more is coming. The socket may have done so already. */
 void rota__socket_end_output(int fd);
+/* Whether `fd` is a terminal with unread output for which a close would wait, and then discard. */
+bool rota__terminal_holds_output(int fd);
 /* About how much more a socket would take without waiting; 0 if that is unknown. */
 size_t rota__socket_room(int fd);
 /* Options such as SO_TIMESTAMPING queue reports on a TCP socket, which polls as ready until they

@@ -33,7 +33,8 @@ static bool is_lingering(const struct stream *stream)
 /* Whether it closes as soon as the peer has acknowledged its output. */
 static bool awaits_delivery_only(const struct stream *stream)
 {
-    return is_lingering(stream) && (stream->life == LIFE_ABORTING || stream->spares_socket);
+    return is_lingering(stream) &&
+           (stream->life == LIFE_ABORTING || stream->spares_socket || !stream_is_socket(stream));
 }
 
 static bool has_undelivered(const struct stream_deadlines *deadlines)

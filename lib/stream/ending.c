@@ -62,13 +62,16 @@ static void continue_detaching(rota_loop *loop, struct stream *stream)
         rota__stream_close_now(loop, stream, 0);
 }
 
-/* Whether a reset now would destroy output. What a Unix socket has taken is safe with its peer. */
+/* Whether a close now could destroy output. What a Unix socket has taken is safe with its peer. */
 static bool awaits_acknowledgement(const struct stream *stream)
 {
     rota_address local;
     int fd = stream->receive.fd;
-    return !output_error(stream) && stream_is_established(stream) && stream_is_socket(stream) &&
-           rota__socket_unsent(fd) > 0 && rota__address_of_socket(fd, false, &local) == 0 &&
+    if (output_error(stream) || !stream_is_established(stream))
+        return false;
+    if (!stream_is_socket(stream))
+        return rota__terminal_holds_output(fd);
+    return rota__socket_unsent(fd) > 0 && rota__address_of_socket(fd, false, &local) == 0 &&
            local.storage.ss_family != AF_UNIX;
 }
 
@@ -79,10 +82,11 @@ static void continue_closing(rota_loop *loop, struct stream *stream)
     /* Closing a socket that may yet get input risks a reset, which destroys undelivered output. The
      * input of one that is shared is not ours to discard, but its copies may all be about to close.
      */
-    bool must_linger = stream->output_state == OUTPUT_ENDED && stream_is_socket(stream) &&
-                       !stream->socket_ended &&
-                       (!stream->spares_socket || awaits_acknowledgement(stream));
-    if (must_linger)
+    bool must_linger =
+        stream_is_socket(stream)
+            ? !stream->socket_ended && (!stream->spares_socket || awaits_acknowledgement(stream))
+            : awaits_acknowledgement(stream);
+    if (stream->output_state == OUTPUT_ENDED && must_linger)
         rota__deadlines_await_peer(loop, stream);
     else
         rota__stream_close_now(loop, stream, 0);
