@@ -72,8 +72,13 @@ static bool breaks_send(struct faulty *self, int fd)
 /* A peer that has really gone sends only so much more. */
 static void end_broken_input(struct broken_socket *broken)
 {
-    if (broken->waits_left && --broken->waits_left == 0 && inode_of(broken->fd) == broken->inode)
-        shutdown(broken->fd, SHUT_RD);
+    if (!broken->waits_left || --broken->waits_left > 0 || inode_of(broken->fd) != broken->inode)
+        return;
+    shutdown(broken->fd, SHUT_RD);
+#ifndef __linux__
+    /* Other kernels also discard what has arrived, and let the peer go on sending. */
+    run.broke_receive = true;
+#endif
 }
 
 static bool breaks_receive(void)

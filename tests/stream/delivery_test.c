@@ -5,6 +5,7 @@
 #include "tests/support/recorder.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -12,11 +13,12 @@
 
 static const char answer[] = "too large\n";
 
-/* Its unread input makes the close a reset. */
+/* Linux would reset the connection anyway, for its unread input. FreeBSD would not. */
 static void answer_and_leave(int fd)
 {
     ck_assert_uint_eq(peer_send_some(fd, answer, strlen(answer)), strlen(answer));
-    close(fd);
+    peer_reset(fd);
+    await_loopback();
     sleep_ms(5);
 }
 
@@ -247,8 +249,14 @@ START_TEST(a_master_whose_slave_has_gone_fails_its_output_rather_than_spin)
     ck_ok(close(open_terminal()));
     adopt_writer(far);
     ck_assert_int_ge(write_pattern(&near, MIB), 0);
-    RUN_UNTIL(near.count[ON_CLOSE]);
+    RUN_UNTIL(near.count[ON_CLOSE] || rota_stream_queued(near.stream) == 0);
+    expect_idle();
+#ifdef __FreeBSD__
+    /* Its kernel takes everything, and discards it. */
+    ck_assert_int_eq(rota_stream_queued(near.stream), 0);
+#else
     ck_assert(near.status == -EPIPE || near.status == -EIO);
+#endif
 }
 END_TEST
 
@@ -308,11 +316,17 @@ static void pass_seconds(int seconds)
     }
 }
 
+/* Sends fail from now on, while input goes on. Only on Linux would the peer's SHUT_RD do that. */
+static void refuse_output(void)
+{
+    ck_ok(shutdown(rota_stream_fd(near.stream), SHUT_WR));
+}
+
 START_TEST(a_peer_that_stops_reading_and_falls_silent_is_given_up_on)
 {
     use_clock(ROTA_CLOCK_MANUAL);
     connect_stream(OVER_UNIX, recording());
-    ck_ok(shutdown(far, SHUT_RD));
+    refuse_output();
     ck_ok(write_text(&near, "request"));
     for (int i = 0; i < 3; i++) {
         pass_seconds(4);
@@ -359,6 +373,9 @@ START_TEST(a_pipe_does_not_wait_for_ever_for_an_answer)
 }
 END_TEST
 
+/* A Unix socket holds about this much by default on Linux, and 8 KiB on FreeBSD. */
+enum { ANSWER_ROOM = 200 * KIB };
+
 /* Returns the client's socket. `near` is the upstream, whose peer has refused the upload. */
 static int proxy_to_an_upstream_that_refuses(rota_stream_options options)
 {
@@ -370,7 +387,9 @@ static int proxy_to_an_upstream_that_refuses(rota_stream_options options)
     ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
     ck_ok(rota_stream_pipe(near.stream, source.stream, NULL, NULL));
     far = upstream[1];
-    ck_ok(shutdown(far, SHUT_RD));
+    enlarge_send_buffer(far, ANSWER_ROOM);
+    enlarge_send_buffer(client[0], ANSWER_ROOM);
+    refuse_output();
     peer_send_text(client[1], "upload");
     settle();
     return client[1];
@@ -400,6 +419,7 @@ START_TEST(nor_is_one_that_a_slow_terminal_is_taking)
     rota_stream_options options = {.high_water = 1000};
     ck_ok(rota_stream_adopt(loop, open_terminal(), &options, NULL, &near.stream));
     int server = open_source(OVER_UNIX);
+    enlarge_send_buffer(server, ANSWER_ROOM);
     ck_ok(rota_stream_pipe(source.stream, near.stream, NULL, NULL));
     ck_ok(rota_stream_pipe(near.stream, source.stream, NULL, NULL));
     peer_send_pattern(server, 0, 150000);
@@ -604,9 +624,14 @@ START_TEST(a_pipe_still_has_the_write_deadline_that_it_is_given)
     options.write_timeout = rota_seconds(2);
     ck_ok(rota_stream_adopt(loop, pipe_end(1), &options, &near, &near.stream));
     ck_assert_int_eq(write_pattern(&near, MIB), 1);
-    for (size_t offset = 0; offset < 1000; offset += 100) {
+#ifdef __linux__
+    const size_t sip = 100;
+#else
+    const size_t sip = PIPE_BUF; /* the writer cannot see less progress than makes room for it */
+#endif
+    for (size_t offset = 0; offset < 10 * sip; offset += sip) {
         pass_seconds(1);
-        peer_expect_pattern(far, offset, 100);
+        peer_expect_pattern(far, offset, sip);
     }
     ck_assert_int_eq(near.count[ON_CLOSE], 0);
     pass_seconds(4);
