@@ -78,6 +78,9 @@ START_TEST(busy_sockets_divide_one_slice_and_each_gets_a_part)
         each->then = work;
         for (int i = 0; i < BURST; i++)
             ck_ok(rota_udp_send(client.udp, "", 0, &each->address));
+        /* FreeBSD's loopback holds only 256 packets. */
+        ck_ok(rota_udp_flush(client.udp));
+        await_loopback();
     }
     RUN_UNTIL(worked > BURST);
     while (worked < SOCKETS * BURST / 2) {

@@ -58,6 +58,7 @@ static void block_output(void)
 /* On the manual clock, a delayed acknowledgement would seem to take seconds. */
 static void wait_until_acknowledged(void)
 {
+    RUN_UNTIL(undelivered_bytes(rota_stream_fd(near.stream)) == 0);
     run_for_ms(50);
 }
 

@@ -182,7 +182,7 @@ START_TEST(ending_a_stream_on_a_copy_of_a_socket_ends_only_the_copy)
     adopt_writer(dup(original));
     ck_ok(write_text(&near, "first "));
     peer_expect(far, "first ");
-    run_for_ms(50); /* for TCP's acknowledgement */
+    RUN_UNTIL(undelivered_bytes(original) == 0); /* TCP's acknowledgement may be delayed */
     if (_i % ENDINGS == BY_CLOSING) {
         ck_ok(rota_stream_close(near.stream));
     } else if (_i % ENDINGS == BY_ABORTING) {

@@ -39,6 +39,7 @@ START_TEST(a_client_in_its_handshake_finishes_it_and_is_then_told)
     rota_filter *filter = new_client_filter(defaults);
     dial(address_of(listener).text, filter);
     rota_tls_free(filter);
+    await_loopback();
     char *request = new_pattern(0, 100);
     ck_ok(rota_stream_write(client.stream, request, 100));
     free(request);

@@ -73,12 +73,14 @@ static void run_clients(void)
 {
     for (int i = 0; i < 4; i++)
         ck_assert_int_ge(rota_loop_step(outside, rota_ms(0)), 0);
+    await_loopback();
 }
 
 static void step(void)
 {
     run_clients();
     ck_assert_int_ge(rota_loop_step(loop, rota_ms(0)), 0);
+    await_loopback();
 }
 
 static rota_stream call(void)
