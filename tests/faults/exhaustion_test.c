@@ -294,11 +294,14 @@ static void tear_down(void)
     ck_ok(rmdir(directory));
 }
 
+/* The allocations are dealt among this many tests, so that a slow machine has time for each. */
+enum { SHARES = 8 };
+
 START_TEST(any_allocation_may_fail)
 {
     int runs_with_errors = 0;
     set_up();
-    for (size_t n = 1, reached = true; reached; n++) {
+    for (size_t n = 1 + (size_t)_i, reached = true; reached; n += SHARES) {
         remake_loop((rota_loop_options){0});
         fail_allocation(n);
         int failures = use_everything();
@@ -311,7 +314,7 @@ START_TEST(any_allocation_may_fail)
         ck_assert_msg(bytes_allocated() == 0, "leak when allocation %zu fails", n);
         runs_with_errors += failures > 0;
     }
-    ck_assert_int_gt(runs_with_errors, 20);
+    ck_assert_int_gt(runs_with_errors, 20 / SHARES);
     tear_down();
 }
 END_TEST
@@ -339,6 +342,6 @@ END_TEST
 
 void add_tests(void)
 {
-    add_test(any_allocation_may_fail);
+    add_loop_test(any_allocation_may_fail, SHARES);
     add_test(descriptors_may_run_out_anywhere);
 }

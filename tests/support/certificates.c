@@ -2,8 +2,8 @@
 
 #include "harness.h"
 
+#include <openssl/ec.h>
 #include <openssl/pem.h>
-#include <openssl/rsa.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -47,7 +47,7 @@ const struct certificate *issue_certificate(struct certificate_request request)
         atexit(remove_files);
     struct certificate *certificate = &made[made_count++];
     X509 *x509 = certificate->x509 = X509_new();
-    certificate->key = request.rsa_bits ? EVP_RSA_gen(request.rsa_bits) : EVP_EC_gen("P-256");
+    certificate->key = request.key ? request.key : EVP_EC_gen("P-256");
     certificate->is_intermediate = issuer && !request.names;
     issuer = issuer ? issuer : certificate;
 

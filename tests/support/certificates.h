@@ -16,8 +16,8 @@ struct certificate_request {
     const struct certificate *issuer; /* NULL for a root */
     const char *names;                /* NULL for an authority */
     int days_from_now;
-    int days_left;     /* from then; default 1 */
-    unsigned rsa_bits; /* default: a key on P-256 */
+    int days_left; /* from then; default 1 */
+    EVP_PKEY *key; /* default: a new one on P-256 */
 };
 
 const struct certificate *issue_certificate(struct certificate_request request);

@@ -5,13 +5,16 @@
 
 #include "tls/tls.h"
 
+#include <openssl/rsa.h>
 #include <openssl/x509v3.h>
 
 static const rota_tls_options defaults;
+/* Making one can take longer than a test may, so it is made once, before them all. */
+static EVP_PKEY *rsa_key;
 
 static const struct certificate *rsa_certificate(const char *names)
 {
-    return issue_certificate((struct certificate_request){authority(), names, .rsa_bits = 2048});
+    return issue_certificate((struct certificate_request){authority(), names, .key = rsa_key});
 }
 
 static rota_tls_options presenting(const struct certificate *certificate)
@@ -69,7 +72,7 @@ START_TEST(only_forward_secrecy_with_authenticated_encryption_is_agreed)
 START_TEST(a_weak_key_is_neither_served_nor_trusted)
 {
     const struct certificate *weak = issue_certificate(
-        (struct certificate_request){authority(), "IP:127.0.0.1", .rsa_bits = 1024});
+        (struct certificate_request){authority(), "IP:127.0.0.1", .key = EVP_RSA_gen(1024)});
     rota_tls_options options = presenting(weak);
     rota_filter *filter;
     ck_assert_int_eq(rota_tls_server(&options, &filter), -ROTA_ECERTFILE);
@@ -290,6 +293,7 @@ START_TEST(a_long_connection_changes_its_key_before_that_is_worn_out)
 
 void add_tests(void)
 {
+    rsa_key = EVP_RSA_gen(2048);
     add_loop_test(only_forward_secrecy_with_authenticated_encryption_is_agreed,
                   2 * COUNT_OF(offers));
     add_test(a_weak_key_is_neither_served_nor_trusted);
