@@ -34,6 +34,8 @@ tests_libsupport_la_SOURCES = \
 	tests/support/resolving.h \
 	tests/support/sockets.c \
 	tests/support/sockets.h \
+	tests/support/thread_survey.c \
+	tests/support/thread_survey.h \
 	tests/support/threads.c \
 	tests/support/threads.h
 

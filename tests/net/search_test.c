@@ -115,14 +115,22 @@ END_TEST
 /* A wait for the timeout would outlast the test. */
 START_TEST(a_closed_port_is_passed_over_at_once)
 {
-    if (!network_is_isolated())
-        skip_test("no port is known to be closed");
+    /* A socket that has a peer refuses everyone else, and keeps others from taking its port. */
+    rota_address closed;
+    ck_ok(rota_address_parse("127.0.0.1:0", &closed));
+    struct sockaddr *raw = (struct sockaddr *)&closed.storage;
+    int holder = socket(AF_INET, SOCK_DGRAM, 0);
+    ck_ok(bind(holder, raw, closed.length));
+    ck_ok(getsockname(holder, raw, &closed.length));
+    ck_ok(connect(holder, raw, closed.length));
     serve(HOSTS({"db.test", {"127.0.0.2"}, {"::1"}}));
-    char servers[300];
-    snprintf(servers, sizeof servers, "127.0.0.1:1 %s", name_server.address.text);
+    char servers[2 * sizeof(rota_address_text)];
+    snprintf(servers, sizeof servers, "%s %s", rota_address_format(&closed).text,
+             name_server.address.text);
     rota_lookup_options options = {servers, .timeout = rota_seconds(100), .no_hosts_file = true};
     ck_ok(rota_lookup_configure(loop, &options));
     expect_rota("db.test", AF_UNSPEC, "127.0.0.2 ::1");
+    close(holder);
 }
 END_TEST
 

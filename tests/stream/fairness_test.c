@@ -938,9 +938,10 @@ END_TEST
 START_TEST(a_fed_terminal_is_still_heard)
 {
     remake_loop((rota_loop_options){.clock = ROTA_CLOCK_MANUAL});
-    int master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+    int master = posix_openpt(O_RDWR | O_NOCTTY);
     if (master < 0 || grantpt(master) != 0 || unlockpt(master) != 0)
         skip_test("there are no pseudo-terminals here");
+    set_nonblocking(master);
     rota_stream_options options = {on_open, .on_open_async = feed_for_ever, .on_data = take_pairs};
     ck_ok(rota_stream_adopt(loop, open(ptsname(master), O_RDWR | O_NOCTTY), &options, NULL, NULL));
     for (int keys = 1; keys <= 5; keys++) {

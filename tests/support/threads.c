@@ -1,43 +1,15 @@
 #include "threads.h"
 
 #include "core.h"
+#include "thread_survey.h"
 
-#include <glob.h>
 #include <signal.h>
-#include <stdio.h>
-
-struct thread_counts {
-    int all;
-    int awake;
-};
-
-/* Both counts include the caller. They are 0 where there is no /proc. */
-static struct thread_counts survey_threads(void)
-{
-    struct thread_counts counts = {0};
-    glob_t found;
-    if (glob("/proc/self/task/*", 0, NULL, &found) != 0)
-        return counts;
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        char path[64];
-        char state = 'S';
-        snprintf(path, sizeof path, "%s/stat", found.gl_pathv[i]);
-        FILE *file = fopen(path, "r");
-        if (file && fscanf(file, "%*[^)]) %c", &state) == 1)
-            counts.awake += state != 'S';
-        if (file)
-            fclose(file);
-        counts.all++;
-    }
-    globfree(&found);
-    return counts;
-}
 
 int count_threads(void)
 {
     int count = survey_threads().all;
     if (count == 0)
-        skip_test("there is no /proc/self/task to count threads in");
+        skip_test("this system does not list the threads of a process");
     return count;
 }
 

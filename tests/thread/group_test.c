@@ -2,8 +2,12 @@
 #include "tests/support/sockets.h"
 #include "tests/support/threads.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
+#ifdef __FreeBSD__
+#include <pthread_np.h>
+#endif
 
 enum { LOOPS = 3 };
 enum { SHARED_IPV4, SHARED_IPV6, DEALT_TCP, DEALT_UNIX, DEALT_ADOPTED, WAYS };
@@ -292,13 +296,13 @@ START_TEST(a_loop_that_fails_to_start_shuts_the_group_down)
 }
 END_TEST
 
-#ifdef __linux__
+#if defined(__linux__) || defined(__FreeBSD__)
 static cpu_set_t loop_cores[LOOPS];
 static cpu_set_t job_cores[LOOPS];
 
 static int read_cores(void *cores)
 {
-    return sched_getaffinity(0, sizeof(cpu_set_t), cores);
+    return pthread_getaffinity_np(pthread_self(), sizeof(cpu_set_t), cores);
 }
 
 static int record_cores(rota_loop *own, unsigned index, void **arg)
@@ -311,7 +315,7 @@ static int record_cores(rota_loop *own, unsigned index, void **arg)
 
 START_TEST(pinned_loops_have_a_core_each_and_their_jobs_have_all)
 {
-#ifdef __linux__
+#if defined(__linux__) || defined(__FreeBSD__)
     cpu_set_t all;
     ck_ok(read_cores(&all));
     ck_ok(try_start((rota_group_options){.pin = true, .on_start = record_cores}));
@@ -323,7 +327,7 @@ START_TEST(pinned_loops_have_a_core_each_and_their_jobs_have_all)
     }
     ck_assert_int_eq(CPU_EQUAL(&loop_cores[0], &loop_cores[1]), CPU_COUNT(&all) == 1);
 #else
-    skip_test("the test can read a thread's cores only on Linux");
+    skip_test("the test can read a thread's cores only on Linux and FreeBSD");
 #endif
 }
 END_TEST
