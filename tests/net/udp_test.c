@@ -2,6 +2,7 @@
 #include "tests/support/datagrams.h"
 #include "tests/support/kernel.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -361,6 +362,23 @@ START_TEST(a_group_is_heard_only_between_join_and_leave)
 }
 END_TEST
 
+/* Nothing but loopback is up, so the system has a route for the group only if it goes there. */
+START_TEST(the_system_may_choose_a_groups_interface)
+{
+    need_only_loopback();
+    station_bind(&server, "0.0.0.0:0", DEFAULTS);
+    struct ip_mreq any = {.imr_multiaddr.s_addr = inet_addr("239.255.77.1")};
+    int probe = socket(AF_INET, SOCK_DGRAM, 0);
+    bool has_route = setsockopt(probe, IPPROTO_IP, IP_ADD_MEMBERSHIP, &any, sizeof any) == 0;
+    close(probe);
+    if (!has_route)
+        skip_test("there is no route for multicast");
+    ck_ok(rota_udp_join(server.udp, "239.255.77.1", NULL));
+    ck_assert_int_eq(rota_udp_join(server.udp, "239.255.77.1", LOOPBACK), -EADDRINUSE);
+    ck_ok(rota_udp_leave(server.udp, "239.255.77.1", NULL));
+}
+END_TEST
+
 START_TEST(a_group_can_be_joined_for_chosen_sources)
 {
     const char *const group = "232.1.2.3";
@@ -581,6 +599,7 @@ void add_tests(void)
     add_test(a_burst_after_lone_datagrams_is_soon_read_in_batches);
     add_loop_test(the_queue_signals_its_high_water_mark_and_holds_its_limit, 2);
     add_loop_test(a_group_is_heard_only_between_join_and_leave, 2);
+    add_test(the_system_may_choose_a_groups_interface);
     add_test(a_group_can_be_joined_for_chosen_sources);
     add_test(an_ipv6_group_can_be_joined_and_left);
     add_loop_test(a_broadcast_needs_its_option_and_can_be_answered, 2);

@@ -225,6 +225,26 @@ START_TEST(a_file_range_beyond_4_gib_is_found)
 }
 END_TEST
 
+START_TEST(a_file_range_is_sent_without_passing_through_memory)
+{
+#if !defined(__linux__) && !defined(__FreeBSD__) && !defined(__APPLE__)
+    skip_test("this system has no sendfile");
+#endif
+    int file = pattern_file(2 * MIB);
+    accept_stream(_i, recording());
+    /* The first loan makes room for the records of many. */
+    ck_ok(write_pattern_ref(&near, 1));
+    size_t before = bytes_allocated();
+    ck_assert_int_ge(write_pattern_file(&near, file, 2 * MIB - 1), 0);
+    for (size_t offset = 0; offset < 2 * MIB; offset += 4 * KIB) {
+        peer_expect_pattern(far, offset, 4 * KIB);
+        ck_assert_uint_lt(bytes_allocated(), before + 48 * KIB); /* a copy would take 64 KiB */
+    }
+    close(file);
+    close(far);
+}
+END_TEST
+
 START_TEST(a_file_that_shrinks_fails_the_stream_rather_than_leave_a_hole)
 {
     int file = pattern_file(2 * MIB);
@@ -394,6 +414,7 @@ void add_tests(void)
     add_loop_test(releases_run_in_order_and_are_optional, FAMILY_COUNT);
     add_loop_test(copies_references_and_file_ranges_keep_one_order, KIND_COUNT);
     add_loop_test(thousands_of_small_references_keep_their_order, FAMILY_COUNT);
+    add_loop_test(a_file_range_is_sent_without_passing_through_memory, FAMILY_COUNT);
     add_test(a_file_range_beyond_4_gib_is_found);
     add_test(a_reset_in_the_middle_of_a_file_range_is_not_taken_for_a_clean_end);
     add_loop_test(a_file_that_shrinks_fails_the_stream_rather_than_leave_a_hole, FAMILY_COUNT);
