@@ -239,7 +239,9 @@ START_TEST(a_file_may_be_dated_after_2038_and_larger_than_4_gib)
     if (sizeof(time_t) < sizeof in_2040)
         skip_test("the C library has no 64-bit time");
     struct timespec date = {(time_t)in_2040, 0};
-    if (ftruncate(fd, size) < 0 || futimens(fd, (struct timespec[]){date, date}) < 0)
+    struct stat stored;
+    if (ftruncate(fd, size) < 0 || futimens(fd, (struct timespec[]){date, date}) < 0 ||
+        fstat(fd, &stored) < 0 || stored.st_mtime != date.tv_sec)
         skip_test("the file system cannot hold such a file");
     ck_ok(DO(rota_file_stat, record_info, "file"));
     ck_assert_int_eq(got.info.modified_ns / 1000000000, in_2040);
