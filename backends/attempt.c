@@ -53,6 +53,16 @@ static int io_result(ssize_t result)
     }
 }
 
+static int send_result(ssize_t result)
+{
+#ifndef __linux__
+    /* FreeBSD's answer when the peer of a Unix socket closes during the call. */
+    if (UNLIKELY(result < 0) && errno == ENOTCONN)
+        return -EPIPE;
+#endif
+    return io_result(result);
+}
+
 bool rota__accept_may_retry(int error)
 {
     switch (-error) {
@@ -186,9 +196,10 @@ int rota__attempt_send(struct send_operation *operation)
     if (UNLIKELY(operation->base.flags & OPERATION_ANY_DESCRIPTOR))
         return write_guarded(operation, vectors, count);
     if (count == 1)
-        return io_result(send(operation->base.fd, vectors[0].iov_base, vectors[0].iov_len, flags));
+        return send_result(
+            send(operation->base.fd, vectors[0].iov_base, vectors[0].iov_len, flags));
     struct msghdr message = {.msg_iov = vectors, .msg_iovlen = count};
-    return io_result(sendmsg(operation->base.fd, &message, flags));
+    return send_result(sendmsg(operation->base.fd, &message, flags));
 }
 
 int rota__attempt_send_fd(int socket, const void *data, size_t size, int fd)
@@ -204,7 +215,7 @@ int rota__attempt_send_fd(int socket, const void *data, size_t size, int fd)
     part->cmsg_type = SCM_RIGHTS;
     part->cmsg_len = CMSG_LEN(sizeof fd);
     memcpy(CMSG_DATA(part), &fd, sizeof fd);
-    int result = io_result(sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    int result = send_result(sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
     /* That is macOS's answer when the socket has no room for the descriptor. */
     return result == -EMSGSIZE ? -ETOOMANYREFS : result;
 }

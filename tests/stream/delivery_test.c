@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -154,6 +155,34 @@ START_TEST(a_stream_that_nobody_reads_closes_as_soon_as_a_send_fails)
     leave_input_to_awaited_reads(near.stream);
     write_after_the_peer_has_left();
     expect_broken(&near);
+}
+END_TEST
+
+static void *read_a_while_and_leave(void *arg)
+{
+    int fd = *(int *)arg;
+    char chunk[16 * KIB];
+    for (int reads = 0; reads < 4; reads++)
+        REQUIRE(read(fd, chunk, sizeof chunk) > 0);
+    close(fd);
+    return NULL;
+}
+
+START_TEST(a_peer_that_leaves_during_a_send_has_broken_the_connection)
+{
+    enum { ROUNDS = 300 };
+    static const char zeros[MIB];
+    for (int round = 0; round < ROUNDS; round++) {
+        int fds[2];
+        pthread_t peer;
+        ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
+        near = (struct record){0};
+        adopt_writer(fds[0]);
+        ck_ok(pthread_create(&peer, NULL, read_a_while_and_leave, &fds[1]));
+        ck_assert_int_ge(rota_stream_write_ref(near.stream, zeros, sizeof zeros, NULL, NULL), 0);
+        expect_broken(&near);
+        ck_ok(pthread_join(peer, NULL));
+    }
 }
 END_TEST
 
@@ -730,6 +759,7 @@ void add_tests(void)
     add_loop_test(but_not_for_ever, WAYS_TO_READ);
     add_loop_test(an_awaited_read_gets_the_answer_after_an_awaited_write_has_failed, FAMILY_COUNT);
     add_loop_test(a_stream_that_nobody_reads_closes_as_soon_as_a_send_fails, FAMILY_COUNT);
+    add_test(a_peer_that_leaves_during_a_send_has_broken_the_connection);
     add_loop_test(a_pipe_from_a_source_that_fails_delivers_all_that_came_and_then_resets,
                   TCP_FAMILY_COUNT);
     add_loop_test(a_proxy_passes_on_the_answer_of_an_upstream_that_leaves_in_mid_request, 10);
