@@ -120,7 +120,9 @@ bounds_messages() {
         answer=$(for _ in {1..8}; do reply; done | tail -n 1)
     done
     prints '-ERR out of memory' echo "$answer"
-    prints :1 publish 1 small
+    # On a slow machine, the first subscribers have timed out by now.
+    join late
+    prints :1 publish late small
     peak_under 320
 }
 
