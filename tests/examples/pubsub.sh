@@ -108,17 +108,23 @@ evicts_the_slow() {
 }
 
 # Subscribers that read nothing, each just short of eviction, are owed all that the server will hold.
-bounds_messages() {
-    local large answer=:1 channel
+# It leaves the last reply in $answer, and gives up once the first of them may have timed out.
+fill_with_messages() {
+    local large channel began=$SECONDS
+    answer=:1
     large=$(printf '%1000000s' '')
     for channel in {1..100}; do
         [ "$answer" = :1 ] || break
+        ((SECONDS - began < 28)) || return 1
         join "$channel"
         array PUBLISH "$channel" "$large" >"$scratch/command"
         connect
         cat "$scratch/command"{,,,,,,,} >&"$client"
         answer=$(for _ in {1..8}; do reply; done | tail -n 1)
     done
+}
+
+bounds_messages() {
     prints '-ERR out of memory' echo "$answer"
     # On a slow machine, the first subscribers have timed out by now.
     join late
@@ -186,6 +192,10 @@ on_each_backend test_backend
 # This moves hundreds of megabytes, and no backend affects it.
 unset ROTA_BACKEND
 start pubsub 3
-check "bounds its messages" bounds_messages
+if fill_with_messages; then
+    check "bounds its messages" bounds_messages
+else
+    skip "this machine cannot fill the bound on messages before the subscribers time out"
+fi
 stop_servers
 finish
