@@ -62,6 +62,16 @@ static int64_t disturbance(const struct trial *trial, const struct usage *used)
     return used->waited > ours ? used->waited - ours : 0;
 }
 
+/* At a fixed rate, a run across a network outlasts its requests by one round trip. */
+static int64_t serving_time(const struct trial *trial, int64_t wall)
+{
+    int64_t offered = trial->session->duration_ns;
+    if (!trial->scenario->remote || !trial->scenario->rate || wall <= offered)
+        return wall;
+    int64_t serving = wall - trial->load.first_reply_ns;
+    return serving > offered ? serving : offered;
+}
+
 static bool time_window(struct trial *trial)
 {
     trial->load.warming_up = false;
@@ -72,7 +82,7 @@ static bool time_window(struct trial *trial)
     usage_add_since(&used, &start, trial->load.host);
     if (trial->load.used.wall)
         used = trial->load.used;
-    double wall = (double)used.wall;
+    double wall = (double)serving_time(trial, used.wall);
 
     double *values = trial->values;
     double operations = (double)trial->load.operations;

@@ -12,6 +12,8 @@
 /* A batch fits any listen backlog. The kernel's search for a port slows sharply once half of an
  * address's ports are taken, so further connections come from further loopback addresses. */
 enum { BATCH = 16, PORTS_PER_ADDRESS = 8000 };
+/* Across a network each batch takes two round trips, so it is as large as the backlog allows. */
+enum { LARGEST_REMOTE_BATCH = 512 };
 
 bool tcp_prepare(int fd)
 {
@@ -98,14 +100,17 @@ bool dial_all(struct load *load, struct wire *wires, size_t count, size_t first_
     bool server_speaks_first = load->scenario->workload->traffic == TRAFFIC_FANOUT;
     for (size_t i = 0; i < count; i++)
         wires[i] = (struct wire){.fd = -1};
-    for (size_t start = 0; start < count; start += BATCH) {
-        size_t end = start + BATCH < count ? start + BATCH : count;
-        for (size_t i = start; i < end; i++) {
+    size_t batch = load->scenario->remote ? load->machine->backlog : BATCH;
+    if (batch > LARGEST_REMOTE_BATCH)
+        batch = LARGEST_REMOTE_BATCH;
+    for (size_t start = 0; start < count; start += batch) {
+        size_t end = start + batch < count ? start + batch : count;
+        for (size_t i = start; i < end; i++)
             if (!dial(load, &wires[i], first_index + i))
                 return false;
-            if (!server_speaks_first && !pass_greeting(load, &wires[i], POLLOUT))
+        for (size_t i = start; i < end && !server_speaks_first; i++)
+            if (!pass_greeting(load, &wires[i], POLLOUT))
                 return false;
-        }
         for (size_t i = start; i < end; i++)
             if (!pass_greeting(load, &wires[i], POLLIN))
                 return false;

@@ -27,6 +27,8 @@ struct load {
     struct samples *samples;
     /* How much of the last run the client spent polling with nothing to do. */
     int64_t spun_ns;
+    /* How long the last run waited for its first reply; 0 if the driver does not say. */
+    int64_t first_reply_ns;
     /* Set by a driver if only part of its run is to be timed. */
     struct usage used;
     struct line *problem;

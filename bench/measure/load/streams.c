@@ -221,7 +221,7 @@ static bool begin(struct client *client, int64_t duration_ns)
     /* The last burst gets as long as the others. */
     if (rate && client->burst > 1)
         client->deadline = due_time(client, client->due_in_all);
-    client->load->spun_ns = 0;
+    client->load->spun_ns = client->load->first_reply_ns = 0;
     for (size_t i = 0; i < client->count; i++)
         client->connections[i].issued = client->connections[i].answered = 0;
     for (size_t i = 0; i < client->count; i++)
@@ -240,6 +240,8 @@ static bool run(struct load *load, int64_t duration_ns)
         int sockets = turn(client);
         if (sockets < 0)
             return false;
+        if (load->operations && !load->first_reply_ns)
+            load->first_reply_ns = client->now - client->start;
         if (sockets || !client->in_flight)
             last_heard = client->now;
         if (client->now - last_heard > STALL_SECONDS * SECOND)
