@@ -30,6 +30,7 @@ static void choose_scheduling(const struct scenario *scenario)
 
 static bool run_for(struct trial *trial, int64_t duration_ns)
 {
+    trial->load.round_trip_ns = trial->session->remote.round_trip_ns;
     trial->load.operations = 0;
     trial->load.bytes = 0;
     trial->load.used = (struct usage){0};
@@ -62,16 +63,6 @@ static int64_t disturbance(const struct trial *trial, const struct usage *used)
     return used->waited > ours ? used->waited - ours : 0;
 }
 
-/* At a fixed rate, a run across a network outlasts its requests by one round trip. */
-static int64_t serving_time(const struct trial *trial, int64_t wall)
-{
-    int64_t offered = trial->session->duration_ns;
-    if (!trial->scenario->remote || !trial->scenario->rate || wall <= offered)
-        return wall;
-    int64_t serving = wall - trial->load.first_reply_ns;
-    return serving > offered ? serving : offered;
-}
-
 static bool time_window(struct trial *trial)
 {
     trial->load.warming_up = false;
@@ -82,7 +73,7 @@ static bool time_window(struct trial *trial)
     usage_add_since(&used, &start, trial->load.host);
     if (trial->load.used.wall)
         used = trial->load.used;
-    double wall = (double)serving_time(trial, used.wall);
+    double wall = (double)(used.wall - trial->load.trailing_ns);
 
     double *values = trial->values;
     double operations = (double)trial->load.operations;
@@ -93,8 +84,10 @@ static bool time_window(struct trial *trial)
         values[METRIC_DISTURBED] = 100 * (double)disturbance(trial, &used) / wall;
     if (trial->load.bytes)
         values[METRIC_BANDWIDTH] = (double)trial->load.bytes * SECOND / wall;
+    /* A client that was preempted while it spun has had less CPU than the time that it spun. */
+    int64_t worked = used.client > trial->load.spun_ns ? used.client - trial->load.spun_ns : 0;
     if (trial->scenario->workload->traffic != TRAFFIC_OWN)
-        values[METRIC_CLIENT_BUSY] = 100 * (double)(used.client - trial->load.spun_ns) / wall;
+        values[METRIC_CLIENT_BUSY] = 100 * (double)worked / wall;
     samples_summarise(trial->load.samples, values);
     return true;
 }

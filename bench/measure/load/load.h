@@ -20,6 +20,7 @@ struct load {
     void *state; /* the driver's */
     struct quiet *quiet;
     struct upstream *upstream;
+    int64_t round_trip_ns; /* 0 on one machine */
     bool warming_up;
 
     /* What a run adds to. */
@@ -27,8 +28,8 @@ struct load {
     struct samples *samples;
     /* How much of the last run the client spent polling with nothing to do. */
     int64_t spun_ns;
-    /* How long the last run waited for its first reply; 0 if the driver does not say. */
-    int64_t first_reply_ns;
+    /* How much of it was only the wait for the last replies to cross the network. */
+    int64_t trailing_ns;
     /* Set by a driver if only part of its run is to be timed. */
     struct usage used;
     struct line *problem;

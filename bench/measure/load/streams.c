@@ -197,12 +197,13 @@ static int turn(struct client *client)
 }
 
 /* Past the deadline, a server that has fallen behind is not asked to catch up. Each request that it
- * never got counts as having waited until now. */
+ * never got counts as having waited until now, and then for a round trip. */
 static void abandon_backlog(struct client *client)
 {
+    int64_t answered_at = client->now + client->load->round_trip_ns;
     for (uint64_t request = 0; request < client->due; request++)
         if (request / client->count >= client->connections[request % client->count].issued)
-            samples_add(client->load->samples, client->now - due_time(client, request));
+            samples_add(client->load->samples, answered_at - due_time(client, request));
     client->due = client->due_in_all = 0;
 }
 
@@ -221,7 +222,7 @@ static bool begin(struct client *client, int64_t duration_ns)
     /* The last burst gets as long as the others. */
     if (rate && client->burst > 1)
         client->deadline = due_time(client, client->due_in_all);
-    client->load->spun_ns = client->load->first_reply_ns = 0;
+    client->load->spun_ns = client->load->trailing_ns = 0;
     for (size_t i = 0; i < client->count; i++)
         client->connections[i].issued = client->connections[i].answered = 0;
     for (size_t i = 0; i < client->count; i++)
@@ -240,8 +241,6 @@ static bool run(struct load *load, int64_t duration_ns)
         int sockets = turn(client);
         if (sockets < 0)
             return false;
-        if (load->operations && !load->first_reply_ns)
-            load->first_reply_ns = client->now - client->start;
         if (sockets || !client->in_flight)
             last_heard = client->now;
         if (client->now - last_heard > STALL_SECONDS * SECOND)
@@ -249,6 +248,9 @@ static bool run(struct load *load, int64_t duration_ns)
         if (client->due && client->due == client->due_in_all && client->now > client->deadline)
             abandon_backlog(client);
     }
+    int64_t overrun = client->now - client->deadline;
+    if (load->scenario->rate && overrun > 0)
+        load->trailing_ns = overrun < load->round_trip_ns ? overrun : load->round_trip_ns;
     if (client->burst > 1 && client->now < client->deadline)
         sleep_ns(client->deadline - client->now);
     return true;
