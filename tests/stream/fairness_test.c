@@ -323,6 +323,7 @@ START_TEST(a_quiet_client_goes_ahead_of_a_flood)
         ask(&clients[QUIET], 1);
         RUN_UNTIL(clients[QUIET].served == request);
         ck_assert_int_le(served - before, 1 + PER_SLICE);
+        await_loopback();
         ck_assert(peer_can_read(clients[QUIET].fd));
         replies_held();
     }
