@@ -127,6 +127,29 @@ START_TEST(many_loops_work_under_a_small_memlock_limit)
 }
 END_TEST
 
+/* The usual limit has room for about 120 rings, and the kernel releases them in its own time. */
+static void remake_loops_faster_than_rings_are_released(void)
+{
+    free_loop();
+    if (getuid() == 0 && setuid(NOBODY) != 0)
+        skip_test("root is exempt from the limit, and cannot be given up here");
+    for (int i = 0; i < 400; i++)
+        remake_loop((rota_loop_options){.backend = "io_uring"});
+    expect_working_loop();
+}
+
+START_TEST(freed_loops_do_not_keep_a_named_backend_from_opening)
+{
+    struct rlimit limit;
+    ck_ok(getrlimit(RLIMIT_MEMLOCK, &limit));
+    if (strcmp(rota_loop_backend(loop), "io_uring") != 0)
+        skip_test("io_uring is not available");
+    if (limit.rlim_cur < 8 << 20)
+        skip_test("the locked-memory limit is lower than usual");
+    run_in_child(remake_loops_faster_than_rings_are_released);
+}
+END_TEST
+
 START_TEST(idle_loops_start_no_threads)
 {
     rota_loop *loops[100];
@@ -315,6 +338,7 @@ void add_tests(void)
     add_plain_test(a_denied_ring_falls_back_with_a_reason_unless_it_was_asked_for);
     add_plain_test(epoll_without_its_timer_gives_an_error_rather_than_spin_or_hang);
     add_plain_test(many_loops_work_under_a_small_memlock_limit);
+    add_plain_test(freed_loops_do_not_keep_a_named_backend_from_opening);
     add_test(idle_loops_start_no_threads);
     add_test(an_idle_loop_is_not_counted_as_iowait);
     add_loop_test(a_jump_of_the_wall_clock_does_not_move_a_timer, 2);
