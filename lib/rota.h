@@ -319,6 +319,7 @@ int rota_stream_close(rota_stream stream);
 /* Drops what is queued and resets the connection. */
 int rota_stream_abort(rota_stream stream);
 
+void *rota_stream_get_arg(rota_stream stream); /* NULL once the handle is stale */
 int rota_stream_set_arg(rota_stream stream, void *arg);
 /* The options as they were last given, so that one can be changed and the rest kept. */
 int rota_stream_get_options(rota_stream stream, rota_stream_options *options);

@@ -68,6 +68,12 @@ int rota_stream_set_options(rota_stream handle, const rota_stream_options *optio
     return 0;
 }
 
+void *rota_stream_get_arg(rota_stream handle)
+{
+    const struct stream *stream = stream_find(handle);
+    return stream ? stream->arg : NULL;
+}
+
 int rota_stream_set_arg(rota_stream handle, void *arg)
 {
     struct stream *stream = stream_find(handle);

@@ -18,6 +18,7 @@ static void expect_every_call_but_abort_to_give(rota_stream stream, int error)
     ck_assert_int_eq(rota_stream_shutdown(stream), error);
     ck_assert_int_eq(rota_stream_close(stream), error);
     ck_assert_int_eq(rota_stream_set_arg(stream, NULL), error);
+    ck_assert_ptr_null(rota_stream_get_arg(stream));
     ck_assert_int_eq(rota_stream_set_options(stream, NULL), error);
     ck_assert_int_eq(rota_stream_unref(stream), error);
     ck_assert_int_eq(rota_stream_ref(stream), error);

@@ -394,7 +394,9 @@ static size_t note_body(rota_stream stream, const char *data, size_t size, void 
 static size_t consume_line_and_hand_over(struct record *record, const char *data, size_t size)
 {
     ck_ok(rota_stream_set_options(record->stream, &(rota_stream_options){.on_data = note_body}));
+    ck_assert_ptr_eq(rota_stream_get_arg(record->stream), record);
     ck_ok(rota_stream_set_arg(record->stream, (void *)"successor"));
+    ck_assert_str_eq(rota_stream_get_arg(record->stream), "successor");
     return consume_line(record, data, size);
 }
 
