@@ -122,6 +122,25 @@ THREADED_TESTS += $(GROUP_EXAMPLE_TESTS)
 endif
 EXTRA_DIST += $(GROUP_EXAMPLE_TESTS) tests/examples/glib.sh
 
+# The server that rota-restart(7) prints, in both of its versions.
+
+TESTS += tests/manual/restart.sh
+EXTRA_DIST += tests/manual/restart.sh
+check_PROGRAMS += tests/manual/awaited tests/manual/callbacks
+nodist_tests_manual_awaited_SOURCES = tests/manual/handover.c tests/manual/awaited.c
+nodist_tests_manual_callbacks_SOURCES = tests/manual/handover.c tests/manual/callbacks.c
+tests_manual_awaited_CFLAGS = -pthread $(STACK_PROBE_CFLAGS)
+tests_manual_callbacks_CFLAGS = -pthread $(STACK_PROBE_CFLAGS)
+tests_manual_awaited_LDADD = lib/librota.la
+tests_manual_callbacks_LDADD = lib/librota.la
+tests_manual_awaited_LDFLAGS = -no-install
+tests_manual_callbacks_LDFLAGS = -no-install
+PRINTED_FILES = tests/manual/handover.c tests/manual/awaited.c tests/manual/callbacks.c
+CLEANFILES += $(PRINTED_FILES)
+$(PRINTED_FILES): $(srcdir)/man/rota-restart.7
+	$(AM_V_GEN)$(MKDIR_P) tests/manual && sed -n "/^\/\* $$(basename $@) /,/^\.Ed/p" \
+		$(srcdir)/man/rota-restart.7 | sed '$$d; s/\\e/\\/g' >$@
+
 # Callback order, against Node's.
 
 noinst_PROGRAMS += tests/scenario

@@ -1,0 +1,56 @@
+#!/bin/bash
+# The server that rota-restart(7) prints keeps that page's promises, in both of its versions.
+# shellcheck source=tests/servers.sh
+. "${srcdir:?run this with make check}/tests/servers.sh"
+
+ask() { echo "$1" >&"$client" && reply; }
+is_refused() { ! connect 2>/dev/null; }
+successor() { sed -n 's/^handed over to //p' "$output"; }
+
+comes_to_refuse() {
+    for _ in {1..600}; do (is_refused) && return; sleep 0.1; done
+    return 1
+}
+
+# The quiet client waits for two seconds, and a busy one sends its request within them.
+test_restart() {
+    local quiet
+    start "../tests/manual/$1"
+    connect && quiet=$client
+    check "$1 serves" prints first ask first
+    connect
+    check "$1 serves another" prints second ask second
+    kill -USR2 "$pid"
+    check "$1 hands over" wait_for '^handed over' "$output"
+    check "$1 answers one more request" prints last ask last
+    check "$1 then says goodbye" prints bye reply
+    exec {client}<&-
+    client=$quiet
+    check "$1 says goodbye to a quiet client" prints bye reply
+    exec {client}<&-
+    await_server
+    check "$1 exits 0 after a restart" test "$status" -eq 0
+    connect
+    check "$1 has a successor that serves" prints new ask new
+    exec {client}<&-
+    kill "$(successor)"
+    check "$1 has a successor that stops" comes_to_refuse
+}
+
+test_termination_during_restart() {
+    start "../tests/manual/$1"
+    kill -USR2 "$pid"
+    kill -TERM "$pid"
+    ends_cleanly "$1"
+    check "$1 leaves no successor after SIGTERM" comes_to_refuse
+}
+
+test_backend() {
+    for version in awaited callbacks; do
+        test_restart $version
+        test_termination_during_restart $version
+    done
+}
+
+on_each_backend test_backend
+finish
