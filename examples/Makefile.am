@@ -65,3 +65,13 @@ examples_kv_LDFLAGS = -no-install
 examples_order_LDFLAGS = -no-install
 examples_proxy_LDFLAGS = -no-install
 examples_pubsub_LDFLAGS = -no-install
+
+# The manual points to these, so they are installed with it, even those that were not built.
+EXAMPLE_FILES = examples/*.[ch] examples/api/*.[ch] examples/api/schema.sql
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(docdir)/examples/api'
+	for file in $$(cd $(srcdir) && echo $(EXAMPLE_FILES)); do \
+	    $(INSTALL_DATA) $(srcdir)/$$file '$(DESTDIR)$(docdir)'/$$file || exit; \
+	done
+uninstall-local:
+	for file in $$(cd $(srcdir) && echo $(EXAMPLE_FILES)); do rm -f '$(DESTDIR)$(docdir)'/$$file; done
