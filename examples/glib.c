@@ -12,6 +12,7 @@ enum { MAX_LINE = 64, MAX_DELAY_MS = 60000 };
 
 static GMainLoop *main_loop;
 static int failure;
+static bool is_shutting_down;
 
 /* Anything that GLib reports by a callback can be awaited in this way. */
 
@@ -45,30 +46,43 @@ static int64_t obey(rota_loop *loop, char *line)
                        : rota_await(rota_sleep(loop, rota_ms((int64_t)ms)), NULL);
 }
 
+static void say_goodbye(rota_stream client)
+{
+    rota_stream_printf(client, "goodbye\n");
+    rota_stream_close(client);
+}
+
+/* The stream has an arg only while a request is in progress. */
 static void serve_client(rota_stream client, void *arg)
 {
     (void)arg;
     rota_value line;
     int64_t size;
     while ((size = rota_await(rota_stream_read_until(client, "\n", MAX_LINE), &line)) > 0) {
+        rota_stream_set_arg(client, &line);
         int64_t result = obey(client.loop, line.data);
+        rota_stream_set_arg(client, NULL);
         rota_value_free(&line);
         rota_stream_printf(client, "%s\n", result < 0 ? rota_strerror((int)result) : "done");
+        if (is_shutting_down) {
+            say_goodbye(client);
+            return;
+        }
     }
     if (size == -EMSGSIZE)
         rota_stream_printf(client, "line too long\n");
 }
 
-static void say_goodbye(rota_stream client, void *arg)
+static void on_server_shutdown(rota_stream client, void *request)
 {
-    (void)arg;
-    rota_stream_printf(client, "goodbye\n");
-    rota_stream_close(client);
+    is_shutting_down = true;
+    if (!request)
+        say_goodbye(client);
 }
 
 static gboolean shut_down(gpointer listener)
 {
-    rota_listener_shutdown(*(rota_listener *)listener, rota_seconds(1));
+    rota_listener_shutdown(*(rota_listener *)listener, rota_seconds(2));
     return G_SOURCE_REMOVE;
 }
 
@@ -90,7 +104,7 @@ static int serve(rota_loop *loop, const char *address)
 
     rota_listener listener;
     rota_listener_options options = {.stream = {.on_open_async = serve_client,
-                                                .on_server_shutdown = say_goodbye,
+                                                .on_server_shutdown = on_server_shutdown,
                                                 .idle_timeout = rota_seconds(600)},
                                      .on_close = quit,
                                      .max_connections = 1024};

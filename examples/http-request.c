@@ -82,7 +82,7 @@ static const char *read_header(struct slice line, size_t max_body, struct reques
         return "400 Bad Request";
     /* A body that went unread would be taken for the next request. */
     if (says(name, "transfer-encoding"))
-        return "400 Bad Request";
+        return request->is_post ? "411 Length Required" : "400 Bad Request";
     if (says(name, "content-length"))
         return read_length(trim(line), max_body, request);
     if (says(name, "expect") && says(line, "100-continue"))

@@ -96,6 +96,14 @@ static int open_afresh(const char *path, struct file **place)
     return 0;
 }
 
+/* A file that was rewritten in place must not be sent with its old length. */
+static bool is_current(const struct file *file, const char *path)
+{
+    struct stat status;
+    return file && strcmp(file->path, path) == 0 && fstat(file->fd, &status) == 0 &&
+           (uint64_t)status.st_size == file->size;
+}
+
 /* Each path has one place in the cache, and takes it from whatever is there. */
 int file_open(struct file_cache *cache, const char *path, struct file **file)
 {
@@ -103,7 +111,7 @@ int file_open(struct file_cache *cache, const char *path, struct file **file)
     for (const char *next = path; *next; next++)
         hash = 31 * hash + (unsigned char)*next;
     struct file **place = &cache->files[hash % CACHED_FILES];
-    int error = *place && strcmp((*place)->path, path) == 0 ? 0 : open_afresh(path, place);
+    int error = is_current(*place, path) ? 0 : open_afresh(path, place);
     if (error)
         return error;
     *file = *place;

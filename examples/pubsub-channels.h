@@ -24,6 +24,8 @@ struct client {
     rota_stream stream;
     struct subscription *subscriptions;
     size_t subscription_count;
+    bool is_publishing; /* and is owed a reply */
+    bool is_dismissed;  /* the server is shutting down */
 };
 
 /* NULL if no client of this loop has subscribed to it. */

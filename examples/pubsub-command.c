@@ -7,12 +7,14 @@
 
 /* Once `state` is no longer COMPLETE, the functions below take nothing more. */
 struct input {
-    const char *next, *end;
+    const char *start, *next, *end;
     enum parsed state;
 };
 
 static const char *take(struct input *input, size_t size)
 {
+    if (input->state == COMPLETE && (size_t)(input->next - input->start) + size > MAX_COMMAND_BYTES)
+        input->state = MALFORMED;
     if (input->state == COMPLETE && size > (size_t)(input->end - input->next))
         input->state = INCOMPLETE;
     if (input->state != COMPLETE)
@@ -46,7 +48,7 @@ static size_t take_number(struct input *input, char mark, size_t limit)
 
 enum parsed parse_command(const char *data, size_t size, struct command *command)
 {
-    struct input input = {data, data + size, COMPLETE};
+    struct input input = {data, data, data + size, COMPLETE};
     command->count = take_number(&input, '*', MAX_WORDS);
     for (size_t i = 0; input.state == COMPLETE && i < command->count; i++) {
         size_t length = take_number(&input, '$', MAX_COMMAND_BYTES);
@@ -55,7 +57,7 @@ enum parsed parse_command(const char *data, size_t size, struct command *command
         expect(&input, '\n');
     }
     command->size = (size_t)(input.next - data);
-    return command->size > MAX_COMMAND_BYTES ? MALFORMED : input.state;
+    return input.state;
 }
 
 bool command_is(const struct command *command, const char *name)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { MAX_WORDS = 128, MAX_COMMAND_BYTES = 1 << 20 };
+enum { MAX_WORDS = 129, MAX_COMMAND_BYTES = 1 << 20 };
 
 struct word {
     const char *bytes;

@@ -89,18 +89,32 @@ static rota_value deliver(rota_loop *loop, unsigned index, void *loop_arg, void 
     return rota_result(0);
 }
 
+static void set_publishing(rota_stream stream, bool is_publishing)
+{
+    struct client *client = rota_stream_get_arg(stream);
+    if (!client)
+        return;
+    client->is_publishing = is_publishing;
+    if (is_publishing)
+        rota_stream_pause(stream);
+    else if (client->is_dismissed)
+        rota_stream_close(stream);
+    else
+        rota_stream_resume(stream);
+}
+
 /* The publisher may leave during the await. Its handle is then stale, which does no harm. */
 static rota_value deliver_and_answer(rota_loop *loop, void *arg)
 {
     struct batch batch = *(struct batch *)arg;
-    rota_stream_pause(batch.publisher);
+    set_publishing(batch.publisher, true);
     if (rota_await(rota_group_run_all(rota_group_of(loop), deliver, &batch), NULL) < 0)
         rota_stream_close(batch.publisher);
     for (size_t i = 0; i < batch.count; i++) {
         rota_stream_printf(batch.publisher, ":%zu\r\n", (size_t)batch.messages[i]->receivers);
         release_message(loop, 0, batch.messages[i]);
     }
-    rota_stream_resume(batch.publisher);
+    set_publishing(batch.publisher, false);
     return rota_result(0);
 }
 

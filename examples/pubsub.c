@@ -1,4 +1,4 @@
-/* SUBSCRIBE, UNSUBSCRIBE, PUBLISH, PING and QUIT on every core, for Redis's clients:
+/* SUBSCRIBE, UNSUBSCRIBE, PUBLISH, PING, ECHO and QUIT on every core, for Redis's clients:
  *     pubsub PORT [THREADS]
  *
  * Each publisher's messages arrive in order. Those of two publishers may reach the subscribers of
@@ -8,8 +8,8 @@
  * towards one bound of 256 MiB. While that is reached, a PUBLISH of more than 512 bytes fails on
  * every channel. A stalled subscriber can also put off the exit after SIGTERM by 30 seconds.
  *
- * A command must be an array of strings. Inline commands, as typed into telnet, are not
- * supported. */
+ * A command must be an array of strings, with at most 128 arguments and 1 MiB in all. Inline
+ * commands, as typed into telnet, are not supported. */
 #include "pubsub-channels.h"
 #include "pubsub-publish.h"
 #include "serve-group.h"
@@ -92,6 +92,8 @@ static void execute(struct client *client, const struct command *command)
         unsubscribe_from_all(client);
     else if (command_is(command, "PING") && command->count <= 2)
         pong(client, command->count == 2 ? &command->words[1] : NULL);
+    else if (command_is(command, "ECHO") && command->count == 2)
+        send_word(client->stream, command->words[1]);
     else if (command_is(command, "QUIT"))
         quit(client->stream);
     else
@@ -101,6 +103,8 @@ static void execute(struct client *client, const struct command *command)
 /* rota keeps a command that is incomplete, and offers it again when more has come. */
 static size_t on_data(rota_stream stream, const char *data, size_t size, void *client)
 {
+    if (*data == '\r' || *data == '\n') /* an empty line, such as redis-cli --pipe sends */
+        return 1;
     struct command command;
     enum parsed parsed = parse_command(data, size, &command);
     if (parsed == MALFORMED) {
@@ -134,10 +138,12 @@ static void on_open(rota_stream stream, void *arg)
     rota_stream_set_keepalive(stream, rota_seconds(300));
 }
 
-static void on_server_shutdown(rota_stream stream, void *client)
+static void on_server_shutdown(rota_stream stream, void *arg)
 {
-    (void)client;
-    rota_stream_close(stream); /* which first sends what is queued */
+    struct client *client = arg;
+    client->is_dismissed = true;
+    if (!client->is_publishing)
+        rota_stream_close(stream); /* which first sends what is queued */
 }
 
 static void on_close(rota_stream stream, int status, size_t unsent, void *arg)

@@ -18,12 +18,21 @@ static struct {
     bool is_unreachable;      /* and the log has said so */
 } cache;
 
+static void log_once(const char *reason)
+{
+    if (!cache.is_unreachable)
+        log_line("Redis", reason);
+    cache.is_unreachable = true;
+}
+
 /* Commands as promises */
 
 /* hiredis frees a context that fails. It says so here, and by a NULL reply to each command. */
 static void on_disconnect(const redisAsyncContext *redis, int status)
 {
-    (void)redis, (void)status;
+    (void)status;
+    if (redis->err)
+        log_once(redis->errstr);
     cache.redis = NULL;
 }
 
@@ -33,6 +42,8 @@ static rota_value value_of(const redisReply *reply)
         return rota_result(-ENOTCONN);
     if (reply->type == REDIS_REPLY_STRING || reply->type == REDIS_REPLY_STATUS)
         return own_text(strdup(reply->str));
+    if (reply->type == REDIS_REPLY_ERROR)
+        log_once(reply->str);
     return rota_result(reply->type == REDIS_REPLY_NIL ? -ENOENT : -EPROTO);
 }
 
@@ -84,6 +95,8 @@ static int64_t use_address(const rota_address *address)
         !(cache.redis = redisAsyncConnect(ip, rota_address_port(address))))
         return -ENOTCONN;
     redisAsyncSetDisconnectCallback(cache.redis, on_disconnect);
+    if (cache.redis->err)
+        log_once(cache.redis->errstr);
     int64_t error = cache.redis->err || redisRotaAttach(cache.redis, cache.loop) ? -ENOTCONN : 0;
     while (!error && !(error = rota_await(command("PING", "", rota_ms(PING_MS)), NULL))) {
         cache.is_unreachable = false;
@@ -97,9 +110,8 @@ static int64_t use_address(const rota_address *address)
 
 static void log_failure(int64_t error)
 {
-    if (!cache.is_unreachable && error != -ECANCELED)
-        log_line("Redis", rota_strerror((int)error));
-    cache.is_unreachable = true;
+    if (error != -ECANCELED)
+        log_once(rota_strerror((int)error));
 }
 
 static rota_value stay_connected(rota_loop *loop, void *arg)

@@ -88,6 +88,24 @@ static bool answer(rota_stream client, struct exchange *exchange)
     return stays_open;
 }
 
+/* A read timeout runs only while a read is awaited. Zero means none. */
+static void set_read_timeout(rota_stream client, rota_duration timeout)
+{
+    rota_stream_options options;
+    rota_stream_get_options(client, &options);
+    options.read_timeout = timeout;
+    rota_stream_set_options(client, &options);
+}
+
+/* The stream has an arg from a request's first line until its response. */
+static void begin_request(rota_stream client)
+{
+    static char in_request;
+    rota_stream_set_arg(client, &in_request);
+    if (is_shutting_down)
+        set_read_timeout(client, rota_seconds(0));
+}
+
 /* Reads lines up to the empty one that ends a head, which has room for MAX_REQUEST bytes. Returns
  * their size, 0 if the input ends first, or an error. */
 static int64_t read_head(rota_stream client, char *head)
@@ -107,6 +125,8 @@ static int64_t read_head(rota_stream client, char *head)
         rota_value_free(&line);
         if (is_empty && has_started)
             return (int64_t)size;
+        if (!is_empty && !has_started)
+            begin_request(client);
         has_started = !is_empty;
     }
     return -EMSGSIZE;
@@ -145,21 +165,18 @@ static void serve(rota_stream client, void *arg)
     for (bool stays_open = true; stays_open;) {
         struct exchange exchange = {.status = "200 OK", .type = "application/json"};
         stays_open = read_request(client, &exchange) && answer(client, &exchange);
+        rota_stream_set_arg(client, NULL);
         rota_value_free(&exchange.body);
     }
 }
 
 /* Closing now could lose a request that is on its way. So the next response says that it is the
- * last, and only a client that stays quiet is cut off. A read timeout runs only while a read is
- * awaited, so it spares a request that is being worked on. */
-static void on_server_shutdown(rota_stream client, void *arg)
+ * last, and only a client that begins no request is cut off. */
+static void on_server_shutdown(rota_stream client, void *request)
 {
-    (void)arg;
     is_shutting_down = true;
-    rota_stream_options options;
-    rota_stream_get_options(client, &options);
-    options.read_timeout = rota_seconds(LAST_CALL_SECONDS);
-    rota_stream_set_options(client, &options);
+    if (!request)
+        set_read_timeout(client, rota_seconds(LAST_CALL_SECONDS));
 }
 
 rota_stream_options client_options(rota_duration deadline)

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 
 enum { POOL_SIZE = 8, RECONNECT_MS = 250, CANCEL_MS = 100, CANCEL_ATTEMPTS = 10 };
 
@@ -196,6 +197,18 @@ int64_t database_query(const char *sql, const char *parameter, PGresult **rows)
     }
     put(is_idle(connection) ? pool.idle : pool.to_repair, connection);
     return error;
+}
+
+bool database_accepts(const char *conninfo)
+{
+    char *complaint = NULL;
+    if (strchr(conninfo, '=') || strstr(conninfo, "://")) /* anything else names a database */
+        PQconninfoFree(PQconninfoParse(conninfo, &complaint));
+    if (!complaint)
+        return true;
+    fprintf(stderr, "api: CONNINFO: %s", complaint);
+    PQfreemem(complaint);
+    return false;
 }
 
 int database_open(rota_loop *loop, const char *conninfo)

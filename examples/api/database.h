@@ -5,6 +5,8 @@
 #include <libpq-fe.h>
 #include <rota.h>
 
+/* Whether libpq can read `conninfo`. If not, this prints why. */
+bool database_accepts(const char *conninfo);
 /* `conninfo` is libpq's connection string or URI, and must outlive the loop. */
 int database_open(rota_loop *loop, const char *conninfo);
 /* Queries that were abandoned are still cancelled. After that, nothing keeps the loop alive. */

@@ -8,7 +8,8 @@
  *     GET /metrics     gives the loop's statistics, for Prometheus
  *
  * A query string is ignored. A body needs a Content-Length, so a chunked one is refused. A client
- * that closes its sending side counts as having left, and its request is cancelled.
+ * that closes its sending side counts as having left, and its request is cancelled. A
+ * cancellation races with the query, so a POST that got 503, 504 or no reply may have been stored.
  *
  * Either database may start late or restart. SIGTERM and SIGINT end the service gracefully.
  * Read client.c next, then notes.c, database.c and cache.c. */
@@ -35,8 +36,7 @@ static void shut_down(rota_loop *loop, void *listener)
 {
     (void)loop;
     rota_listener_shutdown(*(rota_listener *)listener, rota_seconds(GRACE_SECONDS));
-    /* A job cannot be interrupted, so a PostgreSQL that has hung could put the exit off for ever.
-     */
+    /* A job cannot be interrupted, so a hung PostgreSQL could put the exit off for ever. */
     alarm(EXIT_SECONDS);
 }
 
@@ -78,6 +78,8 @@ int main(int argc, char **argv)
                 MAX_DEADLINE_MS);
         return 2;
     }
+    if (!database_accepts(argv[2]))
+        return 2;
     signal(SIGPIPE, SIG_IGN); /* for hiredis */
     struct service service = {
         .conninfo = argv[2], .redis = argv[3], .deadline = rota_ms(deadline_ms)};

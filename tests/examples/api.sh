@@ -152,10 +152,10 @@ test_requests() {
         "${post}Expect: 100-continue\r\nContent-Length: 999999\r\n\r\n"
     check "api refuses a method" prints 405 statuses "PUT /notes HTTP/1.1\r\n\r\n$last"
     check "api refuses a large body" prints 413 statuses "${post}Content-Length: 99999999999999999999999\r\n\r\n$last"
-    for header in 'Content-Length: -1' 'Content-Length:' 'Content-Length: 0\r\nContent-Length: 1' \
-        'Transfer-Encoding: chunked' 'no colon'; do
+    for header in 'Content-Length: -1' 'Content-Length:' 'Content-Length: 0\r\nContent-Length: 1' 'no colon'; do
         check "api refuses $header" prints 400 statuses "$post$header\r\n\r\n$last"
     done
+    check "api asks for a length" prints 411 statuses "${post}Transfer-Encoding: chunked\r\n\r\n$last"
     check "api refuses too many lines" prints 431 statuses "GET /a HTTP/1.1\n$(printf 'a:b\\n%.0s' {1..5000})"
     check "api refuses a long request" prints 431 statuses "GET /$(printf '%20000s' '' | tr ' ' a)"
 }
@@ -266,14 +266,17 @@ test_shutdown() {
     send 'GET /notes/5 HTTP/1.1\r\n\r\n'
     ask /notes --fail >/dev/null 3<&- &
     local waiter=$!
-    exec 4<>"/dev/tcp/127.0.0.1/$port"
+    exec 4<>"/dev/tcp/127.0.0.1/$port" 5<>"/dev/tcp/127.0.0.1/$port"
+    printf 'POST /notes HTTP/1.1\r\nContent-Length: 11\r\n\r\n{"text"' >&5
     check "two requests are in progress" eventually 2 blocked_queries
     kill -TERM "$pid"
     check "a shutdown stops listening" eventually yes is_refused
     check "a shutdown cuts a quiet client off" timeout 60 cat <&4
     unlock_table
+    printf ':""}' >&5
+    check "a shutdown waits for an upload that pauses" grep -q '^HTTP/1.1 201' <(timeout 60 cat <&5)
     received >"$scratch/response"
-    exec 3<&- 4<&-
+    exec 3<&- 4<&- 5<&-
     check "a shutdown lets a request finish" prints "$(note 5)" tail -n 1 "$scratch/response"
     check "the last response says so" grep -qx 'Connection: close' "$scratch/response"
     wait $waiter
@@ -308,7 +311,7 @@ test_deadline() {
     start_api 300
     check "the deadline covers the wait for a connection" prints 504 status /notes/1
     check "api says that PostgreSQL is away" eventually yes logged PostgreSQL
-    check "api says that Redis is away" eventually yes logged Redis
+    check "api says that Redis is away" eventually yes logged 'Redis: .*refused'
     stop_api "with both databases down"
 }
 
@@ -319,6 +322,7 @@ test_start() {
     start_api
     check "api reports a port that is taken" prints "api: 127.0.0.1:$port: Address already in use" \
         examples/api/api "$port" "$conninfo" "localhost:$redis_port"
+    check "api refuses a bad connection string" grep -q 'CONNINFO.*hots' <(examples/api/api 0 hots=a b 2>&1)
     check "api refuses a bad deadline" grep -q ^usage <(examples/api/api 0 a b soon 2>&1)
 }
 

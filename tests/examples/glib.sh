@@ -41,9 +41,10 @@ test_backend() {
     if [ -r "/proc/$pid/status" ]; then check "sleeps" sleeps; else skip "there is no /proc"; fi
     check "holds little for a client that does not read" unread_flood nonsense
 
-    say 'glib 0' 'glib 60000'
+    say 'glib 0' 'glib 200'
     check "answers before the signal" prints 'done' reply
     kill -TERM "$pid"
+    check "finishes a request after the signal" prints 'done' reply
     check "shuts down when GLib hears a signal" prints goodbye reply
     exec {client}<&-
     ends_cleanly glib

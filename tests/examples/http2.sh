@@ -85,6 +85,8 @@ resets_a_request_whose_file_shrinks() {
 follows_a_change() {
     echo old >"$site/page"
     prints old ask /page
+    echo 'rewritten in place' >"$site/page"
+    prints 'rewritten in place' ask /page
     echo newer >"$site/next" && mv "$site/next" "$site/page"
     for _ in {1..300}; do
         [ "$(ask /page)" = newer ] && return

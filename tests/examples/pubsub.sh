@@ -143,7 +143,21 @@ quits() {
 bounds_subscriptions() {
     local refusal='-ERR too many subscriptions, or too long a name'
     prints "$refusal" answers "SUBSCRIBE $(printf 'n%.0s' {1..257})"
-    [[ $(answers "SUBSCRIBE $(echo {1..100})" "SUBSCRIBE $(echo {101..129})") == *" :128 $refusal" ]]
+    [[ $(answers "SUBSCRIBE $(echo {1..128})" 'SUBSCRIBE 129') == *" :128 $refusal" ]]
+}
+
+# SIGTERM comes while a publisher is busy. Every message that was delivered is also acknowledged.
+answers_what_it_delivers() {
+    join busy
+    grep -c '^message' <&"$client" >"$scratch/delivered" &
+    exec {client}<&-
+    connect
+    yes "$(array PUBLISH busy text)" 1>&"$client" 2>/dev/null &
+    reply >/dev/null
+    kill -TERM "$pid"
+    local acknowledged=$(($(grep -c '^:1' <&"$client") + 1))
+    wait
+    prints $acknowledged cat "$scratch/delivered"
 }
 
 refuses() { prints '-ERR Protocol error' raw "$@"; }
@@ -161,12 +175,13 @@ test_backend() {
     check "quits" quits
     check "waits for a whole command" prints $'+PONG\n-ERR Protocol error' \
         raw '*' '1\r' '\n$' '4\r\nPI' 'NG\r' '\n!'
-    for text in 'PING\r\n' '*\r\n' '*-1\r\n' '*129\r\n' '*00' '*1\r\n$1048577' '*1\r\n$1\r\nab'; do
+    for text in 'PING\r\n' '*\r\n' '*-1\r\n' '*130\r\n' '*00' '*1\r\n$1048576\r\n' '*1\r\n$1\r\nab'; do
         check "refuses $text" refuses "$text"
     done
     check "bounds subscriptions" bounds_subscriptions
     check "keeps a publisher's order" keeps_order
     needs redis-cli && check "serves redis-cli" redis_cli_hears
+    needs redis-cli && check "serves redis-cli --pipe" grep -q 'errors: 0, replies: 1' <(array PUBLISH a b | cli --pipe)
     needs redis-benchmark && check "takes redis-benchmark's load" takes_load
     if [ "$(ulimit -H -n)" = unlimited ] || [ "$(ulimit -H -n)" -ge 2100 ]; then
         check "reaches a crowd" reaches_a_crowd
@@ -182,6 +197,10 @@ test_backend() {
     kill -TERM "$pid"
     check "sends what it owes, then closes" gives <(array message last words) timeout 60 cat <&"$listener"
     exec {listener}<&-
+    ends_cleanly pubsub
+
+    start pubsub 3
+    check "answers what it delivers in a shutdown" answers_what_it_delivers
     ends_cleanly pubsub
 }
 
