@@ -12,7 +12,6 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <time.h>
 
 enum { NOBODY = 65534, HOUR = 3600 };
@@ -192,15 +191,6 @@ static void *sample_then_stop(void *cleared)
     return NULL;
 }
 
-static bool ring_can_avoid_iowait(void)
-{
-    struct utsname system;
-    char *rest;
-    ck_ok(uname(&system));
-    long major = strtol(system.release, &rest, 10);
-    return major * 1000 + strtol(rest + 1, NULL, 10) >= 6015;
-}
-
 static bool iowait_clears_while_the_loop_waits(void)
 {
     pthread_t sampler;
@@ -216,7 +206,7 @@ static bool iowait_clears_while_the_loop_waits(void)
 START_TEST(an_idle_loop_is_not_counted_as_iowait)
 {
     struct probe probe;
-    if (strcmp(rota_loop_backend(loop), "io_uring") == 0 && !ring_can_avoid_iowait())
+    if (strcmp(rota_loop_backend(loop), "io_uring") == 0 && !kernel_is_at_least(6, 15))
         skip_test("io_uring has NO_IOWAIT only from Linux 6.15");
     open_probe(&probe, ROTA_READABLE);
     adopt_stream(OVER_UNIX, recording());

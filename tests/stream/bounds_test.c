@@ -4,7 +4,6 @@
 #include "tests/support/recorder.h"
 
 #include <stdlib.h>
-#include <sys/utsname.h>
 #ifdef __linux__
 #include <linux/net_tstamp.h>
 #endif
@@ -90,15 +89,6 @@ static size_t pause_at_once(struct record *record, const char *data, size_t size
     (void)data, (void)size;
     rota_stream_pause(record->stream);
     return 0;
-}
-
-static bool kernel_is_at_least(int major, int minor)
-{
-    struct utsname names;
-    ck_ok(uname(&names));
-    char *rest;
-    long version = 1000 * strtol(names.release, &rest, 10);
-    return version + strtol(rest + 1, NULL, 10) >= 1000L * major + minor;
 }
 
 START_TEST(a_pause_leaves_a_full_socket_with_the_kernel)

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -111,6 +112,15 @@ int64_t monotonic_ns(void)
 int64_t cpu_time_ns(void)
 {
     return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+bool kernel_is_at_least(int major, int minor)
+{
+    struct utsname names = {0};
+    uname(&names);
+    char *rest;
+    long version = 1000 * strtol(names.release, &rest, 10);
+    return version + strtol(rest + 1, NULL, 10) >= 1000L * major + minor;
 }
 
 void sleep_ms(int ms)

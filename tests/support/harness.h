@@ -46,6 +46,7 @@ bool allocation_failed(void);
 int open_descriptors(void);
 int64_t monotonic_ns(void);
 int64_t cpu_time_ns(void);
+bool kernel_is_at_least(int major, int minor);
 void sleep_ms(int ms);
 
 /* Steps `loop` for this long in real time and a few turns more, or until nothing keeps it alive. */

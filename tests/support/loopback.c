@@ -13,12 +13,10 @@
 
 #ifdef __linux__
 
-void prepare_loopback(void)
+/* Before 6.5, a packet waits for ksoftirqd whenever that thread is ready to run. */
+static bool delivers_at_once(void)
 {
-}
-
-void await_loopback(void)
-{
+    return kernel_is_at_least(6, 5);
 }
 
 static int longest_backlog(void)
@@ -34,12 +32,26 @@ static int longest_backlog(void)
 
 #else
 
+static bool delivers_at_once(void)
+{
+    return false;
+}
+
+static int longest_backlog(void)
+{
+    return SOMAXCONN;
+}
+
+#endif
+
 /* A UDP socket that is its own peer. It is out of the way of tests that look at low numbers. */
 static int echo = -1;
 
 void prepare_loopback(void)
 {
     enum { HIGH_NUMBER = 200 };
+    if (delivers_at_once())
+        return;
     struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     struct sockaddr *raw = (struct sockaddr *)&own;
     int fd = socket(AF_INET, SOCK_DGRAM, 0);
@@ -57,19 +69,12 @@ void await_loopback(void)
     enum { ROUNDS = 3 };
     int error = errno;
     char byte = 0;
-    for (int round = 0; round < ROUNDS && send(echo, &byte, 1, 0) == 1; round++) {
+    for (int round = 0; echo >= 0 && round < ROUNDS && send(echo, &byte, 1, 0) == 1; round++) {
         while (recv(echo, &byte, 1, 0) < 0 && errno == EINTR)
             continue;
     }
     errno = error;
 }
-
-static int longest_backlog(void)
-{
-    return SOMAXCONN;
-}
-
-#endif
 
 void need_local_address(const char *ip)
 {

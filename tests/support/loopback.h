@@ -10,8 +10,9 @@
 #define LOOPBACK "lo0"
 #endif
 
-/* Linux delivers a packet before the call that sent it returns. Other kernels leave that to a
- * thread, and this waits for it. A test needs it before it counts turns or moves a manual clock. */
+/* Recent Linux delivers a packet before the call that sent it returns. Other kernels may leave that
+ * to a thread, and this waits for it. A test needs it before it counts turns or moves a manual
+ * clock. */
 void await_loopback(void);
 /* The harness calls this once, before any test. */
 void prepare_loopback(void);
