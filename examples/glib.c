@@ -1,7 +1,8 @@
 /* A rota server inside GLib's main loop, as it would be in a GTK program: glib PORT
  *
  * A client sends "rota 250" or "glib 250", and is answered after that many milliseconds, counted by
- * a timer of that library. GLib hears SIGINT and SIGTERM, and has rota shut down. */
+ * a timer of that library. GLib hears SIGINT and SIGTERM, and has rota shut down. A request
+ * that then takes more than two seconds is cut off. */
 #include "glib-source.h"
 
 #include <errno.h>

@@ -121,5 +121,5 @@ rota_stream_options http2_client_options(void)
                                  .on_close = on_close,
                                  .high_water = HIGH_WATER,
                                  .idle_timeout = rota_seconds(75),
-                                 .linger_timeout = rota_seconds(1)};
+                                 .linger_timeout = rota_seconds(5)};
 }

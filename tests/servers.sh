@@ -17,14 +17,15 @@ wait_for() {
 }
 
 # start EXAMPLE ARGUMENT...: runs it on a free port. Sets $port and $pid, and the files $output and
-# $errors.
+# $errors. Any other server can be named by its absolute path.
 start() {
     local example=$1
+    [[ $example == /* ]] || example=examples/$example
     shift
     output=$scratch/$((++started)).output errors=$scratch/$started.errors
     for _ in 1 2 3 4 5 6 7 8; do
         port=$((10000 + RANDOM % 20000))
-        "examples/$example" "$port" "$@" >>"$output" 2>"$errors" &
+        "$example" "$port" "$@" >>"$output" 2>"$errors" &
         pid=$!
         while [ ! -s "$output" ] && kill -0 "$pid" 2>/dev/null; do sleep 0.01; done
         grep -q '^ready$' "$output" && servers+=("$pid") && return

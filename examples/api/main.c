@@ -11,7 +11,8 @@
  * that closes its sending side counts as having left, and its request is cancelled. A
  * cancellation races with the query, so a POST that got 503, 504 or no reply may have been stored.
  *
- * Either database may start late or restart. SIGTERM and SIGINT end the service gracefully.
+ * Either database may start late or restart. SIGTERM and SIGINT end the service gracefully: a
+ * client has a second to send a request line, and 25 to finish the request.
  * Read client.c next, then notes.c, database.c and cache.c. */
 #include "cache.h"
 #include "client.h"

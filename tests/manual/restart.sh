@@ -15,7 +15,7 @@ comes_to_refuse() {
 # The quiet client waits for two seconds, and a busy one sends its request within them.
 test_restart() {
     local quiet
-    start "../tests/manual/$1"
+    start "$PWD/tests/manual/$1"
     connect && quiet=$client
     check "$1 serves" prints first ask first
     connect
@@ -38,7 +38,7 @@ test_restart() {
 }
 
 test_termination_during_restart() {
-    start "../tests/manual/$1"
+    start "$PWD/tests/manual/$1"
     kill -USR2 "$pid"
     kill -TERM "$pid"
     ends_cleanly "$1"
@@ -52,5 +52,29 @@ test_backend() {
     done
 }
 
+# The server starts its successor by its own name, which is here that of a script that hangs.
+test_hung_successor() {
+    cat >"$scratch/hung" <<END
+#!$BASH
+trap '' USR1
+echo \$\$ >"$scratch/hung.pid"
+exec sleep 60
+END
+    cat >"$scratch/server" <<END
+#!$BASH
+exec -a "$scratch/hung" "$PWD/tests/manual/awaited" "\$@"
+END
+    chmod +x "$scratch/hung" "$scratch/server"
+    start "$scratch/server"
+    kill -USR2 "$pid"
+    check "the server gives up on a successor that hangs" wait_for '^not restarted' "$output"
+    kill -TERM "$pid"
+    ends_cleanly "a server whose successor hangs"
+    check "a successor that hangs does not hold the port" is_refused
+    kill "$(cat "$scratch/hung.pid")"
+}
+
 on_each_backend test_backend
+unset ROTA_BACKEND
+test_hung_successor
 finish
