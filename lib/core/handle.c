@@ -123,16 +123,28 @@ void rota__run_closing(rota_loop *loop)
     }
 }
 
-void rota__handles_abort(rota_loop *loop)
+static void abort_handles(rota_loop *loop, struct part *part)
+{
+    struct handle *handle;
+    SLAB_FOR_EACH (&part->handles, index, handle) {
+        if (part->kind->abort)
+            part->kind->abort(loop, handle);
+        rota__handle_close(loop, handle);
+    }
+}
+
+void rota__handles_abort_first(rota_loop *loop)
 {
     LIST_FOR_EACH (&loop->open_parts, struct part, node, part) {
-        struct handle *handle;
-        SLAB_FOR_EACH (&part->handles, index, handle) {
-            if (part->kind->abort)
-                part->kind->abort(loop, handle);
-            rota__handle_close(loop, handle);
-        }
+        if (part->kind->is_aborted_first)
+            abort_handles(loop, part);
     }
+}
+
+void rota__handles_abort(rota_loop *loop)
+{
+    LIST_FOR_EACH (&loop->open_parts, struct part, node, part)
+        abort_handles(loop, part);
 }
 
 static void run_until_quiet(rota_loop *loop)

@@ -32,6 +32,8 @@ struct kind {
     const char *name;
     size_t handle_size; /* 0 for a module with state only */
     size_t state_size;
+    /* Its handles are aborted before any `cancel` runs, since one may wait long for a thread. */
+    bool is_aborted_first;
 
     /* `open` is given zeroed state. When the loop is freed, every `cancel` runs, then every handle
      * is aborted and finished, then every `close` runs. Each step takes the newest part first. */
@@ -112,6 +114,7 @@ void rota__run_closing(rota_loop *loop);
 void rota__parts_trim(rota_loop *loop);
 void rota__parts_woken(rota_loop *loop);
 /* The steps of freeing a loop, in order. */
+void rota__handles_abort_first(rota_loop *loop);
 void rota__parts_cancel(rota_loop *loop);
 void rota__handles_abort(rota_loop *loop);
 void rota__handles_finish(rota_loop *loop);

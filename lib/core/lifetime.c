@@ -92,6 +92,7 @@ void rota_loop_free(rota_loop *loop)
     loop->freeing = true;
     loop->epoch = 0;
     rota__drain_drop(loop);
+    rota__handles_abort_first(loop);
     rota__parts_cancel(loop);
     rota__handles_abort(loop);
     await_operations(loop);

@@ -129,6 +129,32 @@ START_TEST(the_earlier_disposition_comes_back_with_the_last_close)
     ck_assert_int_eq(handled, _i);
 }
 
+static atomic_bool job_has_begun;
+
+static int wait_for_the_default_disposition(void *arg)
+{
+    (void)arg;
+    job_has_begun = true;
+    struct sigaction action;
+    for (int tries = 0; tries < 10000; tries++) {
+        if (sigaction(SIGUSR1, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+            return 0;
+        sleep_ms(1);
+    }
+    return -ETIMEDOUT;
+}
+
+START_TEST(a_loop_that_is_freed_gives_signals_back_before_it_waits_for_a_job)
+{
+    watch(SIGUSR1, &noting, "signal");
+    ck_ok(rota_job_start(loop, wait_for_the_default_disposition, note_close, NULL, NULL));
+    while (!job_has_begun)
+        run_for_ms(1);
+    free_loop();
+    ck_assert_str_eq(notes(), "closed");
+}
+END_TEST
+
 START_TEST(a_handler_installed_while_watching_is_kept)
 {
     rota_signal watcher = watch(SIGUSR1, &noting, "signal");
@@ -260,6 +286,7 @@ void add_tests(void)
     add_test(run_returns_when_the_watcher_of_a_raised_signal_is_closed);
     add_test(only_a_referenced_watcher_keeps_the_loop_alive);
     add_loop_test(the_earlier_disposition_comes_back_with_the_last_close, 2);
+    add_test(a_loop_that_is_freed_gives_signals_back_before_it_waits_for_a_job);
     add_test(a_handler_installed_while_watching_is_kept);
     add_test(a_signal_caught_by_another_thread_wakes_the_loop);
     add_test(loops_on_several_threads_each_hear_the_signal);

@@ -120,6 +120,7 @@ static struct kind signal_kind = {
     .name = "signal",
     .handle_size = sizeof(struct signal_watcher),
     .state_size = sizeof(struct signal_state),
+    .is_aborted_first = true, /* or a signal that nobody will hear could not end the process */
     .open = join,
     .cancel = leave,
     .woken = report_signals,
