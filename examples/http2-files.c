@@ -83,7 +83,8 @@ static int open_afresh(const char *path, struct file **place)
         return fd;
     struct stat status;
     bool is_regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-    struct file *opened = is_regular ? malloc(sizeof *opened + length + 1) : NULL;
+    size_t copied = is_regular && status.st_size <= MAX_COPIED_FILE ? (size_t)status.st_size : 0;
+    struct file *opened = is_regular ? malloc(sizeof *opened + length + 1 + copied) : NULL;
     if (!opened) {
         close(fd);
         return is_regular ? -ENOMEM : -ENOENT;
@@ -91,17 +92,21 @@ static int open_afresh(const char *path, struct file **place)
     *opened = (struct file){fd, .references = 1, .size = (uint64_t)status.st_size, .type = type};
     snprintf(opened->size_text, sizeof opened->size_text, "%" PRIu64, opened->size);
     memcpy(opened->path, path, length + 1);
+    char *copy = opened->path + length + 1;
+    if (copied && pread(fd, copy, copied, 0) == (ssize_t)copied)
+        opened->copy = copy;
     file_release(*place);
     *place = opened;
     return 0;
 }
 
-/* A file that was rewritten in place must not be sent with its old length. */
+/* An old copy is at least whole, but new contents must not be sent with the old length. */
 static bool is_current(const struct file *file, const char *path)
 {
     struct stat status;
-    return file && strcmp(file->path, path) == 0 && fstat(file->fd, &status) == 0 &&
-           (uint64_t)status.st_size == file->size;
+    if (!file || strcmp(file->path, path) != 0)
+        return false;
+    return file->copy || (fstat(file->fd, &status) == 0 && (uint64_t)status.st_size == file->size);
 }
 
 /* Each path has one place in the cache, and takes it from whatever is there. */
@@ -117,6 +122,14 @@ int file_open(struct file_cache *cache, const char *path, struct file **file)
     *file = *place;
     (*file)->references++;
     return 0;
+}
+
+ssize_t file_read(const struct file *file, void *buffer, size_t size, uint64_t offset)
+{
+    if (!file->copy)
+        return pread(file->fd, buffer, size, (off_t)offset);
+    memcpy(buffer, file->copy + offset, size);
+    return (ssize_t)size;
 }
 
 void file_release(struct file *file)

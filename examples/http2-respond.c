@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 static nghttp2_nv header(const char *name, const char *value)
 {
@@ -16,8 +15,7 @@ static ssize_t read_body(nghttp2_session *session, int32_t id, uint8_t *buffer, 
     (void)session, (void)id, (void)arg;
     struct body *body = source->ptr;
     uint64_t left = body->file->size - body->offset;
-    ssize_t got =
-        pread(body->file->fd, buffer, left < size ? (size_t)left : size, (off_t)body->offset);
+    ssize_t got = file_read(body->file, buffer, left < size ? (size_t)left : size, body->offset);
     if (got <= 0) /* the file has shrunk or failed; this resets the one request */
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     body->offset += (size_t)got;

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Runs each second, so that is how long a file can be served after it was replaced or removed. */
+/* Runs each second, so that is how long the old version of a file can still be served. */
 static void refresh(rota_loop *loop, void *arg)
 {
     (void)loop;

@@ -82,11 +82,23 @@ resets_a_request_whose_file_shrinks() {
     grep -q INTERNAL_ERROR "$scratch/report"
 }
 
+# Each loop has a cache of its own, so several requests are needed to reach the same one again.
+never_mixes_versions() {
+    local size got
+    for size in 10 5000; do
+        printf '%*s' $size old >"$site/rewritten$size"
+        for _ in 1 2 3; do ask /rewritten$size >/dev/null; done
+        printf '%*s' $((size + 10)) new >"$site/rewritten$size"
+        for _ in 1 2 3; do
+            got=$(ask /rewritten$size)
+            [[ $got == *old || $got == *new ]] || echo "a file of $size bytes was cut short"
+        done
+    done
+}
+
 follows_a_change() {
     echo old >"$site/page"
     prints old ask /page
-    echo 'rewritten in place' >"$site/page"
-    prints 'rewritten in place' ask /page
     echo newer >"$site/next" && mv "$site/next" "$site/page"
     for _ in {1..300}; do
         [ "$(ask /page)" = newer ] && return
@@ -128,6 +140,7 @@ test_backend() {
         /folder%2f..%2f..%2foutside "/$scratch/outside" /hello.txt%00 /% "/$(printf 'a%.0s' {1..2000})"; do
         check "does not find ${path:0:40}" prints 404 tell '%{http_code}' "$path"
     done
+    check "never mixes two versions of a file" never_mixes_versions
     check "follows a change" follows_a_change
     check "resets a request whose file shrinks" resets_a_request_whose_file_shrinks
     check "answers beside a long response" answers_beside_a_long_response
