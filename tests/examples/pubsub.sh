@@ -111,12 +111,13 @@ evicts_the_slow() {
 # It leaves the last reply in $answer, and gives up once the first of them may have timed out.
 fill_with_messages() {
     local large channel began=$SECONDS
-    answer=:1
+    answer=:1 stalled=()
     large=$(printf '%1000000s' '')
     for channel in {1..100}; do
         [ "$answer" = :1 ] || break
         ((SECONDS - began < 28)) || return 1
         join "$channel"
+        stalled+=("$client")
         array PUBLISH "$channel" "$large" >"$scratch/command"
         connect
         cat "$scratch/command"{,,,,,,,} >&"$client"
@@ -216,5 +217,6 @@ if fill_with_messages; then
 else
     skip "this machine cannot fill the bound on messages before the subscribers time out"
 fi
+for client in "${stalled[@]}"; do exec {client}<&-; done # or the server would wait for them
 stop_servers
 finish
