@@ -109,6 +109,7 @@ follows_a_change() {
 
 # One client is idle when SIGTERM comes, and another is in the middle of a response.
 shuts_down() {
+    : >"$scratch/frames"
     { greet && request 1 /hello.txt; } | exchange >"$scratch/frames" &
     wait_for hello "$scratch/frames"
     gives "$site/large" cat < <(ask /large | {

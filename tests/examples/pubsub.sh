@@ -35,6 +35,7 @@ has_subscribers() {
 }
 
 redis_cli_hears() {
+    : >"$scratch/heard"
     timeout 60 redis-cli -h 127.0.0.1 -p "$port" SUBSCRIBE a b >"$scratch/heard" &
     local listener=$!
     wait_for '^2$' "$scratch/heard"
