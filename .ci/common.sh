@@ -15,7 +15,8 @@ lean=(--without-benchmark --without-glib --without-hiredis --without-libcurl CXX
 # A library that is asked for and missing stops the build, rather than leave its tests out.
 everything=(--enable-werror --enable-peers
     --with-{liburing,cares,openssl,check,jansson,hiredis,libpq,libcurl,benchmark})
-default_options=("${everything[@]}" --disable-static 'CC=ccache gcc' 'CXX=ccache g++')
+# With CFLAGS given, bootstrap optimises the tests too, which brings out more warnings.
+default_options=("${everything[@]}" --disable-static 'CC=ccache gcc' 'CXX=ccache g++' 'CFLAGS=-g -O2')
 
 say() {
     echo "$*" >>"$CI_RESULTS"
