@@ -177,7 +177,8 @@ test_backend() {
     check "quits" quits
     check "waits for a whole command" prints $'+PONG\n-ERR Protocol error' \
         raw '*' '1\r' '\n$' '4\r\nPI' 'NG\r' '\n!'
-    for text in 'PING\r\n' '*\r\n' '*-1\r\n' '*130\r\n' '*00' '*1\r\n$1048576\r\n' '*1\r\n$1\r\nab'; do
+    for text in 'PING\r\n' '*\r\n' '*-1\r\n' '*130\r\n' '*00' '*1\r\n$1048577' \
+        '*1\r\n$1048576\r\n' '*1\r\n$1\r\nab'; do
         check "refuses $text" refuses "$text"
     done
     check "bounds subscriptions" bounds_subscriptions
