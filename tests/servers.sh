@@ -84,6 +84,16 @@ prints() {
     [ "$actual" = "$expected" ] || printf 'expected: %s\nactual: %s\n' "$expected" "$actual"
 }
 
+# eventually EXPECTED COMMAND...: as `prints`, but tries again for up to a minute.
+eventually() {
+    local limit=$((SECONDS + 60))
+    while [ -n "$(prints "$@")" ]; do
+        ((SECONDS < limit)) || { prints "$@"; return; }
+        sleep 0.02
+    done
+}
+
+port_is_closed() { (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null || echo yes; }
 get() { curl -sS --max-time 60 "$@"; }
 
 # gives FILE COMMAND...

@@ -103,13 +103,18 @@ START_TEST(epoll_without_its_timer_gives_an_error_rather_than_spin_or_hang)
 }
 END_TEST
 
+static void give_up_root(void)
+{
+    if (getuid() == 0 && setuid(NOBODY) != 0)
+        skip_test("root is exempt from the limit, and cannot be given up here");
+}
+
 static void make_loops_with_little_locked_memory(void)
 {
     rota_loop *loops[32];
     free_loop();
     ck_ok(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){65536, 65536}));
-    if (getuid() == 0 && setuid(NOBODY) != 0)
-        skip_test("root is exempt from the limit, and cannot be given up here");
+    give_up_root();
     for (int i = 0; i < COUNT_OF(loops); i++) {
         ck_ok(rota_loop_new(NULL, &loops[i]));
         loop = loops[i];
@@ -130,8 +135,7 @@ END_TEST
 static void remake_loops_faster_than_rings_are_released(void)
 {
     free_loop();
-    if (getuid() == 0 && setuid(NOBODY) != 0)
-        skip_test("root is exempt from the limit, and cannot be given up here");
+    give_up_root();
     for (int i = 0; i < 400; i++)
         remake_loop((rota_loop_options){.backend = "io_uring"});
     expect_working_loop();

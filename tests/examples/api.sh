@@ -16,15 +16,6 @@ trap 'kill -KILL "${servers[@]}" 2>/dev/null; end_databases; rm -rf "$scratch"' 
 
 pool_size=8
 
-# eventually EXPECTED COMMAND...: as `prints`, but tries again for up to a minute.
-eventually() {
-    local limit=$((SECONDS + 60))
-    while [ -n "$(prints "$@")" ]; do
-        ((SECONDS < limit)) || { prints "$@"; return; }
-        sleep 0.02
-    done
-}
-
 # The service
 
 # start_api [DEADLINE_MS]
@@ -258,8 +249,6 @@ test_redis_restart() {
     check "api writes to a Redis that has restarted" eventually "$(note 4)" cached 4
 }
 
-is_refused() { (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null || echo yes; }
-
 test_shutdown() {
     redis FLUSHALL >/dev/null
     lock_table
@@ -270,7 +259,7 @@ test_shutdown() {
     printf 'POST /notes HTTP/1.1\r\nContent-Length: 11\r\n\r\n{"text"' >&5
     check "two requests are in progress" eventually 2 blocked_queries
     kill -TERM "$pid"
-    check "a shutdown stops listening" eventually yes is_refused
+    check "a shutdown stops listening" eventually yes port_is_closed
     check "a shutdown cuts a quiet client off" timeout 60 cat <&4
     unlock_table
     printf ':""}' >&5

@@ -4,13 +4,7 @@
 . "${srcdir:?run this with make check}/tests/servers.sh"
 
 ask() { echo "$1" >&"$client" && reply; }
-is_refused() { ! connect 2>/dev/null; }
 successor() { sed -n 's/^handed over to //p' "$output"; }
-
-comes_to_refuse() {
-    for _ in {1..600}; do (is_refused) && return; sleep 0.1; done
-    return 1
-}
 
 # The quiet client waits for two seconds, and a busy one sends its request within them.
 test_restart() {
@@ -34,7 +28,7 @@ test_restart() {
     check "$1 has a successor that serves" prints new ask new
     exec {client}<&-
     kill "$(successor)"
-    check "$1 has a successor that stops" comes_to_refuse
+    check "$1 has a successor that stops" eventually yes port_is_closed
 }
 
 test_termination_during_restart() {
@@ -42,7 +36,7 @@ test_termination_during_restart() {
     kill -USR2 "$pid"
     kill -TERM "$pid"
     ends_cleanly "$1"
-    check "$1 leaves no successor after SIGTERM" comes_to_refuse
+    check "$1 leaves no successor after SIGTERM" eventually yes port_is_closed
 }
 
 test_backend() {
@@ -70,7 +64,7 @@ END
     check "the server gives up on a successor that hangs" wait_for '^not restarted' "$output"
     kill -TERM "$pid"
     ends_cleanly "a server whose successor hangs"
-    check "a successor that hangs does not hold the port" is_refused
+    check "a successor that hangs does not hold the port" prints yes port_is_closed
     kill "$(cat "$scratch/hung.pid")"
 }
 
