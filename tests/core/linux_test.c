@@ -19,15 +19,16 @@ enum { NOBODY = 65534, HOUR = 3600 };
 static const char *denied_call;
 static int denial;
 
-/* It hears a descriptor, and sleeps until a timer that is no whole number of milliseconds. */
-static void expect_working_loop(void)
+/* It hears a descriptor, and sleeps until a timer that is no whole number of milliseconds. The
+ * kernel wakes the thread once for each ring that the thread has closed, at some later moment. */
+static void expect_working_loop(int closed_rings)
 {
     struct probe probe;
     open_probe(&probe, ROTA_READABLE);
     probe.then = take_byte;
     make_readable(&probe);
     int64_t start = monotonic_ns();
-    ck_assert_int_le(turns_until_timer(rota_us(1500)), 5);
+    ck_assert_int_le(turns_until_timer(rota_us(1500)), 5 + closed_rings);
     ck_assert_int_ge(monotonic_ns() - start, 3 * MS / 2);
     ck_assert_int_eq(probe.calls, 1);
     close_probe(&probe);
@@ -48,7 +49,7 @@ static void fall_back(void)
     const char *reason = rota_loop_fallback_reason(loop);
     ck_assert_msg(reason && strstr(reason, denied_call) && strstr(reason, strerror(denial)), "%s",
                   reason);
-    expect_working_loop();
+    expect_working_loop(2);
 }
 
 static void choose_freely(void)
@@ -118,7 +119,7 @@ static void make_loops_with_little_locked_memory(void)
     for (int i = 0; i < COUNT_OF(loops); i++) {
         ck_ok(rota_loop_new(NULL, &loops[i]));
         loop = loops[i];
-        expect_working_loop();
+        expect_working_loop(i + 1); /* a ring that meets the limit half made is closed again */
     }
     for (int i = 0; i < COUNT_OF(loops); i++)
         rota_loop_free(loops[i]);
@@ -134,11 +135,12 @@ END_TEST
 /* The usual limit has room for about 120 rings, and the kernel releases them in its own time. */
 static void remake_loops_faster_than_rings_are_released(void)
 {
+    enum { LOOPS = 400 };
     free_loop();
     give_up_root();
-    for (int i = 0; i < 400; i++)
+    for (int i = 0; i < LOOPS; i++)
         remake_loop((rota_loop_options){.backend = "io_uring"});
-    expect_working_loop();
+    expect_working_loop(LOOPS);
 }
 
 START_TEST(freed_loops_do_not_keep_a_named_backend_from_opening)
