@@ -1,5 +1,9 @@
 # The suites on Debian's 6.1 kernel, the oldest with all that the io_uring backend uses. It boots in
 # qemu, without a network card, from a memory file system that holds busybox and the build.
+#
+# Two guests with one CPU each share the suites. With two CPUs in one guest, qemu 7.2 can miss that
+# one CPU has patched kernel code that the other is translating, and the guest then hangs. The kernel
+# patches itself whenever the first socket with UDP_GRO opens or the last one closes.
 # Packages: qemu-system-x86 cpio
 
 [[ $(uname -m) == x86_64 ]] || skip_stage "the guest runs this machine's programs, on x86-64"
@@ -43,17 +47,29 @@ ulimit -n 65536
 cd '$PWD'
 export srcdir='$(variable srcdir)'
 $(variable AM_TESTS_ENVIRONMENT)
-for suite in $(suites); do echo ./\$suite; done | xargs -n 1 -P 2 '$top/.ci/suite'
+for suite in $(suites); do echo ./\$suite; done |
+    awk -v half="\$half" 'NR % 2 == half' | xargs -n 1 '$top/.ci/suite'
 { cat /tmp/results; echo "finished on Linux \$(uname -r)"; } >/dev/ttyS1
 poweroff -f
 END
 chmod +x "$root/init"
 (cd "$root" && find . | cpio --quiet -o -H newc) >"$work/kernel.cpio"
 
-timeout 30m qemu-system-x86_64 -nodefaults -display none -no-reboot -accel tcg -smp 2 -m 3G \
-    -kernel "${kernels[0]}" -initrd "$work/kernel.cpio" \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
-    -serial stdio -serial "file:$work/kernel.serial"
-tr -d '\r' <"$work/kernel.serial" >>"$CI_RESULTS"
-grep '^finished on Linux 6\.1\.' "$CI_RESULTS"
-grep -q '^count [1-9]' "$CI_RESULTS"
+# boot HALF: runs the even suites or the odd ones. The kernel passes "half" on to init.
+boot() {
+    timeout 30m qemu-system-x86_64 -nodefaults -display none -no-reboot -accel tcg -m 3G \
+        -kernel "${kernels[0]}" -initrd "$work/kernel.cpio" \
+        -append "console=ttyS0 quiet panic=-1 softlockup_panic=1 mitigations=off half=$1" \
+        -serial "file:$work/kernel.console.$1" -serial "file:$work/kernel.serial.$1"
+}
+
+rm -f "$work"/kernel.{console,serial}.*
+boot 0 &
+boot 1 &
+wait
+for half in 0 1; do
+    cat "$work/kernel.console.$half"
+    tr -d '\r' <"$work/kernel.serial.$half" | tee -a "$CI_RESULTS" >"$work/kernel.half"
+    grep '^finished on Linux 6\.1\.' "$work/kernel.half"
+    grep -q '^count [1-9]' "$work/kernel.half"
+done
