@@ -137,9 +137,9 @@ tests_manual_awaited_LDFLAGS = -no-install
 tests_manual_callbacks_LDFLAGS = -no-install
 PRINTED_FILES = tests/manual/handover.c tests/manual/awaited.c tests/manual/callbacks.c
 CLEANFILES += $(PRINTED_FILES)
-$(PRINTED_FILES): $(srcdir)/man/rota-restart.7
-	$(AM_V_GEN)$(MKDIR_P) tests/manual && sed -n "/^\/\* $$(basename $@) /,/^\.Ed/p" \
-		$(srcdir)/man/rota-restart.7 | sed '$$d; s/\\e/\\/g' >$@
+$(PRINTED_FILES): $(srcdir)/man/rota-restart.7 $(srcdir)/tests/tree/examples.awk
+	$(AM_V_GEN)$(MKDIR_P) tests/manual && awk -v name="$$(basename $@)" \
+		-f $(srcdir)/tests/tree/examples.awk $(srcdir)/man/rota-restart.7 >$@
 
 # Callback order, against Node's.
 
@@ -184,7 +184,7 @@ endif
 TREE_TESTS = tests/tree/agreement.sh tests/tree/headers.sh tests/tree/layers.sh \
 	tests/tree/manual-examples.sh tests/tree/manual-lint.sh
 TESTS += $(TREE_TESTS)
-EXTRA_DIST += $(TREE_TESTS) tests/tree/report.sh
+EXTRA_DIST += $(TREE_TESTS) tests/tree/examples.awk tests/tree/report.sh
 AM_TESTS_ENVIRONMENT = export CC='$(CC)' CXX='$(CXX)' NM='$(NM)' VERSION='$(VERSION)' \
 	MAN_PAGES='$(dist_man_MANS)' PUBLIC_HEADERS='$(include_HEADERS)' \
 	EXAMPLE_CFLAGS='$(CPPFLAGS) $(DEPENDENCY_CFLAGS) $(WERROR_CFLAGS)' \

@@ -1,36 +1,9 @@
 #!/bin/sh
-# Every C example in the manual, the README and docs/ compiles on its own. A guide may spread
-# one program over several blocks, each after a roff comment that reads "program".
+# Every C example in the manual, the README and docs/ compiles on its own.
 . "${srcdir:-.}/tests/tree/report.sh"
 
-# Writes each example to DOCUMENT:LINE.c or DOCUMENT:program.c, with roff's escapes undone.
 extract() {
-    awk -v directory="$scratch" '
-        function begin(    parts, count) {
-            count = split(FILENAME, parts, "/")
-            file = directory "/" parts[count] ":" (FNR == piece ? "program" : FNR) ".c"
-            printf "#line %d \"%s\"\n", FNR + 1, FILENAME >>file
-        }
-        function unescape(text,    parts, count, i, result) {
-            gsub(/\\&/, "", text)
-            gsub(/\\-/, "-", text)
-            gsub(/\\\(aq/, "\047", text)
-            gsub(/\\\(dq/, "\"", text)
-            if (text ~ /\\[^e]/)
-                return "#error roff eats this backslash; write it as backslash e"
-            count = split(text, parts, /\\e/)
-            result = parts[1]
-            for (i = 2; i <= count; i++)
-                result = result "\\" parts[i]
-            return result
-        }
-        FNR == 1 { markdown = FILENAME ~ /\.md$/; section = "" }
-        file && (markdown ? /^ *```/ : /^\.Ed/) { close(file); file = ""; next }
-        file { print (markdown ? $0 : unescape($0)) >>file; next }
-        $1 == ".Sh" { section = $2 }
-        /^\.\\" program$/ { piece = FNR + 1 }
-        markdown ? /^ *```c$/ : (section == "EXAMPLES" || FNR == piece) && /^\.Bd .*-literal/ { begin() }
-    ' "$1"
+    awk -v directory="$scratch" -f "$srcdir/tests/tree/examples.awk" "$1"
 }
 
 compile() {
