@@ -196,8 +196,8 @@ int rota_loop_timeout(rota_loop *loop)
     int64_t deadline = timer_deadline(loop);
     if (!loop->meter.asleep)
         begin_sleep(loop, deadline);
-    if (loop->memory.surplus && loop->next_trim)
-        deadline = SMALLER(deadline, loop->next_trim);
+    int64_t next_trim = rota__trim_schedule(loop);
+    deadline = SMALLER(deadline, next_trim);
     if (deadline == NEVER)
         return -1;
     int64_t ms = time_after(time_until(deadline), MILLISECOND - 1) / MILLISECOND;

@@ -12,10 +12,18 @@ void rota__trim_again_soon(rota_loop *loop)
     loop->next_trim = clock_now() + TRIM_SLICE;
 }
 
+int64_t rota__trim_schedule(rota_loop *loop)
+{
+    if (!loop->memory.surplus)
+        return NEVER;
+    if (!loop->next_trim)
+        loop->next_trim = clock_now() + TRIM_PERIOD;
+    return loop->next_trim;
+}
+
 int64_t rota__trim_when_due(rota_loop *loop)
 {
-    int64_t now = clock_now();
-    if (loop->next_trim && now >= loop->next_trim) {
+    if (loop->next_trim && clock_now() >= loop->next_trim) {
         loop->memory.surplus = false;
         loop->next_trim = 0;
         rota__parts_trim(loop);
@@ -28,9 +36,5 @@ int64_t rota__trim_when_due(rota_loop *loop)
         if (loop->backend->calls->trim)
             loop->backend->calls->trim(loop->backend);
     }
-    if (!loop->memory.surplus)
-        return NEVER;
-    if (!loop->next_trim)
-        loop->next_trim = now + TRIM_PERIOD;
-    return loop->next_trim;
+    return rota__trim_schedule(loop);
 }

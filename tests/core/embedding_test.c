@@ -71,10 +71,33 @@ START_TEST(the_timeout_says_how_long_a_host_may_sleep)
 }
 END_TEST
 
+static void queue_many_ticks(rota_loop *running, void *calls)
+{
+    for (int i = 0; i < 100000; i++)
+        ck_ok(rota_next_tick(running, count_call, calls));
+}
+
+START_TEST(a_host_wakes_to_give_back_the_memory_of_a_burst)
+{
+    int calls = 0;
+    size_t before = bytes_allocated();
+    ck_ok(rota_immediate_start(loop, queue_many_ticks, &calls, NULL));
+    step_now();
+    size_t peak = bytes_allocated();
+    ck_assert_uint_gt(peak, before + 1000000);
+    for (int turns = 0; rota_loop_timeout(loop) != -1; turns++) {
+        ck_assert_int_lt(turns, 20);
+        host_turn();
+    }
+    ck_assert_uint_lt(bytes_allocated(), before + (peak - before) / 4);
+}
+END_TEST
+
 void add_tests(void)
 {
     repeat_tests_after(listen_idly);
     add_test(an_embedded_loop_fires_timers_and_watchers);
     add_test(the_descriptor_wakes_a_host_for_an_event_or_a_stop);
     add_test(the_timeout_says_how_long_a_host_may_sleep);
+    add_test(a_host_wakes_to_give_back_the_memory_of_a_burst);
 }
