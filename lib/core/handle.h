@@ -101,6 +101,8 @@ void rota__handle_unref(rota_loop *loop, struct handle *handle);
 /* Implements a public ref or unref call. */
 int rota__handle_set_ref(rota_loop *loop, struct kind *kind, uint64_t id, bool ref);
 
+/* Makes sure that there is a trim at this real time, or sooner. */
+void rota__trim_by(rota_loop *loop, int64_t time);
 /* A trim works for about this long at a time, and then leaves the loop alone for as long. */
 #define TRIM_SLICE MILLISECOND
 void rota__trim_again_soon(rota_loop *loop);

@@ -6,12 +6,6 @@
 
 #define TRIM_PERIOD (500 * MILLISECOND)
 
-void rota__trim_again_soon(rota_loop *loop)
-{
-    loop->memory.surplus = true;
-    loop->next_trim = clock_now() + TRIM_SLICE;
-}
-
 int64_t rota__trim_schedule(rota_loop *loop)
 {
     if (!loop->memory.surplus)
@@ -19,6 +13,18 @@ int64_t rota__trim_schedule(rota_loop *loop)
     if (!loop->next_trim)
         loop->next_trim = clock_now() + TRIM_PERIOD;
     return loop->next_trim;
+}
+
+void rota__trim_by(rota_loop *loop, int64_t time)
+{
+    loop->memory.surplus = true;
+    int64_t planned = rota__trim_schedule(loop);
+    loop->next_trim = SMALLER(planned, time);
+}
+
+void rota__trim_again_soon(rota_loop *loop)
+{
+    rota__trim_by(loop, clock_now() + TRIM_SLICE);
 }
 
 int64_t rota__trim_when_due(rota_loop *loop)

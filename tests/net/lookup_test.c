@@ -244,6 +244,21 @@ START_TEST(a_lookup_holds_a_virtual_clock_still)
 }
 END_TEST
 
+/* With these clocks, one real-time wake-up serves both timeouts and the giving back of memory. */
+START_TEST(a_long_timeout_does_not_put_off_giving_memory_back)
+{
+    remake_loop((rota_loop_options){.clock = _i ? ROTA_CLOCK_VIRTUAL : ROTA_CLOCK_MANUAL});
+    serve_with(zone, (rota_lookup_options){.timeout = rota_seconds(30)});
+    struct outcome outcome;
+    rota_lookup lookup = begin("silent.test", AF_INET, &outcome);
+    RUN_UNTIL(name_server.questions && rota_loop_timeout(loop) != 0);
+    int timeout = rota_loop_timeout(loop);
+    ck_assert_msg(timeout >= 0 && timeout <= 1000, "the loop would sleep for %d ms", timeout);
+    ck_ok(rota_lookup_cancel(lookup));
+    RUN_UNTIL(outcome.calls);
+}
+END_TEST
+
 /* Before it is sent, while it is awaited, and when its answer is known but not yet told. */
 START_TEST(a_cancelled_lookup_says_so_once_and_leaves_nothing)
 {
@@ -476,6 +491,7 @@ void add_tests(void)
     add_test(silence_still_ends_on_a_loop_that_always_stalls);
     add_test(lookups_cancelled_behind_a_silent_server_hold_no_memory);
     add_test(a_lookup_holds_a_virtual_clock_still);
+    add_loop_test(a_long_timeout_does_not_put_off_giving_memory_back, 2);
     add_loop_test(a_cancelled_lookup_says_so_once_and_leaves_nothing, 3);
     add_test(cancelling_one_lookup_leaves_its_neighbour);
     add_test(held_lookups_delay_no_job_file_or_other_name);

@@ -37,13 +37,10 @@ static void flush(rota_loop *loop, void *state)
     if (!self->alarm.loop || loop->freeing)
         return;
     int64_t due = rota__queries_flush(&self->queries);
-    if (loop->clock == ROTA_CLOCK_REAL) {
+    if (loop->clock == ROTA_CLOCK_REAL)
         rota__alarm_set(self->alarm, due);
-    } else if (due != NEVER) {
-        loop->memory.surplus = true;
-        if (!loop->next_trim || due < loop->next_trim)
-            loop->next_trim = due;
-    }
+    else if (due != NEVER)
+        rota__trim_by(loop, due);
 }
 
 static void check_timeouts(rota_loop *loop, void *state)
