@@ -1,4 +1,5 @@
 /* Streams: offers of input, what is kept between them, and pausing. */
+#include "tests/support/core.h"
 #include "tests/support/recorder.h"
 
 static size_t consume_line(struct record *record, const char *data, size_t size)
@@ -294,18 +295,27 @@ static uint64_t system_calls_made(void)
     return stats.system_calls;
 }
 
+/* No step waits, because whether a wait must set a timer depends on the clock. */
+static uint64_t system_calls_for_requests(void)
+{
+    uint64_t before = system_calls_made();
+    for (int i = 0; i < 10; i++) {
+        size_t consumed = near.consumed;
+        peer_send_text(far, "a\n");
+        while (near.consumed == consumed)
+            step_now();
+        ck_ok(rota_stream_resume(near.stream));
+    }
+    return system_calls_made() - before;
+}
+
 START_TEST(a_pause_between_requests_takes_no_system_call)
 {
     accept_stream(OVER_UNIX, recording());
     settle();
-    uint64_t before = system_calls_made();
-    peer_send_text(far, "a\n");
-    RUN_UNTIL(near.consumed);
-    uint64_t unpaused = system_calls_made() - before;
-    before += unpaused;
-    pause_after_a_request();
-    ck_ok(rota_stream_resume(near.stream));
-    ck_assert_uint_le(system_calls_made() - before, unpaused);
+    uint64_t unpaused = system_calls_for_requests();
+    near.consume = consume_line_and_pause;
+    ck_assert_uint_le(system_calls_for_requests(), unpaused);
     close(far);
 }
 END_TEST
