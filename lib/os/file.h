@@ -76,4 +76,17 @@ static inline int64_t file_time(int64_t seconds, int64_t ns)
     return seconds < INT64_MIN / SECOND ? INT64_MIN : seconds * SECOND + ns;
 }
 
+/* The time on the clock that dates files. On Linux that moves only at a timer interrupt, which a
+ * virtual machine may get very late. */
+static inline int64_t file_clock_now(void)
+{
+    struct timespec now;
+#ifdef __linux__
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+#else
+    clock_gettime(CLOCK_REALTIME, &now);
+#endif
+    return file_time(now.tv_sec, now.tv_nsec);
+}
+
 #endif

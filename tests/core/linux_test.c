@@ -1,7 +1,10 @@
 /* Linux at its least helpful: denied system calls, tight limits and a wall clock that jumps. */
 #include "tests/support/core.h"
+#include "tests/support/files.h"
 #include "tests/support/kernel.h"
+#include "tests/support/names.h"
 #include "tests/support/recorder.h"
+#include "tests/support/resolving.h"
 #include "tests/support/threads.h"
 
 #include <poll.h>
@@ -227,6 +230,7 @@ START_TEST(an_idle_loop_is_not_counted_as_iowait)
 END_TEST
 
 static _Atomic time_t wall_clock_shift;
+static _Atomic time_t tick_delay; /* by which the fine wall clock is ahead of the coarse one */
 static _Atomic int clock_readings;
 
 /* Stands in for the C library's, in the library too. */
@@ -236,7 +240,7 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     int result = read_kernel_clock(clock, now);
     clock_readings++;
     if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)
-        now->tv_sec += wall_clock_shift;
+        now->tv_sec += wall_clock_shift + (clock == CLOCK_REALTIME ? tick_delay : 0);
     return result;
 }
 
@@ -257,6 +261,23 @@ START_TEST(a_jump_of_the_wall_clock_does_not_move_a_timer)
     ck_assert_msg(clock_readings > 0, "the library does not read the clock that was shifted");
     ck_assert_int_ge(monotonic_ns() - start, 100 * MS);
     ck_assert_str_eq(notes(), "fired");
+}
+END_TEST
+
+/* This can fail only where a file may change and keep a date that has been read, as on Linux 6.1.
+ */
+START_TEST(a_late_timer_interrupt_hides_no_change_to_the_hosts_file)
+{
+    const char *path = use_hosts_file("");
+    serve(HOSTS({"other.test"}));
+    tick_delay = 5;
+    for (int i = 100; i < 250; i++) {
+        char line[32];
+        snprintf(line, sizeof line, "127.0.0.%d db.test\n", i);
+        put_text(path, line);
+        expect_rota("db.test", AF_INET, strtok(line, " "));
+    }
+    ck_ok(unlink(path));
 }
 END_TEST
 
@@ -338,6 +359,7 @@ void add_tests(void)
     add_test(idle_loops_start_no_threads);
     add_test(an_idle_loop_is_not_counted_as_iowait);
     add_loop_test(a_jump_of_the_wall_clock_does_not_move_a_timer, 2);
+    add_test(a_late_timer_interrupt_hides_no_change_to_the_hosts_file);
     add_plain_test(a_stop_that_races_with_the_timeout_keeps_a_host_awake);
     add_loop_test(a_host_is_woken_without_delay, 2);
 }

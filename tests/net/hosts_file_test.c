@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 
 static const struct host zone[] = {{"*", {"127.9.9.9"}}, {0}};
 
@@ -25,7 +26,14 @@ static void let_file_age(void)
     struct stat status;
     ck_ok(stat("hosts", &status));
 #ifdef __linux__
-    sleep_ms(status.st_ctim.tv_nsec ? 30 : 1030);
+    int64_t age_needed = rota_ms(status.st_ctim.tv_nsec ? 30 : 1030).ns;
+    for (int64_t age = 0; age < age_needed;) {
+        struct timespec now;
+        sleep_ms(10);
+        ck_ok(clock_gettime(CLOCK_REALTIME_COARSE, &now));
+        age = rota_seconds(now.tv_sec - status.st_ctim.tv_sec).ns + now.tv_nsec -
+              status.st_ctim.tv_nsec;
+    }
 #else
     sleep_ms(1030);
 #endif

@@ -24,11 +24,9 @@ static bool means_no_file(int error)
  * count whole seconds. */
 static bool is_recent(int64_t changed_at)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     int64_t tick = FILE_CLOCK_TICK + (changed_at % SECOND ? 0 : SECOND);
-    int64_t now_ns = file_time(now.tv_sec, now.tv_nsec);
-    return changed_at > now_ns - tick && changed_at < now_ns + tick;
+    int64_t now = file_clock_now();
+    return changed_at > now - tick && changed_at < now + tick;
 }
 
 static int find_version(const char *path, struct file_version *version)
