@@ -500,6 +500,8 @@ START_TEST(a_terminal_that_does_not_read_does_not_keep_a_dead_client_for_ever)
         settle();
     close(client);
     peer_send_text(slave, "output");
+    /* A kernel thread passes it on, perhaps only after the manual clock has been moved. */
+    ck_assert_int_eq(poll(&(struct pollfd){far, POLLIN, 0}, 1, 10000), 1);
     run_for_ms(20);
     pass_seconds(90);
     ck_assert(near.count[ON_CLOSE] && source.count[ON_CLOSE]);
