@@ -69,7 +69,7 @@ boot 1 &
 wait
 for half in 0 1; do
     cat "$work/kernel.console.$half"
-    tr -d '\r' <"$work/kernel.serial.$half" | tee -a "$CI_RESULTS" >"$work/kernel.half"
-    grep '^finished on Linux 6\.1\.' "$work/kernel.half"
-    grep -q '^count [1-9]' "$work/kernel.half"
+    tr -d '\r' <"$work/kernel.serial.$half" >>"$CI_RESULTS"
+    grep '^finished on Linux 6\.1\.' "$work/kernel.serial.$half"
+    grep -q '^count [1-9]' "$work/kernel.serial.$half"
 done
