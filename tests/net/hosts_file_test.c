@@ -1,4 +1,5 @@
 /* The hosts file: how it is read, when, and at what cost. */
+#include "os/file.h"
 #include "tests/support/files.h"
 #include "tests/support/names.h"
 #include "tests/support/private_etc.h"
@@ -7,7 +8,6 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 
 static const struct host zone[] = {{"*", {"127.9.9.9"}}, {0}};
 
@@ -27,13 +27,8 @@ static void let_file_age(void)
     ck_ok(stat("hosts", &status));
 #ifdef __linux__
     int64_t age_needed = rota_ms(status.st_ctim.tv_nsec ? 30 : 1030).ns;
-    for (int64_t age = 0; age < age_needed;) {
-        struct timespec now;
+    while (file_clock_now() < file_time(status.st_ctim.tv_sec, status.st_ctim.tv_nsec) + age_needed)
         sleep_ms(10);
-        ck_ok(clock_gettime(CLOCK_REALTIME_COARSE, &now));
-        age = rota_seconds(now.tv_sec - status.st_ctim.tv_sec).ns + now.tv_nsec -
-              status.st_ctim.tv_nsec;
-    }
 #else
     sleep_ms(1030);
 #endif
