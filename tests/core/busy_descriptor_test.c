@@ -134,21 +134,14 @@ START_TEST(a_child_that_frees_the_loop_leaves_the_crowd_to_its_parent)
 }
 END_TEST
 
-static uint64_t system_calls(void)
-{
-    rota_stats stats;
-    ck_ok(rota_loop_stats(loop, &stats));
-    return stats.system_calls;
-}
-
 START_TEST(a_turn_with_watchers_alone_is_one_system_call)
 {
     open_probe(probes, ROTA_WRITABLE);
     step_now();
-    uint64_t before = system_calls();
+    uint64_t before = stats_now().system_calls;
     for (int turn = 0; turn < TURNS_TO_MOVE; turn++)
         REQUIRE(rota_loop_step(loop, rota_forever()) == 1);
-    ck_assert_uint_eq(system_calls() - before, TURNS_TO_MOVE);
+    ck_assert_uint_eq(stats_now().system_calls - before, TURNS_TO_MOVE);
     close_probe(probes);
 }
 END_TEST
@@ -157,11 +150,11 @@ START_TEST(looking_at_a_quiet_watcher_costs_a_ring_next_to_nothing)
 {
     struct ring_state ring;
     open_probe(probes, ROTA_READABLE);
-    uint64_t before = system_calls();
+    uint64_t before = stats_now().system_calls;
     for (int turn = 0; turn < TURNS_TO_MOVE; turn++)
         step_now();
     if (read_ring_state(&ring))
-        ck_assert_uint_lt(system_calls() - before, TURNS_TO_MOVE / 10);
+        ck_assert_uint_lt(stats_now().system_calls - before, TURNS_TO_MOVE / 10);
     make_readable(probes);
     step_now();
     ck_assert_int_eq(probes->calls, 1);

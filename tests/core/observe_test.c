@@ -16,16 +16,9 @@ static void block_30_ms(rota_loop *unused, void *arg)
     sleep_ms(30);
 }
 
-static rota_stats read_stats(void)
-{
-    rota_stats stats;
-    ck_ok(rota_loop_stats(loop, &stats));
-    return stats;
-}
-
 static size_t count_of(const char *kind)
 {
-    rota_stats stats = read_stats();
+    rota_stats stats = stats_now();
     for (size_t i = 0; i < stats.kind_count; i++) {
         if (strcmp(stats.kinds[i].name, kind) == 0)
             return stats.kinds[i].count;
@@ -43,10 +36,10 @@ static uint64_t lags_from(const rota_stats *stats, int bucket)
 
 START_TEST(time_is_split_into_work_and_sleep)
 {
-    ck_assert_int_eq(read_stats().uptime.ns, 0);
+    ck_assert_int_eq(stats_now().uptime.ns, 0);
     ck_ok(rota_timer_start(loop, rota_ms(40), block_30_ms, NULL, NULL));
     ck_ok(rota_loop_run(loop));
-    rota_stats stats = read_stats();
+    rota_stats stats = stats_now();
     ck_assert_uint_ge(stats.turns, 1);
     ck_assert_int_ge(stats.uptime.ns - stats.idle.ns, rota_ms(30).ns);
     ck_assert_int_gt(stats.idle.ns, 0);
@@ -56,8 +49,8 @@ START_TEST(time_is_split_into_work_and_sleep)
     ck_assert_uint_ge(lags_from(&stats, 15), 1); /* from 16 ms */
 
     sleep_ms(20); /* a loop that is not being run is idle */
-    ck_assert_int_ge(read_stats().idle.ns, stats.idle.ns + rota_ms(20).ns);
-    ck_assert_int_eq(read_stats().longest_lag.ns, stats.longest_lag.ns);
+    ck_assert_int_ge(stats_now().idle.ns, stats.idle.ns + rota_ms(20).ns);
+    ck_assert_int_eq(stats_now().longest_lag.ns, stats.longest_lag.ns);
 }
 
 static void chain(rota_loop *unused, void *left)
@@ -74,18 +67,18 @@ START_TEST(a_slow_turn_among_quick_ones_shows)
     int left = 1000;
     ck_ok(rota_immediate_start(loop, chain, &left, NULL));
     ck_ok(rota_loop_run(loop));
-    ck_assert_uint_eq(read_stats().turns, 1000);
-    ck_assert_int_ge(read_stats().longest_lag.ns, rota_ms(30).ns);
+    ck_assert_uint_eq(stats_now().turns, 1000);
+    ck_assert_int_ge(stats_now().longest_lag.ns, rota_ms(30).ns);
 }
 
 START_TEST(the_total_lag_agrees_with_the_buckets)
 {
-    ck_assert_int_eq(read_stats().total_lag.ns, 0);
+    ck_assert_int_eq(stats_now().total_lag.ns, 0);
     ck_ok(rota_timer_start(loop, rota_ms(1), block_30_ms, NULL, NULL));
     ck_ok(rota_loop_run(loop));
     ck_ok(rota_timer_start(loop, rota_ms(1), block_30_ms, NULL, NULL));
     ck_ok(rota_loop_run(loop));
-    rota_stats stats = read_stats();
+    rota_stats stats = stats_now();
     int64_t least_us = 0, most_us = 0;
     for (int n = 0; n < ROTA_LAG_BUCKETS; n++) {
         least_us += (int64_t)stats.lag[n] * ((INT64_C(1) << n) / 2);
@@ -125,12 +118,12 @@ START_TEST(bytes_calls_and_queues_are_counted)
     ck_ok(rota_next_tick(loop, nothing, NULL));
     ck_ok(rota_microtask(loop, nothing, NULL));
     ck_ok(rota_microtask(loop, nothing, NULL));
-    rota_stats stats = read_stats();
+    rota_stats stats = stats_now();
     ck_assert(stats.bytes_received == 5 && stats.bytes_sent == 4);
     ck_assert(stats.input_bytes == 1 && stats.output_bytes == 3);
     ck_assert(stats.ticks == 1 && stats.microtasks == 2);
     ck_ok(rota_stream_flush(stream));
-    ck_assert_uint_eq(read_stats().system_calls, stats.system_calls + 1);
+    ck_assert_uint_eq(stats_now().system_calls, stats.system_calls + 1);
     close(peer);
 }
 
@@ -151,7 +144,7 @@ START_TEST(datagrams_are_counted_and_their_socket_is_listed)
     for (int i = 0; i < 3; i++)
         ck_ok(rota_udp_send(udp, "ping", 4, &self));
     RUN_UNTIL(count == 3);
-    ck_assert(read_stats().bytes_sent == 12 && read_stats().bytes_received == 12);
+    ck_assert(stats_now().bytes_sent == 12 && stats_now().bytes_received == 12);
     rota_culprit listed;
     ck_assert_int_eq(rota_loop_list_alive(loop, &listed, 1), 1);
     ck_assert_ptr_nonnull(strstr(listed.text, rota_address_format(&self).text));

@@ -8,13 +8,6 @@
 #include <linux/net_tstamp.h>
 #endif
 
-static rota_stats stats_now(void)
-{
-    rota_stats stats;
-    ck_ok(rota_loop_stats(loop, &stats));
-    return stats;
-}
-
 enum { REQUEST = 16, REQUESTS = 3000 };
 
 static void resume_near(rota_loop *unused, void *arg)

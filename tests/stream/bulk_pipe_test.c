@@ -115,13 +115,6 @@ static void produce_until_blocked(void)
     }
 }
 
-static rota_stats stats_now(void)
-{
-    rota_stats stats;
-    ck_ok(rota_loop_stats(loop, &stats));
-    return stats;
-}
-
 START_TEST(bulk_data_passes_without_a_send_or_a_receive)
 {
     char bytes[BURST / 2];

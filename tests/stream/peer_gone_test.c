@@ -253,13 +253,6 @@ START_TEST(waits_keep_their_order_and_can_be_cancelled)
 }
 END_TEST
 
-static uint64_t system_calls(void)
-{
-    rota_stats stats;
-    REQUIRE(rota_loop_stats(loop, &stats) == 0);
-    return stats.system_calls;
-}
-
 /* Returns how many system calls the steady part took. Each request lasts for a turn. */
 static rota_value serve_requests(rota_loop *own, void *is_watching)
 {
@@ -268,7 +261,7 @@ static rota_value serve_requests(rota_loop *own, void *is_watching)
     for (int i = -WARM_UP; i < REQUESTS; i++) {
         if (i == 0) {
             allocations = allocations_made();
-            calls = system_calls();
+            calls = stats_now().system_calls;
         }
         REQUIRE(write(far, "?", 1) == 1);
         REQUIRE(rota_await(rota_stream_read(near.stream, 1), NULL) == 1);
@@ -278,7 +271,7 @@ static rota_value serve_requests(rota_loop *own, void *is_watching)
         REQUIRE(rota_await(work, NULL) == 0);
     }
     ck_assert_uint_eq(allocations_made(), allocations);
-    return rota_result((int64_t)(system_calls() - calls));
+    return rota_result((int64_t)(stats_now().system_calls - calls));
 }
 
 START_TEST(a_wait_around_each_request_allocates_nothing_and_makes_no_system_call)
@@ -300,12 +293,12 @@ START_TEST(a_stream_that_is_held_back_is_registered_once)
     uint64_t calls[2];
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < REQUESTS; i++) {
-            calls[round] = i ? calls[round] : system_calls();
+            calls[round] = i ? calls[round] : stats_now().system_calls;
             rota_promise wait = round ? settled_with(0) : rota_stream_peer_gone(near.stream);
             step_now();
             REQUIRE(rota_promise_drop(wait) == 0);
         }
-        calls[round] = system_calls() - calls[round];
+        calls[round] = stats_now().system_calls - calls[round];
     }
     ck_assert_uint_le(calls[0], calls[1] + REQUESTS / 10);
     rota_stats stats;

@@ -288,17 +288,10 @@ START_TEST(a_pause_after_the_last_request_holds_back_an_error)
 }
 END_TEST
 
-static uint64_t system_calls_made(void)
-{
-    rota_stats stats;
-    ck_ok(rota_loop_stats(loop, &stats));
-    return stats.system_calls;
-}
-
 /* No step waits, because whether a wait must set a timer depends on the clock. */
 static uint64_t system_calls_for_requests(void)
 {
-    uint64_t before = system_calls_made();
+    uint64_t before = stats_now().system_calls;
     for (int i = 0; i < 10; i++) {
         size_t consumed = near.consumed;
         peer_send_text(far, "a\n");
@@ -306,7 +299,7 @@ static uint64_t system_calls_for_requests(void)
             step_now();
         ck_ok(rota_stream_resume(near.stream));
     }
-    return system_calls_made() - before;
+    return stats_now().system_calls - before;
 }
 
 START_TEST(a_pause_between_requests_takes_no_system_call)

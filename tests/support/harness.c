@@ -82,6 +82,13 @@ void remake_loop(rota_loop_options options)
     ck_ok(rota_loop_new(&options, &loop));
 }
 
+rota_stats stats_now(void)
+{
+    rota_stats stats;
+    ck_ok(rota_loop_stats(loop, &stats));
+    return stats;
+}
+
 int open_descriptors(void)
 {
     int count = 0;

@@ -31,6 +31,7 @@ extern rota_loop *loop;
 
 /* Replaces `loop` with one that has these options and the counting allocator. */
 void remake_loop(rota_loop_options options);
+rota_stats stats_now(void);
 /* Frees `loop` before the test ends. */
 void free_loop(void);
 

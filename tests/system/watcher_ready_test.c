@@ -170,13 +170,6 @@ START_TEST(closing_or_freeing_rejects_the_waits_before_on_close)
 }
 END_TEST
 
-static uint64_t system_calls(void)
-{
-    rota_stats stats;
-    REQUIRE(rota_loop_stats(loop, &stats) == 0);
-    return stats.system_calls;
-}
-
 static rota_value ask_and_await_answers(rota_loop *unused, void *waits_for_room)
 {
     (void)unused;
@@ -185,7 +178,7 @@ static rota_value ask_and_await_answers(rota_loop *unused, void *waits_for_room)
     for (int round = -WARM_UP; round < ROUNDS; round++) {
         if (round == 0) {
             allocations = allocations_made();
-            calls = system_calls();
+            calls = stats_now().system_calls;
         }
         if (waits_for_room)
             REQUIRE(rota_await(ready(ROTA_WRITABLE), NULL) == ROTA_WRITABLE);
@@ -195,7 +188,7 @@ static rota_value ask_and_await_answers(rota_loop *unused, void *waits_for_room)
         REQUIRE(read(fds[0], &byte, 1) == 1);
     }
     ck_assert_uint_eq(allocations_made(), allocations);
-    return rota_result((int64_t)(system_calls() - calls));
+    return rota_result((int64_t)(stats_now().system_calls - calls));
 }
 
 /* Each wait takes one system call to learn of its event. A registration would add another. */
